@@ -1,0 +1,5 @@
+"""Commands: describe."""
+
+import click
+
+COMMANDS: list[click.Command] = []

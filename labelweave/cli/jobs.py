@@ -1,0 +1,5 @@
+"""Commands: train, predict, evaluate, retrain and demo."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,26 @@
+"""The `labelweave` command. Heavy imports wait until a command runs."""
+
+import sys
+
+import click
+
+from labelweave import __version__
+from labelweave.cli import describe, jobs, service, study
+from labelweave.core.errors import UserError
+
+
+@click.group(
+    commands=[*jobs.COMMANDS, *describe.COMMANDS, *study.COMMANDS, *service.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__)
+def cli() -> None:
+    """Multi-label classification, from a file of your own to scheduled predictions."""
+
+
+def main() -> None:
+    try:
+        cli(prog_name="labelweave")
+    except UserError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2)

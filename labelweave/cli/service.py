@@ -1,0 +1,5 @@
+"""Commands: up and schedule."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Commands: tune and compare."""
+
+import click
+
+COMMANDS: list[click.Command] = []

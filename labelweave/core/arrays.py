@@ -1,0 +1,32 @@
+"""The array types that the core passes around, and small operations that suit dense and sparse alike."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+# n × d: a C-ordered array, or a `csr_array` with sorted indices and no duplicates or stored zeros.
+Matrix: TypeAlias = Any
+
+
+def dense(X: Matrix) -> Array:
+    return X.toarray() if sparse.issparse(X) else np.asarray(X)
+
+
+def stored_values(X: Matrix) -> int:
+    """How many values a pass over `X` reads."""
+    return int(X.nnz if sparse.issparse(X) else X.size)
+
+
+def squared_norms(X: Matrix) -> Array:
+    if sparse.issparse(X):
+        return np.asarray(X.power(2).sum(axis=1)).ravel()
+    return np.einsum("ij,ij->i", X, X)
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """`range(count)` cut into nearly equal slices of at most `size`."""
+    pieces = max(1, -(-count // max(1, size)))
+    return [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]

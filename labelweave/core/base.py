@@ -1,0 +1,147 @@
+"""What all multi-label estimators share: input checks, the runner, and the form of a prediction."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from labelweave.core.arrays import Array, Matrix
+from labelweave.core.runner import Runner, running
+from labelweave.core.validation import check_features, check_labels
+
+# What a flow should make of a table. "scaled": one-hot, imputed and scaled. "tree": nominal columns as
+# integer codes, gaps kept. "raw": one-hot, gaps kept, for a method that scales by itself.
+FeatureView = Literal["scaled", "tree", "raw"]
+REVIEW_MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Everything that one pass over n rows gives."""
+
+    labels: Array  # n × q, 0/1
+    scores: Array  # n × q
+    doubtful: Array  # n × q, the labels that could go either way
+    doubt: Array  # n, larger for rows more likely to be wrong
+    review: Array  # n, the rows that a person should check
+
+    @classmethod
+    def from_margins(cls, labels: Array, scores: Array, margins: Array) -> "Prediction":
+        """Marks for review each row with a score within `REVIEW_MARGIN` of its threshold."""
+        distance = np.abs(margins)
+        doubtful = distance < REVIEW_MARGIN
+        doubt = 1 / (1 + distance.min(axis=1) / REVIEW_MARGIN)
+        return cls(labels, scores, doubtful, doubt, doubtful.any(axis=1))
+
+
+class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
+    """A subclass fills in `_fit` and `_scores`, and has an `n_jobs` parameter.
+
+    It overrides `_threshold` or `_decide` where a label is not simply on above 0.5, or `_predict` where
+    the labels do not follow from the scores.
+
+    Attributes
+    ----------
+    n_labels_ : int
+    classes_ : array of shape (q, 2)
+        Each row is (0, 1).
+    constant_ : array of shape (q,)
+        The value of each label that never varied in training, and -1 for the others.
+    """
+
+    _parameter_constraints: dict[str, Any] = {"n_jobs": [Integral, None], "random_state": ["random_state"]}
+    _scores_are_probabilities = False
+    _accepts_missing = False
+    n_jobs: int | None
+
+    @property
+    def feature_view(self) -> FeatureView:
+        return "scaled"
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from features `X` (n × d) and labels `y` (n × q, 0/1): arrays, sparse matrices or frames."""
+        self._validate_params()
+        X = check_features(self, X, reset=True)
+        Y = check_labels(y, X.shape[0])
+        positives = Y.sum(axis=0, dtype=np.int64)
+        self.n_labels_ = Y.shape[1]
+        self.classes_ = np.tile([0, 1], (self.n_labels_, 1))
+        self.constant_ = np.select([positives == 0, positives == len(Y)], [0, 1], -1)
+        with running(self.n_jobs) as runner:
+            self._fit(X, Y, runner)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Labels, n × q, 0/1."""
+        return self.predict_all(X).labels.astype(np.int64)
+
+    def predict_scores(self, X: Any) -> Array:
+        """Scores, n × q, comparable across labels: what ranking metrics use."""
+        X = self._check(X)
+        with running(self.n_jobs) as runner:
+            return self._scores(X, runner)
+
+    @available_if(lambda self: self._scores_are_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each label, n × q."""
+        return self.predict_scores(X)
+
+    @available_if(lambda self: not self._scores_are_probabilities)
+    def decision_function(self, X: Any) -> Array:
+        """Scores less their thresholds, n × q, for scikit-learn's scorers."""
+        return self.predict_scores(X) - self._threshold()
+
+    def predict_all(self, X: Any) -> Prediction:
+        """Labels, scores and review flags, in one pass."""
+        X = self._check(X)
+        with running(self.n_jobs) as runner:
+            return self._predict(X, runner)
+
+    def linear_view(self, X: Any) -> tuple[Matrix, Matrix] | None:
+        """`(Z, W)`, where `Z[i, j] * W[c, j]` is what feature j adds to label c for row i; or None."""
+        return None
+
+    def training_summary(self) -> dict[str, Any]:
+        """What the fit found, as plain JSON values. The key `notes` holds sentences for the user."""
+        return {}
+
+    def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
+        raise NotImplementedError
+
+    def _scores(self, X: Matrix, runner: Runner) -> Array:
+        raise NotImplementedError
+
+    def _threshold(self) -> float | Array:
+        return 0.5
+
+    def _decide(self, scores: Array) -> Array:
+        return scores > self._threshold()
+
+    def _predict(self, X: Matrix, runner: Runner) -> Prediction:
+        scores = self._scores(X, runner)
+        return self._prediction(self._decide(scores), scores)
+
+    def _prediction(self, on: Array, scores: Array) -> Prediction:
+        margins = np.where(self.constant_ < 0, scores - self._threshold(), np.inf)
+        return Prediction.from_margins(self._keep_constants(on), scores, margins)
+
+    def _keep_constants(self, on: Array) -> Array:
+        return np.where(self.constant_ < 0, on, self.constant_ == 1).astype(np.uint8)
+
+    def _check(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        return check_features(self, X, reset=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._accepts_missing
+        tags.target_tags.multi_output = True
+        tags.target_tags.single_output = False
+        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,58 @@
+"""Names for values by their content, so that equal work has an equal name."""
+
+import hashlib
+import weakref
+from dataclasses import fields, is_dataclass
+from types import FunctionType
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy import sparse
+
+_WORTH_REMEMBERING = 50_000
+
+
+class Fingerprints:
+    """Hashes values. A large array is hashed once, so it must not change while this object is in use."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[weakref.ref[Any], str]] = {}
+
+    def __call__(self, value: Any) -> str:
+        digest = hashlib.sha256()
+        self._feed(value, digest)
+        return digest.hexdigest()[:32]
+
+    def _feed(self, value: Any, digest: Any) -> None:
+        digest.update(type(value).__qualname__.encode() + b"(")
+        if value is None or isinstance(value, (bool, int, float, str, bytes, slice, range, np.generic)):
+            digest.update(repr(value).encode())
+        elif type(value) is np.ndarray and value.dtype.kind in "biufU":
+            digest.update(self._array(value).encode())
+        elif sparse.issparse(value) and value.format in ("csr", "csc"):
+            self._feed((value.shape, value.data, value.indices, value.indptr), digest)
+        elif isinstance(value, (list, tuple)):
+            for part in value:
+                self._feed(part, digest)
+        elif isinstance(value, dict):
+            self._feed(list(value.items()), digest)
+        elif isinstance(value, FunctionType):
+            digest.update(f"{value.__module__}.{value.__qualname__}".encode())
+        elif is_dataclass(value) and not isinstance(value, type):
+            self._feed([getattr(value, field.name) for field in fields(value)], digest)
+        else:
+            digest.update(joblib.hash(value).encode())
+        digest.update(b")")
+
+    def _array(self, array: np.ndarray) -> str:
+        key = id(array)
+        known = self._known.get(key)
+        if known and known[0]() is array:
+            return known[1]
+        content = hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).hexdigest()
+        name = f"{array.dtype.str}{array.shape}{content}"
+        if array.nbytes > _WORTH_REMEMBERING:
+            remembered = self._known
+            remembered[key] = weakref.ref(array, lambda _: remembered.pop(key, None)), name
+        return name

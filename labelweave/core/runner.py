@@ -1,0 +1,269 @@
+"""The seam between algorithms and engines.
+
+An estimator hands its independent pieces of work to a `Runner` and gets handles back. A handle given as
+an argument to later work arrives as its value, so results can stay where they were computed. The rules:
+
+- Functions are module-level and pure. They never change their arguments or results of other tasks.
+- A large array is passed as an argument of its own, so that an engine can send it to each worker once.
+- Work inside a task runs serially: a task never waits for other tasks.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
+from threading import Event
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from labelweave.core.blas import single_threaded_blas
+from labelweave.core.errors import Cancelled
+
+T = TypeVar("T")
+MOST_TASKS_PER_STAGE = 256
+
+
+class Flag(Protocol):
+    def is_set(self) -> bool: ...
+
+
+_runner: ContextVar["Runner | None"] = ContextVar("runner", default=None)
+_scope: ContextVar[tuple[str, ...]] = ContextVar("scope", default=())
+_cancelled: ContextVar[Flag | None] = ContextVar("cancelled", default=None)
+
+
+class Handle(ABC, Generic[T]):
+    """A result that may not exist yet, or may be on another machine."""
+
+    @abstractmethod
+    def result(self) -> T: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Ready(Handle[T]):
+    value: T
+
+    def result(self) -> T:
+        return self.value
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered(Handle[list[T]]):
+    """Several handles as one list. With `chained`, each part is itself a list."""
+
+    parts: Sequence[Handle[Any]]
+    chained: bool = False
+
+    def result(self) -> list[T]:
+        return _join([part.result() for part in self.parts], self.chained)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A task's function, taking its arguments flat: an engine need not look inside containers."""
+
+    function: Callable[..., Any]
+    # For each argument: None, or the number of parts of a `Gathered` and whether they are chained.
+    layout: tuple[tuple[int, bool] | None, ...]
+    # If so, the first argument is a list of items, and the function is applied to each.
+    mapped: bool
+
+    def __call__(self, *flat: Any, cancelled: Flag | None = None) -> Any:
+        values = iter(flat)
+        arguments = [
+            next(values) if shape is None else _join(list(islice(values, shape[0])), shape[1])
+            for shape in self.layout
+        ]
+        return copy_context().run(self._run, arguments, cancelled)
+
+    def _run(self, arguments: list[Any], cancelled: Flag | None) -> Any:
+        _runner.set(SerialRunner())
+        if cancelled is not None:
+            _cancelled.set(cancelled)
+        results = []
+        with single_threaded_blas():
+            if not self.mapped:
+                check_cancelled()
+                return self.function(*arguments)
+            for item in arguments[0]:
+                check_cancelled()
+                results.append(self.function(item, *arguments[1:]))
+        return results
+
+
+@dataclass(frozen=True)
+class Task:
+    stage: str
+    name: str
+    call: Call
+    # Plain values, and handles that this runner's `start` returned.
+    arguments: tuple[Any, ...]
+    seconds: float
+
+
+class Runner(ABC):
+    """Runs pieces of work somewhere. An engine implements `start`."""
+
+    # How many tasks can run at once, and how many seconds of work make a task worth its overhead.
+    # Neither may influence a result.
+    slots: int = 1
+    grain: float = float("inf")
+
+    @abstractmethod
+    def start(self, task: Task) -> Handle[Any]: ...
+
+    def submit(
+        self, stage: str, function: Callable[..., T], *arguments: Any, detail: str = "", seconds: float = 0.0
+    ) -> Handle[T]:
+        """One step that does not divide: `function(*arguments)`."""
+        return self.start(_plan(stage, detail, function, arguments, seconds, mapped=False))
+
+    def map(
+        self,
+        stage: str,
+        function: Callable[..., T],
+        items: Sequence[Any],
+        *shared: Any,
+        unit: str = "labels",
+        seconds: float | Sequence[float] | np.ndarray = 0.01,
+    ) -> Handle[list[T]]:
+        """`function(item, *shared)` for each item, in order, grouped by the estimated `seconds` of an item.
+
+        Items are small plain values. Slices are named by what they cover, other items by position.
+        """
+        costs = np.maximum(np.broadcast_to(np.asarray(seconds, dtype=float), len(items)), 1e-9)
+        parts = []
+        for first, last in self._groups(costs):
+            group = list(items[first:last])
+            span = (group[0].start, group[-1].stop) if isinstance(group[0], slice) else (first, last)
+            detail = f"{unit} {span[0] + 1}-{span[1]}" if span[1] - span[0] > 1 else f"{unit} {span[1]}"
+            cost = float(costs[first:last].sum())
+            parts.append(self.start(_plan(stage, detail, function, (group, *shared), cost, mapped=True)))
+        return Gathered(parts, chained=True)
+
+    def concurrently(self, branches: dict[str, Callable[[], T]]) -> list[T]:
+        """Run named branches, such as folds, that each hand work to this runner and wait for it."""
+
+        def run(name: str) -> T:
+            _scope.set((*_scope.get(), name))
+            _runner.set(self)
+            return branches[name]()
+
+        if self.slots == 1:
+            return [copy_context().run(run, name) for name in branches]
+        # One more branch than slots keeps workers busy, and bounds the memory of branches in progress.
+        pool = ThreadPoolExecutor(self.slots + 1, thread_name_prefix="labelweave-branch")
+        try:
+            futures = [pool.submit(copy_context().run, run, name) for name in branches]
+            return [future.result() for future in futures]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _groups(self, costs: np.ndarray) -> list[tuple[int, int]]:
+        if not len(costs):
+            return []
+        total = costs.sum()
+        # An even count shares out well; work of a tenth of the grain is not worth dividing.
+        wanted = 2 * int(np.ceil(total / self.grain / 2)) if total > self.grain / 10 else 1
+        count = min(wanted, len(costs), MOST_TASKS_PER_STAGE)
+        group = ((np.cumsum(costs) - costs / 2) * (count / total)).astype(int)
+        return list(pairwise([0, *(np.flatnonzero(np.diff(group)) + 1).tolist(), len(costs)]))
+
+
+class SerialRunner(Runner):
+    """Does each task at once, in the calling thread."""
+
+    def start(self, task: Task) -> Handle[Any]:
+        return Ready(task.call(*_values(task)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Pending(Handle[T]):
+    future: Future[T]
+
+    def result(self) -> T:
+        return self.future.result()
+
+
+class ThreadRunner(Runner):
+    """Runs tasks on threads of this process, which is what `n_jobs` means. Call `close` when done."""
+
+    grain = 0.02
+
+    def __init__(self, threads: int) -> None:
+        self.slots = threads
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="labelweave")
+        self._closed = Event()
+
+    def start(self, task: Task) -> Handle[Any]:
+        # Tasks start in order, so whatever one waits for is already running or done.
+        return _Pending(self._pool.submit(copy_context().run, self._run, task))
+
+    def _run(self, task: Task) -> Any:
+        return task.call(*_values(task), cancelled=self._closed)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def use_runner(runner: Runner) -> Iterator[Runner]:
+    """Make every estimator in this context hand its work to `runner`, whatever its `n_jobs`."""
+    token = _runner.set(runner)
+    try:
+        with single_threaded_blas():
+            yield runner
+    finally:
+        _runner.reset(token)
+
+
+@contextmanager
+def running(n_jobs: int | None = None) -> Iterator[Runner]:
+    """The runner in use, or else one with `n_jobs` threads for the length of this context."""
+    current = _runner.get()
+    if current is not None or n_jobs is None or effective_n_jobs(n_jobs) == 1:
+        with use_runner(current or SerialRunner()) as runner:
+            yield runner
+        return
+    threads = ThreadRunner(effective_n_jobs(n_jobs))
+    try:
+        with use_runner(threads):
+            yield threads
+    finally:
+        threads.close()
+
+
+def check_cancelled() -> None:
+    """Long loops call this now and then, since no engine can stop a running task."""
+    flag = _cancelled.get()
+    if flag is not None and flag.is_set():
+        raise Cancelled
+
+
+def _plan(
+    stage: str,
+    detail: str,
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    seconds: float,
+    mapped: bool,
+) -> Task:
+    layout = tuple((len(a.parts), a.chained) if isinstance(a, Gathered) else None for a in arguments)
+    flat = chain.from_iterable(a.parts if isinstance(a, Gathered) else [a] for a in arguments)
+    name = " · ".join(filter(None, (*_scope.get(), stage, detail)))
+    values = tuple(a.value if isinstance(a, Ready) else a for a in flat)
+    return Task(stage, name, Call(function, layout, mapped), values, seconds)
+
+
+def _values(task: Task) -> list[Any]:
+    return [a.result() if isinstance(a, Handle) else a for a in task.arguments]
+
+
+def _join(parts: list[Any], chained: bool) -> list[Any]:
+    return list(chain.from_iterable(parts)) if chained else parts

@@ -1,0 +1,43 @@
+"""The classes that a model file may hold, each under a name that never changes.
+
+An instance is stored as its `__dict__`, so attribute names are part of the file format. Values may be
+None, booleans, numbers, text, arrays, sparse matrices, other stored classes, and lists, tuples and
+text-keyed dicts of those.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from pkgutil import walk_packages
+from typing import TypeVar
+
+from labelweave.core.methods import HOMES
+
+C = TypeVar("C", bound=type)
+
+_CLASSES: dict[str, type] = {}
+_NAMES: dict[type, str] = {}
+
+
+def stored(name: str) -> Callable[[C], C]:
+    """Class decorator. A public estimator takes its own class name."""
+
+    def register(cls: C) -> C:
+        if _CLASSES.setdefault(name, cls) is not cls:
+            raise TypeError(f"Two classes are stored as {name!r}")
+        _NAMES[cls] = name
+        return cls
+
+    return register
+
+
+def stored_name(cls: type) -> str | None:
+    return _NAMES.get(cls)
+
+
+def stored_class(name: str) -> type | None:
+    if name not in _CLASSES and name in HOMES:
+        import_module(HOMES[name])
+    if name not in _CLASSES:
+        for module in walk_packages(import_module("labelweave.core").__path__, "labelweave.core."):
+            import_module(module.name)
+    return _CLASSES.get(name)

@@ -1,0 +1,79 @@
+"""Checks at the entrance, after which every algorithm sees one form of features and one of labels."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_array, validate_data
+
+from labelweave.core.arrays import Array, Matrix, dense
+from labelweave.core.errors import UserError
+
+
+def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
+    """`X` as a float64 `Matrix`. One that already is that comes back as the same object."""
+    if hasattr(X, "dtypes") and hasattr(X, "columns"):
+        _refuse_text_columns(X)
+    finite = "allow-nan" if get_tags(estimator).input_tags.allow_nan else True
+    X = validate_data(
+        estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C", ensure_all_finite=finite
+    )
+    return _canonical(X) if sparse.issparse(X) else X
+
+
+def check_labels(Y: Any, n_rows: int) -> Array:
+    """`Y` as a C-ordered n × q array of uint8. Takes 0/1, booleans or ±1; a vector is one label."""
+    if Y is None:
+        raise UserError("Training requires y to be passed, but the target y is None.")
+    if sparse.issparse(Y):
+        Y = sparse.csr_array(Y)
+        if np.isin(Y.data, (0, 1)).all():
+            Y = Y.astype(np.uint8)
+    try:
+        Y = check_array(dense(Y), ensure_2d=False, dtype="numeric", input_name="y")
+    except (ValueError, TypeError) as error:
+        raise UserError(
+            f"Y must be a rows × labels matrix of 0 and 1. Turn lists of tags into one with "
+            f"scikit-learn's MultiLabelBinarizer, or use labelweave.read_dataset. ({error})"
+        ) from error
+    if Y.ndim == 1:
+        Y = Y[:, None]
+    if len(Y) != n_rows:
+        raise UserError(f"X and Y have inconsistent numbers of samples: {n_rows} and {len(Y)} rows.")
+    on = Y == 1
+    if not ((on | (Y == 0)).all() or (on | (Y == -1)).all()):
+        found = ", ".join(f"{value:g}" for value in np.unique(Y)[:5].astype(float))
+        raise UserError(
+            f"Unknown label type: Y must hold only 0 and 1, one column for each label, but it has {found}. "
+            "Only binary classification is supported for each label, not classes or continuous values."
+        )
+    return np.ascontiguousarray(Y) if Y.dtype == np.uint8 else np.ascontiguousarray(on).view(np.uint8)
+
+
+def _refuse_text_columns(frame: Any) -> None:
+    for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
+        if getattr(getattr(getattr(dtype, "categories", dtype), "dtype", dtype), "kind", "f") in "OUSMm":
+            try:
+                if dtype.kind not in "Mm":
+                    frame[name].astype(float)
+                    continue
+            except (ValueError, TypeError):
+                pass
+            raise UserError(
+                f"Column {name!r} is not numeric. Estimators take numbers; labelweave.flows.train "
+                "takes a table with text, categories and dates."
+            )
+
+
+def _canonical(X: Any) -> Matrix:
+    if not isinstance(X, sparse.csr_array):
+        X = sparse.csr_array(X)
+    if not X.has_canonical_format or not X.data.all():
+        X = X.copy()
+        X.sum_duplicates()
+        X.eliminate_zeros()
+    # One index type means that each kernel is compiled once.
+    if X.indices.dtype != np.int32 and max(X.nnz, *X.shape) < 2**31:
+        X = sparse.csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), shape=X.shape)
+    return X

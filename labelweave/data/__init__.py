@@ -1,0 +1,1 @@
+"""Readers, the steps from tables to features and labels, and the model file."""

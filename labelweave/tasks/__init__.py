@@ -1,0 +1,1 @@
+"""Prefect tasks that run the core's steps on Dask."""
