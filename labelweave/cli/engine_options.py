@@ -1,0 +1,60 @@
+"""The options that choose where a job runs."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import click
+
+_OPTIONS = [
+    click.option("--direct", is_flag=True, help="Run on threads, with neither Prefect nor Dask."),
+    click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, such as tls://host:8786."),
+    click.option(
+        "--workers",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Size of the embedded cluster, or threads with --direct.  [default: all cores]",
+    ),
+    click.option(
+        "--tls",
+        type=click.Path(exists=True, file_okay=False),
+        metavar="FOLDER",
+        help="Folder with the ca.pem, cert.pem and key.pem for --cluster.",
+    ),
+    click.option("--fresh", is_flag=True, help="Compute every step again, ignoring checkpoints."),
+    click.option("--quiet", "-q", is_flag=True, help="Show warnings and errors, but no progress."),
+]
+
+
+def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options, and hands them to `command` as `engine`: the keywords for a flow."""
+
+    @wraps(command)
+    def with_engine(*arguments: Any, quiet: bool, **options: Any) -> Any:
+        engine = {name: options.pop(name) for name in ("direct", "cluster", "workers", "tls", "fresh")}
+        with showing_messages(logging.WARNING if quiet else logging.INFO):
+            return command(*arguments, engine={**engine, "progress": not quiet}, **options)
+
+    for option in reversed(_OPTIONS):
+        with_engine = option(with_engine)
+    return with_engine
+
+
+@contextmanager
+def showing_messages(level: int = logging.INFO) -> Iterator[None]:
+    """Puts labelweave's own messages on standard error."""
+    from labelweave.tasks.progress import StderrHandler
+
+    log, handler = logging.getLogger("labelweave"), StderrHandler(level)
+    before = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(before[0])
+        log.propagate = before[1]

@@ -1,0 +1,32 @@
+"""Where labelweave keeps its state, in files that only their owner can read."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from platformdirs import user_state_path
+
+
+def private_folder(*parts: str) -> Path:
+    """A folder under `LABELWEAVE_HOME`, made if it is missing."""
+    folder = Path(os.environ.get("LABELWEAVE_HOME") or user_state_path("labelweave")).expanduser().absolute()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for part in parts:
+        folder /= part
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def private_file(path: Path) -> Iterator[BinaryIO]:
+    """A file to write, which appears at `path` whole or not at all."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".partial")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)

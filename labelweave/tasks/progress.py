@@ -1,0 +1,87 @@
+"""Counting a job's tasks, and showing the count on standard error."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Lock, Thread
+
+from labelweave.core.runner import Task
+
+SECONDS_BETWEEN_LINES = 15
+
+
+class Tally:
+    """Tasks so far. The total grows as the job plans more of them."""
+
+    def __init__(self) -> None:
+        self.planned = 0
+        self.finished = 0
+        self.reused = 0
+        self._open: dict[int, str] = {}
+        self._lock = Lock()
+
+    def plan(self, task: Task) -> int:
+        with self._lock:
+            self.planned += 1
+            self._open[self.planned] = task.name
+            return self.planned
+
+    def finish(self, number: int, reused: bool = False) -> None:
+        with self._lock:
+            self.finished += 1
+            self.reused += reused
+            del self._open[number]
+
+    def __str__(self) -> str:
+        with self._lock:
+            oldest = next(iter(self._open.values()), None)
+            count = f"{self.finished} of {self.planned} tasks done" if self.planned else "working"
+        return f"{count} · {oldest}" if oldest else count
+
+
+@contextmanager
+def show_progress(title: str, tally: Tally) -> Iterator[None]:
+    """A live line on a terminal. In a log, a plain line now and then."""
+    with (_live_line if sys.stderr.isatty() else _plain_lines)(title, tally):
+        yield
+
+
+@contextmanager
+def _live_line(title: str, tally: Tally) -> Iterator[None]:
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (
+        SpinnerColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description} · {task.fields[tally]}", markup=False),
+    )
+    console = Console(file=sys.stderr)
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=5
+    ) as line:
+        line.add_task(title, total=None, tally=tally)
+        yield
+
+
+@contextmanager
+def _plain_lines(title: str, tally: Tally) -> Iterator[None]:
+    stop = Event()
+
+    def report() -> None:
+        while not stop.wait(SECONDS_BETWEEN_LINES):
+            print(f"{title} · {tally}", file=sys.stderr)
+
+    Thread(target=report, daemon=True, name="labelweave-progress").start()
+    try:
+        yield
+    finally:
+        stop.set()
+
+
+class StderrHandler(logging.Handler):
+    """Looks up standard error for each message, since the live line replaces it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)

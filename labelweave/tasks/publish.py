@@ -1,0 +1,89 @@
+"""Artifacts and events for the Prefect UI. Outside a Prefect flow, publishing does nothing."""
+
+import base64
+import json
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from labelweave.tasks.redaction import redact
+
+_active = ContextVar("publishing", default=False)
+
+
+def active() -> bool:
+    return _active.get()
+
+
+@contextmanager
+def publishing() -> Iterator[None]:
+    token = _active.set(True)
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
+def markdown(key: str, text: str) -> None:
+    if active():
+        from prefect.artifacts import create_markdown_artifact
+
+        _send(create_markdown_artifact, markdown=redact(text), key=_slug(key))
+
+
+def table(key: str, rows: list[dict[str, Any]]) -> None:
+    if active():
+        from prefect.artifacts import create_table_artifact
+
+        _send(create_table_artifact, table=_plain(rows), key=_slug(key))
+
+
+def event(name: str, resource: str, payload: dict[str, Any]) -> None:
+    """Emit `labelweave.NAME` about `labelweave.RESOURCE`, for an automation to act on."""
+    if active():
+        from prefect.events import emit_event
+
+        about = {"prefect.resource.id": f"labelweave.{redact(resource)}"}
+        _send(emit_event, event=f"labelweave.{name}", resource=about, payload=_plain(payload))
+
+
+def image(png: bytes, title: str) -> str:
+    """Markdown that shows a chart."""
+    return f"![{escape(title)}](data:image/png;base64,{base64.b64encode(png).decode()})"
+
+
+def escape(text: str) -> str:
+    """Markdown that shows `text` as it is, on one line."""
+    return re.sub(
+        r"[\\`*_{}\[\]()<>#+!|~&$:@]", lambda sign: f"&#{ord(sign[0])};", " ".join(redact(text).split())
+    )
+
+
+def _send(call: Callable[..., Any], **arguments: Any) -> None:
+    import httpx
+
+    # The job's own output is in its files, so a server that is away must not fail it.
+    try:
+        call(**arguments)
+    except httpx.HTTPError as error:
+        logging.getLogger("labelweave").warning("Could not publish to Prefect: %s", redact(str(error)))
+
+
+def _slug(words: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", words.lower()).strip("-") or "result"
+
+
+def _plain(value: Any) -> Any:
+    text = json.dumps(value, default=lambda item: item.tolist() if hasattr(item, "tolist") else str(item))
+    return _redacted(json.loads(text, parse_constant=lambda _: None))
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
