@@ -1,0 +1,1 @@
+"""The three-way cascade: membership, selection, and IFTWLE."""

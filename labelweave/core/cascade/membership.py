@@ -1,0 +1,161 @@
+"""Membership, non-membership and hesitation of each row for each label (equations 19-28)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from labelweave.core.arrays import Array, Matrix, blocks, stored_values
+from labelweave.core.cascade.centres import LinearCentres, RbfCentres
+from labelweave.core.cascade.neighbourhood import THRESHOLD, Neighbourhood, find_neighbourhood
+from labelweave.core.runner import Runner, check_cancelled
+from labelweave.core.seeds import stream
+from labelweave.core.stored import stored
+
+EPSILON = 1e-12
+_LABELS_PER_BLOCK = 32
+_ROWS_PER_BLOCK = 8192
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """How a cascade treated n rows. All but `deferred` are n × q."""
+
+    pseudo_labels: Array
+    membership: Array
+    non_membership: Array
+    deferred: Array
+
+    @property
+    def hesitation(self) -> Array:
+        return 1 - self.membership - self.non_membership
+
+    @property
+    def candidates(self) -> Array:
+        return candidates(self.membership, self.non_membership)
+
+
+def candidates(membership: Array, non_membership: Array) -> Array:
+    """The paper's label-level selection (equation 29)."""
+    return (membership > non_membership) & (non_membership > 0)
+
+
+@dataclass(frozen=True)
+class Settings:
+    radius: float | str = "auto"
+    kernel: str = "linear"
+    # The most reference rows kept of each pseudo-class; None keeps all.
+    class_limit: int | None = None
+    seed: int = 0
+
+
+@stored("cascade.profile")
+@dataclass
+class Profile:
+    """All that is kept of the reference rows for one block of labels."""
+
+    first_label: int
+    origin: Array | None  # dense rows are shifted by this, to lose less to rounding
+    reference: Matrix
+    neighbourhoods: list[Neighbourhood]
+    centres: LinearCentres | RbfCentres
+    radii: Array  # 3 × q
+
+    @property
+    def labels(self) -> slice:
+        return slice(self.first_label, self.first_label + len(self.neighbourhoods))
+
+    @classmethod
+    def of(cls, labels: slice, X: Matrix, weights: Array, scores: Array, settings: Settings) -> "Profile":
+        weights, scores = weights[labels], scores[:, labels]
+        origin = None if sparse.issparse(X) else X.mean(axis=0)
+        X = X if origin is None else X - origin
+        order = stream(settings.seed, "reference").permutation(X.shape[0])
+        neighbourhoods = [
+            find_neighbourhood(X, w, s, order, settings.radius, settings.class_limit)
+            for w, s in zip(weights, scores.T, strict=True)
+        ]
+        kept = np.unique(np.concatenate([label.members for label in neighbourhoods]))
+        for label in neighbourhoods:
+            label.members = np.searchsorted(kept, label.members)
+        reference, positive = X[kept], scores >= THRESHOLD
+        centres: LinearCentres | RbfCentres
+        if settings.kernel == "linear":
+            centres = LinearCentres.of(X, weights, positive)
+        else:
+            centres = RbfCentres.of(reference, neighbourhoods, X)
+        radii = np.zeros((3, len(weights)))
+        for rows in blocks(X.shape[0], _ROWS_PER_BLOCK):
+            distances = centres.distances(X[rows], reference, neighbourhoods)
+            distances[:, 0] *= ~positive[rows]
+            distances[:, 1] *= positive[rows]
+            radii = np.maximum(radii, distances.max(axis=0))
+        return cls(labels.start, origin, reference, neighbourhoods, centres, radii)
+
+    def degrees(
+        self, X: Matrix, scores: Array, new_rows: bool, wanted: Array | None = None
+    ) -> tuple[Array, Array]:
+        """μ and ν for this block's labels, given the first stage's `scores` for all labels.
+
+        `new_rows` says that they are not the reference rows. ν is found only for the `wanted` cells.
+        """
+        scores = scores[:, self.labels]
+        X = X if self.origin is None else X - self.origin
+        membership = np.vstack(
+            [self._membership(X[rows], scores[rows]) for rows in blocks(len(scores), _ROWS_PER_BLOCK)]
+            if len(scores) > _ROWS_PER_BLOCK
+            else [self._membership(X, scores)]
+        )
+        rho = np.zeros(scores.shape)
+        asked = np.ones(scores.shape, dtype=bool) if wanted is None else wanted[:, self.labels]
+        for c in np.flatnonzero(asked.any(axis=0)):
+            check_cancelled()
+            rows = np.flatnonzero(asked[:, c])
+            rho[rows, c] = self.neighbourhoods[c].disagreement(
+                X, rows, scores[rows, c], self.reference, new_rows
+            )
+        return membership, (1 - membership) * rho
+
+    def _membership(self, X: Matrix, scores: Array) -> Array:
+        ratios = self.centres.distances(X, self.reference, self.neighbourhoods)
+        ratios /= self.radii + EPSILON
+        np.minimum(ratios, 1, out=ratios)
+        sizes = np.array([label.class_sizes for label in self.neighbourhoods]).T
+        class_weights = 2 * sizes / (sizes + sizes.sum(axis=0))
+        positive = scores >= THRESHOLD
+        weight = np.where(positive, class_weights[1], class_weights[0])
+        own = np.where(positive, ratios[:, 1], ratios[:, 0])
+        return np.maximum(0, 1 - weight * own - (1 - weight) * ratios[:, 2])
+
+
+def label_blocks(q: int) -> list[slice]:
+    return blocks(q, min(_LABELS_PER_BLOCK, max(4, -(-q // 2))))
+
+
+def fit_profiles(
+    runner: Runner, X: Matrix, weights: Array, scores: Array, settings: Settings
+) -> list[Profile]:
+    parts = label_blocks(len(weights))
+    seconds = len(weights) / len(parts) * (5e-4 + 2e-9 * stored_values(X))
+    return runner.map("membership", _profile, parts, X, weights, scores, settings, seconds=seconds).result()
+
+
+def find_degrees(
+    runner: Runner, profiles: list[Profile], X: Matrix, scores: Array, new_rows: bool = True
+) -> tuple[Array, Array]:
+    """μ and ν, each n × q."""
+    parts = [profile.labels for profile in profiles]
+    seconds = 3e-6 * scores.size / len(parts)
+    found = runner.map("membership", _degrees, parts, profiles, X, scores, new_rows, seconds=seconds).result()
+    return np.hstack([mu for mu, _ in found]), np.hstack([nu for _, nu in found])
+
+
+def _profile(labels: slice, X: Matrix, weights: Array, scores: Array, settings: Settings) -> Profile:
+    return Profile.of(labels, X, weights, scores, settings)
+
+
+def _degrees(
+    labels: slice, profiles: list[Profile], X: Matrix, scores: Array, new_rows: bool
+) -> tuple[Array, Array]:
+    profile = next(profile for profile in profiles if profile.labels == labels)
+    return profile.degrees(X, scores, new_rows)

@@ -1,0 +1,86 @@
+"""One label's reference rows, and the disagreement ρ among a row's neighbours (equations 23-25)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelweave.core.arrays import Array, Matrix, blocks
+from labelweave.core.cascade.restricted import restricted_distances
+from labelweave.core.distances import BLOCK_CELLS
+from labelweave.core.stored import stored
+
+THRESHOLD = 0.5
+_RADIUS_QUANTILE = 0.05
+_MOST_ROWS_FOR_RADIUS = 200
+
+
+@stored("cascade.neighbourhood")
+@dataclass
+class Neighbourhood:
+    """The reference rows are a sample of each pseudo-class, and stand for all of its rows."""
+
+    features: Array
+    members: Array  # indices of reference rows
+    scores: Array  # their first-stage scores
+    class_sizes: Array  # l⁻ and l⁺, before sampling
+    radius: float
+    # No two rows within the radius differ by more than this in their scores.
+    reach: float
+
+    def disagreement(
+        self, X: Matrix, rows: Array, scores: Array, reference: Matrix, counts_itself: bool
+    ) -> Array:
+        """ρ for `X[rows]`, given their `scores`. `counts_itself` is for rows outside the reference."""
+        rho = np.zeros(len(rows))
+        if not len(self.features) or not self.class_sizes.all():
+            return rho
+        positive = self.scores >= THRESHOLD
+        margins = np.abs(self.scores - THRESHOLD)
+        in_band = np.abs(scores - THRESHOLD) <= self.reach
+        for side in (0, 1):
+            own, other = positive == side, positive != side
+            asking = np.flatnonzero(in_band & ((scores >= THRESHOLD) == side))
+            unlike = self._count(X, rows[asking], reference, other & (margins <= self.reach))
+            # With no neighbour of the other class ρ is 0, however many there are of the row's own.
+            asking, unlike = asking[unlike > 0], unlike[unlike > 0] * self.class_sizes[1 - side] / other.sum()
+            alike = self._count(X, rows[asking], reference, own & (margins <= 2 * self.reach))
+            alike = alike * self.class_sizes[side] / own.sum() + counts_itself
+            against = self.class_sizes[side] * unlike
+            rho[asking] = against / (against + self.class_sizes[1 - side] * alike)
+        return rho
+
+    def _count(self, X: Matrix, rows: Array, reference: Matrix, among: Array) -> Array:
+        counts = np.zeros(len(rows))
+        if len(rows) and among.any():
+            members = self.members[among]
+            for part in blocks(len(rows), max(256, BLOCK_CELLS // 16 // len(members))):
+                distances = restricted_distances(X, rows[part], reference, members, self.features)
+                # The slack keeps a neighbour at exactly the radius from depending on rounding.
+                counts[part] = np.count_nonzero(distances <= self.radius**2 * (1 + 1e-9), axis=1)
+        return counts
+
+
+def find_neighbourhood(
+    X: Matrix, weights: Array, scores: Array, order: Array, radius: float | str, class_limit: int | None
+) -> Neighbourhood:
+    """Samples are the first rows of the permutation `order`, so that labels share most of theirs."""
+    features = np.flatnonzero(weights)
+    positive = scores[order] >= THRESHOLD
+    members = np.sort(np.concatenate([order[~positive][:class_limit], order[positive][:class_limit]]))
+    class_sizes = np.bincount(positive, minlength=2)
+    if isinstance(radius, str):
+        sample = order[: min(_MOST_ROWS_FOR_RADIUS, class_limit or _MOST_ROWS_FOR_RADIUS)]
+        radius = _radius_from_data(X, sample, features) if class_sizes.all() else 0.0
+    reach = radius * float(np.linalg.norm(weights[features])) * (1 + 1e-6) + 1e-12
+    return Neighbourhood(features, members, scores[members], class_sizes, float(radius), reach)
+
+
+def _radius_from_data(X: Matrix, sample: Array, features: Array) -> float:
+    distances = restricted_distances(X, sample, X, sample, features)
+    # Sparse rows often coincide, so only distances that are not zero count.
+    distances = distances[distances > 1e-12 * distances.max()]
+    if not distances.size:
+        return 0.0
+    rank = int(_RADIUS_QUANTILE * distances.size)
+    # Just inside the quantile: with 0/1 features, a tie there can take in most of the rows.
+    return float(np.sqrt(np.partition(distances, rank)[rank])) * (1 - 1e-6)

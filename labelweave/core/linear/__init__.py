@@ -1,0 +1,1 @@
+"""The two regression models of the IFTWLE paper, and their solvers."""
