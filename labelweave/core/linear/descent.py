@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from labelweave.core.arrays import Array
+from labelweave.core.compiled import kernel
 from labelweave.core.linear.anderson import Anderson
-from labelweave.core.linear.losses import ColumnLoss, Loss, Penalty
+from labelweave.core.linear.losses import WIDEST_GRAM, ColumnLoss, Loss, Penalty
 from labelweave.core.runner import Handle, Runner, check_cancelled
+
+# The fixed cost of a direct solve, in multiplications.
+_CALL_WORK = 10**6
 
 
 @dataclass(frozen=True)
@@ -91,29 +96,81 @@ def _solve_block(
 def descend(
     loss: Loss, Y: Array, correlations: Array, penalty: Penalty, start: Array, tolerance: float, max_iter: int
 ) -> Solution:
-    """Coordinate descent with Anderson extrapolation (Bertrand and Massias, AISTATS 2021)."""
+    """Coordinate descent with Anderson extrapolation (Bertrand and Massias, AISTATS 2021).
+
+    Near-duplicate features make it crawl. So once a label's sweeps have cost as much as solving for its
+    weights directly, that is done.
+    """
 
     def objective(W: Array, state: Array) -> float:
         return loss.value(W, state, correlations) + penalty.value(W)
 
-    def penalty_slope(W: Array) -> Array:
-        return np.ascontiguousarray((penalty.pull - penalty.coupling @ W).T)
-
     W = np.array(start, order="C")
-    state, slope = loss.state(W, Y, correlations), penalty_slope(W)
+    state, slope = loss.state(W, Y, correlations), penalty.slope(W)
     anderson = Anderson()
-    everything = True
+    unsettled: Array | None = None
+    swept = np.zeros(len(W))
     for sweeps in range(1, max_iter + 1):
         check_cancelled()
-        breach = loss.sweep(W, state, slope, penalty, everything)
-        if breach <= tolerance and everything:
+        breaches = loss.sweep(W, state, slope, penalty, unsettled)
+        if unsettled is None and breaches.max() <= tolerance:
             break
+        swept += breaches > tolerance
         proposal = anderson.propose(W)
-        everything = breach <= tolerance or proposal is not None or sweeps < 3
-        if proposal is not None:
-            # Weights that the descent has just set to zero stay there.
-            proposal *= np.sign(proposal) == np.sign(W)
-            proposed_state = loss.state(proposal, Y, correlations)
-            if objective(proposal, proposed_state) < objective(W, state):
-                W, state, slope = proposal, proposed_state, penalty_slope(proposal)
-    return Solution(W, breach, sweeps)
+        if proposal is None:
+            unsettled = np.flatnonzero(breaches > tolerance / 2) if breaches.max() > tolerance else None
+            continue
+        unsettled = None
+        # Weights that the descent has just set to zero stay there.
+        proposal *= np.sign(proposal) == np.sign(W)
+        proposed_state = loss.state(proposal, Y, correlations)
+        if objective(proposal, proposed_state) < objective(W, state):
+            W, state = proposal, proposed_state
+        used = np.count_nonzero(W, axis=1)
+        due = (breaches > tolerance) & (swept * loss.work_per_weight * used > used**3 / 3 + _CALL_WORK)
+        for label in np.flatnonzero(due & (used <= WIDEST_GRAM)):
+            _solve_label(loss, state, penalty, W, label)
+        if due.any():
+            swept[due] = 0
+            state = loss.state(W, Y, correlations)
+        slope = penalty.slope(W)
+    return Solution(W, float(breaches.max()), sweeps)
+
+
+def _solve_label(loss: Loss, state: Array, penalty: Penalty, W: Array, label: int) -> None:
+    """Minimises over one label's weights in use, keeping their signs."""
+    features = np.flatnonzero(W[label])
+    weights = W[label, features]
+    hessian, descent = loss.local_model(label, features, state)
+    descent += penalty.pull[label, features] - penalty.coupling[label] @ W[:, features]
+    descent -= penalty.l1[label] * np.sign(weights)
+    hessian[np.diag_indices_from(hessian)] = (hessian.diagonal() + penalty.coupling[label, label]) * (
+        1 + 1e-8
+    )
+    factor, failed = lapack.dpotrf(hessian.T, lower=True, overwrite_a=True)
+    if not failed:
+        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+        inverse = np.ascontiguousarray(lower + np.tril(lower, -1).T)
+        W[label, features] = _walk_to_minimum(weights, inverse @ descent, inverse)
+
+
+@kernel(fastmath=True)
+def _walk_to_minimum(weights: Array, step: Array, inverse: Array) -> Array:
+    """Takes a Newton `step`. Each weight that reaches zero on the way stays there, and the step is redone."""
+    k = len(weights)
+    while True:
+        length, blocking = 1.0, -1
+        for j in range(k):
+            if weights[j] * step[j] < 0 and -weights[j] / step[j] < length:
+                length, blocking = -weights[j] / step[j], j
+        for j in range(k):
+            weights[j] += length * step[j] * (weights[j] != 0)
+        if blocking < 0 or not inverse[blocking, blocking] > 0:
+            return weights
+        weights[blocking] = 0
+        pivot, remaining = inverse[blocking].copy(), step[blocking]
+        for i in range(k):
+            share = pivot[i] / pivot[blocking]
+            step[i] = (1 - length) * (step[i] - share * remaining)
+            for j in range(k):
+                inverse[i, j] -= share * pivot[j]

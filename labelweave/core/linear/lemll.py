@@ -39,7 +39,8 @@ class LEMLL(MultiLabelClassifier):
 
     Parameters
     ----------
-    alpha, beta, gamma : float, default 1
+    alpha, beta, gamma : float, default 0.25, 1 and 0.25
+        At 1 each, the scores shrink so far that rare labels never reach the threshold.
     epsilon : float, default 0.1
     kernel : "rbf" or "linear"
     width : float, default 1
@@ -73,9 +74,9 @@ class LEMLL(MultiLabelClassifier):
     def __init__(
         self,
         *,
-        alpha: float = 1.0,
+        alpha: float = 0.25,
         beta: float = 1.0,
-        gamma: float = 1.0,
+        gamma: float = 0.25,
         epsilon: float = 0.1,
         kernel: str = "rbf",
         width: float = 1.0,

@@ -27,6 +27,10 @@ class Penalty:
     def value(self, W: Array) -> float:
         return float(np.vdot(self.coupling @ W / 2 - self.pull, W) + self.l1 @ np.abs(W).sum(axis=1))
 
+    def slope(self, W: Array) -> Array:
+        """The negative gradient of the smooth part, d × q."""
+        return np.ascontiguousarray((self.pull - self.coupling @ W).T)
+
 
 @dataclass(frozen=True)
 class GramLoss:
@@ -35,6 +39,10 @@ class GramLoss:
     means: Array
     curvature: Array
     gram: Array
+
+    @property
+    def work_per_weight(self) -> float:
+        return len(self.gram)
 
     def lowest_curvature(self) -> float:
         """The least eigenvalue of XᵀX."""
@@ -49,8 +57,13 @@ class GramLoss:
     def value(self, W: Array, state: Array, correlations: Array) -> float:
         return -float(np.vdot(W, state + correlations)) / 2
 
-    def sweep(self, W: Array, state: Array, slope: Array, penalty: Penalty, everything: bool) -> float:
-        return _sweep_gram(self.gram, W, state, slope, penalty.coupling, penalty.l1, everything)
+    def local_model(self, label: int, features: Array, state: Array) -> tuple[Array, Array]:
+        """The Hessian and the negative gradient over a few of one label's weights."""
+        return self.gram[np.ix_(features, features)], state[label, features]
+
+    def sweep(self, W: Array, state: Array, slope: Array, penalty: Penalty, only: Array | None) -> Array:
+        labels = np.arange(len(W)) if only is None else only
+        return _sweep_gram(self.gram, W, state, slope, penalty.coupling, penalty.l1, labels, only is None)
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,10 @@ class ColumnLoss:
     means: Array
     curvature: Array
     columns: Matrix
+
+    @property
+    def work_per_weight(self) -> float:
+        return 10 * self.columns.nnz / self.columns.shape[1]
 
     def lowest_curvature(self) -> float:
         """A lower bound on the least eigenvalue of XᵀX."""
@@ -71,9 +88,14 @@ class ColumnLoss:
     def value(self, W: Array, state: Array, correlations: Array) -> float:
         return float(np.vdot(state, state)) / 2
 
-    def sweep(self, W: Array, state: Array, slope: Array, penalty: Penalty, everything: bool) -> float:
+    def local_model(self, label: int, features: Array, state: Array) -> tuple[Array, Array]:
+        chosen, means = self.columns[:, features].T, self.means[features]
+        return inner_products(chosen, chosen) - len(state) * np.outer(means, means), chosen @ state[:, label]
+
+    def sweep(self, W: Array, state: Array, slope: Array, penalty: Penalty, only: Array | None) -> Array:
         columns = self.columns.indptr, self.columns.indices, self.columns.data, self.means, self.curvature
-        return _sweep_columns(*columns, W, state, slope, penalty.coupling, penalty.l1, everything)
+        features = np.arange(W.shape[1]) if only is None else np.flatnonzero(W[only].any(axis=0))
+        return _sweep_columns(*columns, W, state, slope, penalty.coupling, penalty.l1, features)
 
 
 Loss = GramLoss | ColumnLoss
@@ -121,17 +143,18 @@ def _step(weight: float, descent: float, curvature: float, l1: float) -> float:
     return np.sign(target) * max(abs(target) - l1, 0.0) / curvature - weight
 
 
-# Both sweeps return the largest breach of the optimality conditions that they met. `slope` is the
-# negative gradient of the smooth penalty. Unless `everything` is set, they visit only weights in use.
+# Both sweeps return each label's largest breach of the optimality conditions. `slope` is the negative
+# gradient of the smooth penalty. Given `only` some labels, a sweep visits just the weights that they use.
 
 
 @kernel(fastmath=True)
 def _sweep_gram(
-    gram: Array, W: Array, state: Array, slope: Array, coupling: Array, l1: Array, everything: bool
-) -> float:
+    gram: Array, W: Array, state: Array, slope: Array, coupling: Array, l1: Array,
+    labels: Array, everything: bool,
+) -> Array:  # fmt: skip
     q, d = W.shape
-    worst = 0.0
-    for c in range(q):
+    worst = np.zeros(q)
+    for c in labels:
         descent = state[c]
         for j in range(d):
             if W[c, j] == 0 and (not everything or abs(descent[j] + slope[j, c]) <= l1[c]):
@@ -140,7 +163,7 @@ def _sweep_gram(
                 continue
             curvature = gram[j, j] + coupling[c, c]
             change = _step(W[c, j], descent[j] + slope[j, c], curvature, l1[c])
-            worst = max(worst, abs(change) * curvature)
+            worst[c] = max(worst[c], abs(change) * curvature)
             W[c, j] += change
             row = gram[j]
             for other in range(d):
@@ -153,21 +176,18 @@ def _sweep_gram(
 @kernel(fastmath=True)
 def _sweep_columns(
     starts: Array, rows: Array, values: Array, means: Array, curvatures: Array,
-    W: Array, residuals: Array, slope: Array, coupling: Array, l1: Array, everything: bool,
-) -> float:  # fmt: skip
-    q, d = W.shape
-    n = len(residuals)
-    worst = 0.0
+    W: Array, residuals: Array, slope: Array, coupling: Array, l1: Array, features: Array,
+) -> Array:  # fmt: skip
+    n, q = residuals.shape
+    worst = np.zeros(q)
     # What centring adds to every row's residual; settled once, at the end.
     shift = np.zeros(q)
     descent, changes = np.empty(q), np.empty(q)
-    for j in range(d):
-        wanted = everything
-        for c in range(q):
-            wanted |= W[c, j] != 0
-            descent[c] = n * means[j] * shift[c]
-        if not wanted or curvatures[j] == 0:
+    for j in features:
+        if curvatures[j] == 0:
             continue
+        for c in range(q):
+            descent[c] = n * means[j] * shift[c]
         for at in range(starts[j], starts[j + 1]):
             row, value = np.uint32(rows[at]), values[at]
             for c in range(q):
@@ -178,7 +198,7 @@ def _sweep_columns(
             change = changes[c] = _step(W[c, j], descent[c] + slope[j, c], curvature, l1[c])
             if change != 0:
                 moved = True
-                worst = max(worst, abs(change) * curvature)
+                worst[c] = max(worst[c], abs(change) * curvature)
                 W[c, j] += change
                 shift[c] += change * means[j]
                 for other in range(q):
