@@ -1,0 +1,1 @@
+"""The methods that IFTWLE is compared with, and the solvers that they share."""

@@ -1,0 +1,219 @@
+"""ACkEL: RBF SVMs on the label combinations of actively chosen labelsets."""
+
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from labelweave.core.arrays import Array, Matrix, blocks, dense, stored_values
+from labelweave.core.base import MultiLabelClassifier
+from labelweave.core.baselines.labelsets import (
+    KernelSums,
+    Labelset,
+    disjoint_labelsets,
+    kernel_sums,
+    label_patterns,
+    overlapping_labelsets,
+)
+from labelweave.core.baselines.layout import as_csr, compact, spread
+from labelweave.core.baselines.svm import kernel_svm
+from labelweave.core.distances import BLOCK_CELLS, squared_distances
+from labelweave.core.memory import require_memory
+from labelweave.core.metrics import row_counts
+from labelweave.core.runner import Runner, check_cancelled
+from labelweave.core.seeds import resolve_seed, stream
+from labelweave.core.stored import stored
+
+THRESHOLDS = (0.3, 0.5, 0.7)
+
+
+class _Machines(NamedTuple):
+    """One labelset's SVMs, one for each of its c classes."""
+
+    classes: Array  # c × k, the labels of each class
+    coefficients: Matrix  # c × n
+    intercepts: Array  # c
+    training_winners: Array  # n
+
+
+@stored("ACkEL")
+class ACkEL(MultiLabelClassifier):
+    """Active k-labelsets ensemble (Wang, Kwong, Wang and Jia, Pattern Recognition 109, 2021).
+
+    Each labelset has a one-against-all SVM for each label combination. A label's score is its share of the
+    winning combinations' votes, so scores tie often, and are 0 or 1 if `disjoint`. Memory grows with n².
+
+    Parameters
+    ----------
+    k : int, default=3
+        Labels in a labelset.
+    beta : float, default=0.7
+        The weight of separability, against balance, in a labelset's quality.
+    gamma : float or "scale", default="scale"
+        The kernel is exp(−gamma‖x − x′‖²). "scale" is 1 / (the summed variance of the features).
+    C : float, default=1.0
+    disjoint : bool, default=False
+        ⌊q / k⌋ labelsets that share no label, instead of q that overlap.
+    unweighted : bool, default=False
+        Score overlapping candidates by separability + balance, without `beta`, as the authors' code does.
+    random_state : int, RandomState or None, default=None
+        Governs the labelsets.
+    n_jobs : int or None, default=None
+
+    Attributes
+    ----------
+    labelsets_ : list of tuples of label numbers
+    combinations_ : list of arrays of shape (classes, labels), one for each labelset
+    support_ : matrix of shape (s, d)
+    coefficients_, intercepts_ : matrix of shape (all classes, s), and array of shape (all classes,)
+    gamma_, threshold_ : float
+    """
+
+    _parameter_constraints: dict[str, Any] = {
+        **MultiLabelClassifier._parameter_constraints,
+        "k": [Interval(Integral, 1, None, closed="left")],
+        "beta": [Interval(Real, 0, 1, closed="both")],
+        "gamma": [Interval(Real, 0, None, closed="neither"), StrOptions({"scale"})],
+        "C": [Interval(Real, 0, None, closed="neither")],
+        "disjoint": ["boolean"],
+        "unweighted": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        *,
+        k: int = 3,
+        beta: float = 0.7,
+        gamma: float | str = "scale",
+        C: float = 1.0,
+        disjoint: bool = False,
+        unweighted: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.k = k
+        self.beta = beta
+        self.gamma = gamma
+        self.C = C
+        self.disjoint = disjoint
+        self.unweighted = unweighted
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
+        n, q = Y.shape
+        needed = 8.0 * (n**2 + len(label_patterns(Y)[0]) ** 2)
+        require_memory(needed, f"ACkEL on {n:,} rows", "Train on fewer rows, or use Weave or RAkEL.")
+        X = compact(X)
+        self.gamma_ = 1 / spread(X) ** 2 if self.gamma == "scale" else float(self.gamma)
+        distances = runner.submit(
+            "distances", _distances, X, seconds=n * (5e-9 * n + 5e-11 * stored_values(X))
+        )
+        K = runner.submit("kernel", _kernel_less_one, distances, self.gamma_, seconds=2e-9 * n**2)
+        sums = runner.submit("kernel sums", kernel_sums, K, Y, seconds=1e-9 * n**2)
+        settings = self.k, self.beta, self.disjoint, self.unweighted, resolve_seed(self.random_state)
+        self.labelsets_ = runner.submit("labelsets", _choose, sums, *settings, seconds=1e-3 * q).result()
+        machines = runner.map(
+            "SVMs", _fit_machines, self.labelsets_, K, Y, float(self.C), unit="labelsets", seconds=2e-9 * n**2
+        ).result()
+
+        coefficients = sparse.vstack([part.coefficients for part in machines], format="csr")
+        # With no support vector at all, any one row keeps the shapes whole.
+        support = np.unique(coefficients.indices) if coefficients.nnz else [0]
+        self.support_, self.coefficients_ = X[support], compact(coefficients[:, support])
+        self.intercepts_ = np.concatenate([part.intercepts for part in machines])
+        self.combinations_ = [part.classes for part in machines]
+        self.threshold_ = 0.5
+        if not self.disjoint:
+            votes = self._votes(np.column_stack([part.training_winners for part in machines]))
+            self.threshold_ = max(THRESHOLDS, key=lambda threshold: _row_f_measure(Y, votes >= threshold))
+
+    def _scores(self, X: Matrix, runner: Runner) -> Array:
+        n_support = self.support_.shape[0]
+        pieces = blocks(X.shape[0], max(64, BLOCK_CELLS // n_support))
+        cost = 1e-8 * n_support + 1e-10 * (stored_values(self.support_) + stored_values(self.coefficients_))
+        winners = runner.map(
+            "SVM votes",
+            _winners,
+            pieces,
+            X,
+            self.support_,
+            self.gamma_,
+            self.coefficients_,
+            self.intercepts_,
+            [len(classes) for classes in self.combinations_],
+            unit="rows",
+            seconds=cost * X.shape[0] / len(pieces),
+        )
+        return self._votes(np.vstack(winners.result()))
+
+    def _votes(self, winners: Array) -> Array:
+        votes, voters = np.zeros((self.n_labels_, len(winners))), np.zeros(self.n_labels_)
+        for labelset, classes, winner in zip(self.labelsets_, self.combinations_, winners.T, strict=True):
+            votes[list(labelset)] += classes[winner].T
+            voters[list(labelset)] += 1
+        return np.ascontiguousarray(votes.T / np.maximum(voters, 1))
+
+    def _threshold(self) -> float:
+        # A share equal to the threshold is on.
+        return self.threshold_ - 1e-9
+
+
+def _distances(X: Matrix) -> Array:
+    n = X.shape[0]
+    distances = np.empty((n, n), np.float32)
+    for rows in blocks(n, 256):
+        check_cancelled()
+        distances[rows, : rows.stop] = squared_distances(X[rows], X[: rows.stop])
+        distances[: rows.start, rows] = distances[rows, : rows.start].T
+    np.fill_diagonal(distances, 0)
+    return distances
+
+
+def _kernel_less_one(distances: Array, gamma: float) -> Array:
+    """An SVM with an intercept cannot tell it from the kernel, and it keeps its precision at a tiny gamma."""
+    K = distances * -gamma
+    return np.expm1(K, out=K)
+
+
+def _choose(
+    sums: KernelSums, k: int, beta: float, disjoint: bool, unweighted: bool, seed: int
+) -> list[Labelset]:
+    rng = stream(seed, "labelsets")
+    if disjoint:
+        return disjoint_labelsets(sums, k, beta, rng)
+    return overlapping_labelsets(sums, k, beta, unweighted, rng)
+
+
+def _fit_machines(labelset: Labelset, K: Array, Y: Array, C: float) -> _Machines:
+    classes, class_of = label_patterns(Y[:, labelset])
+    coefficients, decisions = np.zeros((2, len(classes), len(Y)))
+    intercepts = np.zeros(len(classes))
+    # With two classes the second SVM would mirror the first, and a constant 0 picks the same winner.
+    for number in range(len(classes) if len(classes) > 2 else len(classes) - 1):
+        coefficients[number], intercepts[number], decisions[number] = kernel_svm(K, class_of == number, C)
+    return _Machines(classes, as_csr(coefficients), intercepts, decisions.argmax(axis=0))
+
+
+def _row_f_measure(Y: Array, on: Array) -> float:
+    counts = row_counts(Y, on)
+    precision, recall = counts.precision.mean(), counts.recall.mean()
+    return 2 * precision * recall / (precision + recall) if precision else 0.0
+
+
+def _winners(
+    rows: slice,
+    X: Matrix,
+    support: Matrix,
+    gamma: float,
+    coefficients: Matrix,
+    intercepts: Array,
+    sizes: list[int],
+) -> Array:
+    queries = as_csr(X[rows]) if sparse.issparse(support) else dense(X[rows])
+    decisions = (
+        coefficients @ _kernel_less_one(squared_distances(support, queries), gamma) + intercepts[:, None]
+    )
+    return np.column_stack([part.argmax(axis=0) for part in np.split(decisions, np.cumsum(sizes)[:-1])])

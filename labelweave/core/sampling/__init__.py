@@ -1,0 +1,1 @@
+"""Resampling of training rows, to even out rare and common labels."""

@@ -1,0 +1,74 @@
+"""ML-ROS: copies of rows that carry rare labels."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from labelweave.core.arrays import Array
+from labelweave.core.compiled import kernel
+from labelweave.core.sampling.base import Sampler, budget, minority_labels, take_rows
+from labelweave.core.seeds import stream
+from labelweave.core.stored import stored
+
+
+@stored("MLROS")
+class MLROS(Sampler):
+    """Multi-label random oversampling (Charte, Rivera, del Jesus and Herrera, Neurocomputing 163, 2015).
+
+    Goes round the labels that are rarer than average, copying a random row of each, until they are rare
+    no longer or the budget is spent. The copies follow the original rows. Features may be of any type.
+
+    Parameters
+    ----------
+    share : float, default=0.1
+        The most rows to add, as a share of those given.
+    random_state : int, RandomState or None, default=None
+
+    Attributes
+    ----------
+    sample_indices_ : array
+        The original row behind each returned row.
+    """
+
+    _parameter_constraints: dict[str, Any] = {
+        **Sampler._parameter_constraints,
+        "share": [Interval(Real, 0, None, closed="left")],
+    }
+
+    def __init__(self, *, share: float = 0.1, random_state: Any = None) -> None:
+        self.share = share
+        self.random_state = random_state
+
+    def _resample(self, X: Any, y: Any, Y: Array, seed: int) -> tuple[Any, Any]:
+        minority, counts, enough = minority_labels(Y)
+        # Every copy brings a label one row nearer to enough, which bounds even a huge share.
+        most = min(budget(self.share, len(Y)), len(minority) * int(enough + 1))
+        carried = np.ascontiguousarray(Y.take(minority, axis=1))
+        copies = _copies(carried, counts[minority], enough, stream(seed, "mlros").random(most))
+        self.sample_indices_ = np.concatenate([np.arange(len(Y)), copies])
+        return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
+
+
+@kernel
+def _copies(carried: Array, counts: Array, enough: float, draws: Array) -> Array:
+    """The rows to copy, given the minority labels' columns and one uniform draw for each possible copy."""
+    n, q = carried.shape
+    bags, sizes = np.empty((q, int(enough) + 2), np.int64), np.zeros(q, np.int64)
+    for row in range(n):
+        for label in range(q):
+            if carried[row, label]:
+                bags[label, sizes[label]] = row
+                sizes[label] += 1
+    copies = np.empty(len(draws), np.int64)
+    made = label = passed = 0
+    while made < len(draws) and passed < q:
+        passed += 1
+        if counts[label] < enough:
+            copies[made] = bags[label, int(draws[made] * sizes[label])]
+            for other in range(q):
+                counts[other] += carried[copies[made], other]
+            made, passed = made + 1, 0
+        label = (label + 1) % q
+    return copies[:made]

@@ -1,0 +1,49 @@
+"""ML-RUS: fewer rows that carry only common labels."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from labelweave.core.arrays import Array
+from labelweave.core.sampling.base import Sampler, budget, minority_labels, take_rows
+from labelweave.core.seeds import stream
+from labelweave.core.stored import stored
+
+
+@stored("MLRUS")
+class MLRUS(Sampler):
+    """Multi-label random undersampling (Charte, Rivera, del Jesus and Herrera, Neurocomputing 163, 2015).
+
+    Drops random rows that carry no label rarer than average, as mldr.resampling does; Mulan's version may
+    drop rare labels too. The other rows keep their order. Features may be of any type.
+
+    Parameters
+    ----------
+    share : float, default=0.1
+        The most rows to drop, as a share of those given.
+    random_state : int, RandomState or None, default=None
+
+    Attributes
+    ----------
+    sample_indices_ : array
+        The rows that were kept.
+    """
+
+    _parameter_constraints: dict[str, Any] = {
+        **Sampler._parameter_constraints,
+        "share": [Interval(Real, 0, 1, closed="left")],
+    }
+
+    def __init__(self, *, share: float = 0.1, random_state: Any = None) -> None:
+        self.share = share
+        self.random_state = random_state
+
+    def _resample(self, X: Any, y: Any, Y: Array, seed: int) -> tuple[Any, Any]:
+        common = np.flatnonzero(~Y[:, minority_labels(Y)[0]].any(axis=1))
+        count = min(budget(self.share, len(Y)), len(common), len(Y) - 1)
+        kept = np.ones(len(Y), bool)
+        kept[stream(seed, "mlrus").choice(common, count, replace=False, shuffle=False)] = False
+        self.sample_indices_ = np.flatnonzero(kept)
+        return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)

@@ -1,0 +1,112 @@
+"""MLSMOTE's new rows for one bag, which is the rows that carry one label.
+
+Features come as CSR, whatever their density, so one pass serves both and sparse rows stay sparse.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from labelweave.core.arrays import Array, Matrix
+from labelweave.core.compiled import kernel
+from labelweave.core.distances import nearest_rows
+from labelweave.core.seeds import stream
+
+
+class NewRows(NamedTuple):
+    sources: Array  # the row that each new one grew from
+    lengths: Array  # stored values in each new row
+    columns: Array
+    values: Array
+    labels: Array
+
+
+def new_rows(
+    label: int, X: Matrix, space: Matrix, Y: Array, nominal: Array, k: int, rule: str, seed: int
+) -> NewRows:
+    """One new row for each row of the bag. `space` has the same rows as `X`, placed for Euclidean distance."""
+    bag = np.flatnonzero(Y[:, label])
+    k = min(k, len(bag) - 1)
+    points = space[bag]
+    neighbours = bag[nearest_rows(slice(0, len(bag)), points, points, k, True)]
+    members = np.column_stack([bag, neighbours])
+    votes = Y[members].sum(axis=1, dtype=np.int32)
+    needed = {"ranking": (k + 1) // 2 + 1, "union": 1, "intersection": k + 1}[rule]
+
+    rng = stream(seed, "mlsmote", label)
+    partners = rng.integers(1, k + 1, len(bag))
+    lengths = X.indptr[members + 1] - X.indptr[members]
+    room = int(np.minimum(lengths.sum(axis=1), X.shape[1]).sum())
+    steps = rng.random(min(room, len(bag) * np.count_nonzero(~nominal)))
+    found = _blend(X.indptr, X.indices, X.data, members, partners, nominal, steps, room)
+    return NewRows(bag, *found, votes >= needed)
+
+
+def join(parts: list[NewRows], width: int) -> Matrix:
+    starts = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
+    values, columns = np.concatenate([p.values for p in parts]), np.concatenate([p.columns for p in parts])
+    rows = sparse.csr_array((values, columns, starts), shape=(len(starts) - 1, width))
+    rows.sort_indices()
+    return rows
+
+
+@kernel(inline="always")
+def _commonest(values: Array) -> float:
+    """Among the neighbours, `values[1:]`. Ties go to the row's own value, then to the nearest neighbour's."""
+    best, most = values[0], 0
+    for candidate in range(len(values)):
+        count = 0
+        for other in range(1, len(values)):
+            count += values[other] == values[candidate]
+        if count > most:
+            best, most = values[candidate], count
+            if 2 * most >= len(values):
+                break
+    return best
+
+
+@kernel
+def _blend(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    members: Array,
+    partners: Array,
+    nominal: Array,
+    steps: Array,
+    room: int,
+) -> tuple[Array, Array, Array]:
+    """Each line of `members` is a row and then its neighbours; `partners` picks one of those."""
+    n, size = members.shape
+    lengths, new_columns, new_values = np.zeros(n, np.int64), np.empty(room, columns.dtype), np.empty(room)
+    table, holders = np.zeros((len(nominal), size)), np.zeros(len(nominal), np.int64)
+    touched = np.empty(len(nominal) + 1, np.int64)
+    stored = drawn = 0
+    for row in range(n):
+        n_touched = 0
+        for member in range(size):
+            for at in range(starts[members[row, member]], starts[members[row, member] + 1]):
+                column = columns[at]
+                touched[n_touched] = column
+                n_touched += holders[column] == 0
+                holders[column] += 1
+                table[column, member] = values[at]
+        for column in touched[:n_touched]:
+            if not nominal[column]:
+                value, other = table[column, 0], table[column, partners[row]]
+                if not np.isnan(other):
+                    value += steps[drawn] * (other - value)
+                drawn += 1
+            elif 2 * holders[column] < size - 1:
+                value = 0.0
+            else:
+                value = _commonest(table[column])
+            if value != 0:
+                new_columns[stored], new_values[stored] = column, value
+                stored += 1
+                lengths[row] += 1
+            holders[column] = 0
+            for member in range(size):
+                table[column, member] = 0
+    return lengths, new_columns[:stored], new_values[:stored]
