@@ -1,0 +1,1 @@
+"""Multi-label methods that are built from single-label classifiers, by default `C45`."""

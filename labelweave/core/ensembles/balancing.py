@@ -1,0 +1,64 @@
+"""What the methods for imbalanced labels share: undersampling, and a threshold for each label."""
+
+import numpy as np
+
+from labelweave.core.arrays import Array, Matrix
+from labelweave.core.ensembles.base import Ensemble
+from labelweave.core.runner import Runner
+
+THRESHOLDS = np.arange(1, 20) / 20
+
+
+class BalancedEnsemble(Ensemble):
+    """Models on balanced samples overrate rare labels, so each label gets a threshold of its own.
+
+    Attributes
+    ----------
+    thresholds_ : array of shape (q,)
+        A label is on from its threshold, which has the best F1 on the training rows.
+    """
+
+    def _fit_models(self, X: Matrix, Y: Array, runner: Runner) -> None:
+        raise NotImplementedError
+
+    def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
+        self._fit_models(X, Y, runner)
+        scores = self._scores(X, runner)
+        self.thresholds_ = runner.submit(
+            "choose thresholds", best_thresholds, scores, Y, seconds=2e-8 * Y.size
+        ).result()
+
+    def _threshold(self) -> Array:
+        return self.thresholds_
+
+    def _decide(self, scores: Array) -> Array:
+        return scores >= self.thresholds_
+
+
+def undersample(classes: Array, n_classes: int, rng: np.random.Generator, rows: Array | None = None) -> Array:
+    """How often each row is in a sample that has as many of each class as the rarest class present.
+
+    It draws without replacement from `rows`, which may repeat a row and by default has each once.
+    """
+    among = classes if rows is None else classes[rows]
+    groups = [group for label in range(n_classes) if len(group := np.flatnonzero(among == label))]
+    size = min(map(len, groups))
+    drawn = np.concatenate(
+        [
+            group if len(group) == size else rng.choice(group, size, replace=False, shuffle=False)
+            for group in groups
+        ]
+    )
+    return np.bincount(drawn if rows is None else rows[drawn], minlength=len(classes))
+
+
+def best_thresholds(scores: Array, Y: Array) -> Array:
+    """For each label, the lowest of `THRESHOLDS` with the best F1 of `score >= threshold`; 0.5 if all fail."""
+    positives = Y.sum(axis=0, dtype=np.int64)
+    true_rows, true_labels = np.nonzero(Y)
+    true_scores = scores[true_rows, true_labels]
+    f1 = np.empty((len(THRESHOLDS), Y.shape[1]))
+    for i, threshold in enumerate(THRESHOLDS):
+        hits = np.bincount(true_labels[true_scores >= threshold], minlength=Y.shape[1])
+        f1[i] = 2 * hits / np.maximum(positives + (scores >= threshold).sum(axis=0), 1)
+    return np.where(f1.max(axis=0) > 0, THRESHOLDS[f1.argmax(axis=0)], 0.5)

@@ -1,0 +1,82 @@
+"""Random k-labelsets."""
+
+from math import comb
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from labelweave.core.arrays import Array
+from labelweave.core.ensembles.labelsets import LabelsetEnsemble
+from labelweave.core.runner import Runner
+from labelweave.core.seeds import resolve_seed, stream
+from labelweave.core.stored import stored
+
+
+@stored("RAkEL")
+class RAkEL(LabelsetEnsemble):
+    """RAkEL (Tsoumakas, Katakis and Vlahavas, 2011): label powerset models on random labelsets.
+
+    A label's score (n × q) is the share of its models that vote for it, and it is on from 0.5. Unlike the
+    paper's, the first overlapping labelsets are drawn so as to cover every label.
+
+    Parameters
+    ----------
+    k : int, default=3
+        The size of a labelset, at most q.
+    n_labelsets : int, default=None
+        How many overlapping labelsets; None is 2q. At most as many as there are distinct ones.
+    disjoint : bool, default=False
+        Cut the shuffled labels into blocks of `k` instead. One label left over joins the last block.
+    estimator, categorical_features, random_state, n_jobs
+        See `Ensemble`.
+    """
+
+    _parameter_constraints: dict[str, Any] = {
+        **LabelsetEnsemble._parameter_constraints,
+        "k": [Interval(Integral, 1, None, closed="left")],
+        "n_labelsets": [Interval(Integral, 1, None, closed="left"), None],
+        "disjoint": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        k: int = 3,
+        n_labelsets: int | None = None,
+        disjoint: bool = False,
+        categorical_features: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            estimator, categorical_features=categorical_features, random_state=random_state, n_jobs=n_jobs
+        )
+        self.k = k
+        self.n_labelsets = n_labelsets
+        self.disjoint = disjoint
+
+    def training_summary(self) -> dict[str, Any]:
+        left_out = int((self.ballots_.voters == 0).sum())
+        note = f"{left_out} labels are in no labelset and are never predicted. Raise n_labelsets or k."
+        return {"notes": [note] if left_out else []}
+
+    def _choose_labelsets(self, Y: Array, runner: Runner) -> list[Array]:
+        q = Y.shape[1]
+        k = min(int(self.k), q)
+        rng = stream(resolve_seed(self.random_state), "labelsets")
+        shuffled = rng.permutation(q)
+        if self.disjoint:
+            return np.split(shuffled, range(k, q - (k > 1), k))
+        count = min(self.n_labelsets or 2 * q, comb(q, k))
+        covering = np.resize(shuffled, (-(-q // k), k))[:count]
+        chosen = {frozenset(labelset.tolist()): labelset for labelset in covering}
+        while len(chosen) < count:
+            labelset = rng.permutation(q)[:k].copy()
+            chosen.setdefault(frozenset(labelset.tolist()), labelset)
+        return list(chosen.values())
+
+    def _decide(self, scores: Array) -> Array:
+        return scores >= 0.5
