@@ -14,6 +14,7 @@ from labelweave.core.runner import Runner, use_runner
 from labelweave.tasks.attempt import end_idle_children
 from labelweave.tasks.checkpoints import Checkpoints
 from labelweave.tasks.direct import DirectRunner
+from labelweave.tasks.errors import explaining_shortages
 from labelweave.tasks.progress import Tally, show_progress
 from labelweave.tasks.redaction import describe
 from labelweave.tasks.settings import EngineSettings
@@ -21,6 +22,7 @@ from labelweave.tasks.settings import EngineSettings
 T = TypeVar("T")
 
 _inside_job = ContextVar("inside_job", default=False)
+_deployed = ContextVar("deployed", default=False)
 _intercepting = ContextVar("intercepting", default=False)
 
 
@@ -70,6 +72,7 @@ class Job(Generic[T]):
         tally = Tally()
         checkpoints = Checkpoints.open(reuse=not settings.fresh) if self._checkpoints else None
         with ExitStack() as stack:
+            stack.enter_context(explaining_shortages())
             stack.callback(end_idle_children)
             if settings.progress:
                 stack.enter_context(show_progress(self.name, tally))
@@ -77,19 +80,41 @@ class Job(Generic[T]):
                 with closing(DirectRunner(settings.threads, checkpoints, tally)) as runner:
                     result = _run_on(runner, work)
             else:
-                from labelweave.tasks.orchestration import FlowRun, run_as_flow
-
-                run = FlowRun(self.name, self.description, self.run_name(shown), shown)
-                result = run_as_flow(run, partial(_run_on, work=work), settings, checkpoints, tally)
+                result = self._orchestrate(work, shown, settings, checkpoints, tally)
         if tally.reused:
             logging.getLogger("labelweave").info(
                 "Took %d of %d tasks from checkpoints.", tally.reused, tally.planned
             )
         return result
 
+    def _orchestrate(
+        self,
+        work: Callable[[], T],
+        shown: dict[str, Any],
+        settings: EngineSettings,
+        checkpoints: Checkpoints | None,
+        tally: Tally,
+    ) -> T:
+        from labelweave.tasks.api import prefect_api
+
+        with prefect_api("labelweave.tasks.orchestration") as api:
+            from labelweave.tasks.orchestration import FlowRun, run_as_flow, run_on_dask
+
+            on_dask = partial(run_on_dask, partial(_run_on, work=work), settings, checkpoints, tally)
+            if _deployed.get():
+                return on_dask()
+            return run_as_flow(
+                FlowRun(self.name, self.description, self.run_name(shown), shown), on_dask, api, tally
+            )
+
+    def run_deployed(self, **keywords: Any) -> T:
+        """Run within the flow run that a deployment has started, not as a flow under it."""
+        with _setting(_deployed):
+            return self(**keywords)
+
 
 def _run_on(runner: Runner, work: Callable[[], T]) -> T:
-    with _setting(_inside_job), use_runner(runner):
+    with _setting(_inside_job), use_runner(runner), explaining_shortages():
         return work()
 
 

@@ -21,6 +21,7 @@ import psutil
 
 from labelweave.core.errors import Cancelled, UserError
 from labelweave.core.runner import Call, check_cancelled
+from labelweave.tasks.threads import no_nested_threads
 
 _POLL_SECONDS = 0.1
 _ENDED = object()
@@ -154,7 +155,8 @@ def serve() -> None:
         outcome = loaded
         if loaded.error is None:
             function, arguments = loaded.value
-            outcome = Call(_outcome, (None,) * (1 + len(arguments)), mapped=False)(function, *arguments)
+            with no_nested_threads():
+                outcome = Call(_outcome, (None,) * (1 + len(arguments)), mapped=False)(function, *arguments)
         _write(replies, outcome)
 
 

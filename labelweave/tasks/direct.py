@@ -12,6 +12,7 @@ from labelweave.tasks.attempt import failure_of
 from labelweave.tasks.checkpoints import MISSING, Checkpoints
 from labelweave.tasks.job_runner import JobRunner, Keyed
 from labelweave.tasks.progress import Tally
+from labelweave.tasks.threads import no_nested_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,8 @@ class DirectRunner(JobRunner):
     def _compute(self, task: Task, key: str) -> Any:
         values = [a.result() if isinstance(a, Handle) else a for a in task.arguments]
         start = time.perf_counter()
-        value = task.call(*values, cancelled=self._closed)
+        with no_nested_threads():
+            value = task.call(*values, cancelled=self._closed)
         # What follows from a failure would be stale once a rerun has mended it.
         if failure_of(value) or self.follows_failure(task):
             self.failed.add(key)

@@ -1,12 +1,16 @@
 """What the runners of a job share, on threads or on Dask."""
 
 from abc import abstractmethod
+from contextvars import ContextVar
 from typing import Any
 
 from labelweave.core.runner import Handle, Runner, Task
 from labelweave.tasks.checkpoints import Checkpoints
 from labelweave.tasks.keys import Keys, code_version
 from labelweave.tasks.progress import Tally
+
+# By the id of an argument: the argument, so that the id stays its own, and its key.
+_stage_keys: ContextVar[dict[int, tuple[Any, str]]] = ContextVar("stage_keys")
 
 
 class Keyed(Handle[Any]):
@@ -28,11 +32,25 @@ class JobRunner(Runner):
         """How many tasks came from checkpoints."""
         return self.tally.reused
 
+    def map(self, *arguments: Any, **options: Any) -> Any:
+        # The tasks of one stage share their arguments, which need hashing only once.
+        token = _stage_keys.set({})
+        try:
+            return super().map(*arguments, **options)
+        finally:
+            _stage_keys.reset(token)
+
     def argument_keys(self, task: Task) -> list[str]:
-        return [
-            a.key if isinstance(a, Keyed) else self._keys(a.result() if isinstance(a, Handle) else a)
-            for a in task.arguments
-        ]
+        known = _stage_keys.get({})
+        for argument in task.arguments:
+            if id(argument) not in known:
+                known[id(argument)] = argument, self._argument_key(argument)
+        return [known[id(argument)][1] for argument in task.arguments]
+
+    def _argument_key(self, argument: Any) -> str:
+        if isinstance(argument, Keyed):
+            return argument.key
+        return self._keys(argument.result() if isinstance(argument, Handle) else argument)
 
     def key_of(self, task: Task, argument_keys: list[str]) -> str:
         return self._keys((code_version(), task.call, argument_keys))

@@ -21,6 +21,7 @@ import labelweave
 from labelweave.core.fingerprint import Fingerprints
 
 _NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
+_WORTH_SUMMING = 50_000
 _PLAIN = (type(None), bool, int, float, str, bytes, slice, range, np.generic, list, tuple, dict)
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
@@ -46,6 +47,20 @@ class Keys(Fingerprints):
     def __init__(self) -> None:
         super().__init__()
         self._versions: dict[str, str] = {}
+        self._sums: dict[int, int] = {}
+        # The user's own packages that values were seen to need, which workers may not have.
+        self.own_packages: set[str] = set()
+
+    def _array(self, array: np.ndarray) -> str:
+        # A sum is far cheaper than a hash, and shows that a remembered array was changed in place.
+        if array.nbytes > _WORTH_SUMMING:
+            content = array.ravel(order="K").view(np.uint8)
+            words = len(content) // 8 * 8
+            total = int(content[:words].view(np.uint64).sum()) + int(content[words:].sum())
+            if self._sums.get(id(array)) != total:
+                self._known.pop(id(array), None)
+            self._sums[id(array)] = total
+        return super()._array(array)
 
     def _feed(self, value: Any, digest: Any) -> None:
         if isinstance(value, _PLAIN) or _is_plain_array(value):
@@ -77,10 +92,12 @@ class Keys(Fingerprints):
 
     def _code(self, code: Any) -> str:
         module, name = str(code.__module__), code.__qualname__
-        if "<" in name:  # A lambda or a closure: its name does not say what it does.
-            return uuid4().hex
         if module not in self._versions:
             self._versions[module] = _module_version(module)
+            if _is_own(module) and module != "__main__":
+                self.own_packages.add(module.partition(".")[0])
+        if "<" in name:  # A lambda or a closure: its name does not say what it does.
+            return uuid4().hex
         return f"{module}.{name} {self._versions[module]}"
 
 
@@ -90,26 +107,27 @@ def _is_plain_array(value: Any) -> bool:
     return sparse.issparse(value) and value.format in ("csr", "csc")
 
 
-def _module_version(name: str) -> str:
-    package = name.partition(".")[0]
+def _file_of(module: str) -> str:
+    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+    return file if isinstance(file, str) else ""
+
+
+def _is_own(module: str) -> bool:
+    """Whether a loaded module is the user's own source, and not part of an installed library."""
+    file = _file_of(module)
+    foreign = module.partition(".")[0] != "labelweave" and not file.startswith(_INSTALLED)
+    return foreign and file.endswith(".py") and Path(file).is_file()
+
+
+def _module_version(module: str) -> str:
+    package, file = module.partition(".")[0], _file_of(module)
+    if _is_own(module):  # It may call any other of the user's modules.
+        return _hash_files(sorted({Path(_file_of(name)) for name in list(sys.modules) if _is_own(name)}))
     if package == "labelweave" or package in sys.stdlib_module_names:
         return ""
-    file = getattr(sys.modules.get(name), "__file__", None)
-    if file is None or not Path(file).is_file():  # A notebook or a prompt.
+    if not Path(file).is_file():  # A notebook or a prompt.
         return uuid4().hex
-    if file.startswith(_INSTALLED):
-        return f"{getattr(sys.modules[package], '__version__', '')} {Path(file).stat().st_mtime_ns}"
-    return _hash_files(_own_sources())
-
-
-def _own_sources() -> list[Path]:
-    """Every loaded source file that is not an installed library's: a user's class may call any of them."""
-    modules = [m for name, m in sys.modules.copy().items() if name.partition(".")[0] != "labelweave"]
-    files = {getattr(module, "__dict__", {}).get("__file__") for module in modules}
-    own = [
-        Path(f) for f in files if isinstance(f, str) and f.endswith(".py") and not f.startswith(_INSTALLED)
-    ]
-    return sorted(path for path in own if path.is_file())
+    return f"{getattr(sys.modules.get(package), '__version__', '')} {Path(file).stat().st_mtime_ns}"
 
 
 def _hash_files(paths: list[Path]) -> str:

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Event, Lock, Thread
+from threading import Condition, Event, Thread
 
 from labelweave.core.runner import Task
 
@@ -19,7 +19,7 @@ class Tally:
         self.finished = 0
         self.reused = 0
         self._open: dict[int, str] = {}
-        self._lock = Lock()
+        self._lock = Condition()
 
     def plan(self, task: Task) -> int:
         with self._lock:
@@ -32,6 +32,12 @@ class Tally:
             self.finished += 1
             self.reused += reused
             del self._open[number]
+            self._lock.notify_all()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether all tasks have finished, after waiting up to `seconds` for that."""
+        with self._lock:
+            return self._lock.wait_for(lambda: not self._open, seconds)
 
     def __str__(self) -> str:
         with self._lock:

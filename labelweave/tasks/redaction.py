@@ -9,6 +9,8 @@ from typing import Any
 _USER_INFO = re.compile(r"(?<=://)[^\s/]*@|(?<=://)[^\s/:@]*:(?!\d*/)\S*@")
 _QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]+")
 _SECRET_NAME = re.compile("password|passwd|secret|token|credential|api_?key|storage_options", re.IGNORECASE)
+_QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)""")
+_BEFORE_A_NAME = re.compile(r"(column|label|setting|method|named|attribute|parameter)s? $", re.IGNORECASE)
 _MOST_ITEMS = 100
 _MOST_CHARACTERS = 1000
 
@@ -16,6 +18,20 @@ _MOST_CHARACTERS = 1000
 def redact(text: str) -> str:
     """`text` without the user, password and query of any URL: signed links keep their secret in the query."""
     return _QUERY.sub(r"\1***", _USER_INFO.sub("***@", text))
+
+
+def without_data(message: str, parameters: str = "") -> str:
+    """The first line of a message, with the quoted parts hidden that could be cells of the user's data.
+
+    A quoted part stays if the message calls it a name, or if it occurs in the run's `parameters`.
+    """
+    line = redact(message).strip().partition("\n")[0][:_MOST_CHARACTERS]
+
+    def hide(quoted: re.Match[str]) -> str:
+        known = _BEFORE_A_NAME.search(line[: quoted.start()]) or quoted[0][1:-1] in parameters
+        return quoted[0] if known else "'…'"
+
+    return _QUOTED.sub(hide, line)
 
 
 def is_secret(name: str) -> bool:

@@ -1,0 +1,167 @@
+"""Finding the Prefect API for a job, or starting one."""
+
+import atexit
+import gc
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from threading import Lock, Thread
+
+from labelweave.tasks.children import Child
+from labelweave.tasks.errors import EngineError
+from labelweave.tasks.home import private_folder
+from labelweave.tasks.prefect_server import start_server
+from labelweave.tasks.redaction import redact
+from labelweave.tasks.service import password, running_service
+
+SECONDS_TO_DELIVER = 30
+
+log = logging.getLogger("labelweave")
+_lock = Lock()
+_users = 0
+# An embedded server stays for the next job of this process.
+_embedded: dict[Path, tuple[Child, str]] = {}
+
+
+@dataclass(frozen=True)
+class Api:
+    url: str
+    # Whether it is labelweave's own server, and whether that ends with this process.
+    ours: bool
+    embedded: bool = False
+
+
+@contextmanager
+def prefect_api(*modules: str) -> Iterator[Api]:
+    """Points Prefect at `PREFECT_API_URL`, `labelweave up`, the Prefect profile's server or an embedded one.
+
+    `modules` are imported while an embedded server starts.
+    """
+    global _users
+    with _lock:
+        with _loading_prefect():
+            api = _find_api(modules)
+            _import(modules)
+        _users += 1
+    from prefect import settings
+
+    own = {
+        settings.PREFECT_API_URL: api.url,
+        settings.PREFECT_API_AUTH_STRING: password(),
+        settings.PREFECT_API_KEY: None,
+        settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
+    } if api.ours else {}  # fmt: skip
+    try:
+        with settings.temporary_settings(own):
+            if not api.embedded:
+                _greet(api)
+            yield api
+    finally:
+        with _lock:
+            _users -= 1
+            if _users == 0:
+                _deliver()
+
+
+def _find_api(modules: tuple[str, ...]) -> Api:
+    from prefect.context import FlowRunContext
+    from prefect.settings import get_current_settings
+
+    configured = get_current_settings().api.url
+    chosen = configured and (os.environ.get("PREFECT_API_URL") or FlowRunContext.get())
+    service = running_service()
+    if service and (not chosen or configured == service.api):
+        return Api(service.api, ours=True)
+    if configured:
+        return Api(configured, ours=False)
+    return Api(_embedded_url(modules), ours=True, embedded=True)
+
+
+def _embedded_url(modules: tuple[str, ...]) -> str:
+    home = private_folder()
+    if home not in _embedded or not _embedded[home][0].alive:
+        if not (home / "prefect-server" / "prefect.db").exists():
+            log.info("Setting up Prefect's database. This happens once.")
+        server = start_server(embedded=True)
+        atexit.register(server.stop)
+        _import(modules)
+        _embedded[home] = server, server.wait_until_ready()
+    return _embedded[home][1]
+
+
+def stop_embedded() -> None:
+    with _lock:
+        while _embedded:
+            _embedded.popitem()[1][0].stop()
+
+
+def _import(modules: tuple[str, ...]) -> None:
+    for module in ("prefect.main", *modules):
+        import_module(module)
+
+
+@contextmanager
+def _loading_prefect() -> Iterator[None]:
+    """Without telemetry, and without its console log unless the program uses Prefect for itself."""
+    _prepare_environment()
+    first, collecting = "prefect.main" not in sys.modules, gc.isenabled()
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level
+    gc.disable()  # These imports make many objects and no garbage.
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+        if first:
+            root.handlers[:], root.level = handlers, level
+            for name in ("prefect", "prefect._internal"):
+                logging.getLogger(name).handlers[:] = [logging.NullHandler()]
+                logging.getLogger(name).propagate = False
+
+
+@cache
+def _prepare_environment() -> None:
+    os.environ.setdefault("DO_NOT_TRACK", "1")
+    # The password of a server on this machine must not go to a web proxy.
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    if direct != "*":
+        os.environ["no_proxy"] = ",".join(filter(None, [direct, "127.0.0.1"]))
+
+
+def _greet(api: Api) -> None:
+    import httpx
+    from prefect.client.orchestration import get_client
+
+    where = f"the Prefect server at {redact(api.url)}"
+    try:
+        with get_client(sync_client=True) as client:
+            client.hello()
+    except httpx.HTTPStatusError as error:
+        status = error.response.status_code
+        advice = "PREFECT_API_AUTH_STRING or PREFECT_API_KEY" if status in (401, 403) else "PREFECT_API_URL"
+        raise EngineError(f"Refused by {where} (HTTP {status}). Check {advice}.") from None
+    except (httpx.HTTPError, httpx.InvalidURL, RuntimeError):
+        advice = "Restart `labelweave up`" if api.ours else "Start it, unset PREFECT_API_URL"
+        raise EngineError(f"Cannot reach {where}. {advice}, or use --direct.") from None
+
+
+def _deliver() -> None:
+    """Send what is queued. Prefect's senders keep their first server, and the next job may have another."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    def drain() -> None:
+        APILogWorker.drain_all(timeout=SECONDS_TO_DELIVER)
+        EventsWorker.drain_all(timeout=SECONDS_TO_DELIVER)
+
+    # On a thread, since under a notebook's event loop these calls would only return coroutines.
+    thread = Thread(target=drain, daemon=True)
+    thread.start()
+    thread.join()

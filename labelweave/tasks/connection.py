@@ -1,0 +1,104 @@
+"""A job's own Dask client, on which no wait outlasts the cluster."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future as Answer
+from concurrent.futures import wait
+from contextlib import suppress
+from threading import Event, Thread
+from typing import Any
+
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client, Future
+
+from labelweave.core.errors import Cancelled
+from labelweave.tasks.errors import RESUME, EngineError
+from labelweave.tasks.redaction import redact
+
+POLL_SECONDS = 0.2
+SECONDS_BETWEEN_PINGS = 1.0
+
+log = logging.getLogger("labelweave")
+
+
+def patience() -> float:
+    """The seconds that a scheduler may take to answer, which is Dask's own setting."""
+    return float(parse_timedelta(dask.config.get("distributed.comm.timeouts.connect")))
+
+
+class Connection:
+    def __init__(self, client: Client, dashboard: str | None = None) -> None:
+        self.client = client
+        self.address = redact(client.scheduler.address)
+        self.embedded = self.address.startswith("inproc")
+        self.dashboard = dashboard
+        self.threads = sum(client.nthreads().values())
+        self.error: Exception | None = None
+        self._ended = Event()
+        self._worker_wait = float(os.environ.get("LABELWEAVE_WORKER_WAIT_SECONDS") or 600)
+        if not self.embedded:
+            Thread(target=self._watch, daemon=True, name="labelweave-cluster-watch").start()
+
+    def end(self, error: Exception | None = None) -> None:
+        """Make every wait, now and later, raise `error`."""
+        self.error = self.error or error or Cancelled()
+        self._ended.set()
+
+    def check(self) -> None:
+        if self.error is not None:
+            raise self.error
+
+    def lost(self) -> EngineError:
+        return EngineError(f"Lost the Dask scheduler at {self.address}. Check that it is running. {RESUME}")
+
+    def fetch(self, future: Future) -> Any:
+        return self._await(lambda: self.client.gather(future, asynchronous=True))
+
+    def try_to(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        """A last request to a scheduler that may be gone."""
+        with suppress(Exception):
+            self._begin(call).result(SECONDS_BETWEEN_PINGS)
+
+    def _begin(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> Answer[Any]:
+        async def run() -> Any:
+            return await call()
+
+        return asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+
+    def _await(self, call: Callable[[], Coroutine[Any, Any, Any]], timeout: float = float("inf")) -> Any:
+        self.check()
+        answer, deadline = self._begin(call), time.monotonic() + timeout
+        while not wait([answer], POLL_SECONDS).done:
+            self.check()
+            if time.monotonic() > deadline:
+                raise TimeoutError
+        return answer.result()
+
+    def _watch(self) -> None:
+        """Dask notices a closed connection, but neither a silent scheduler nor a cluster without workers."""
+        staffed, told = time.monotonic(), False
+        while not self._ended.wait(SECONDS_BETWEEN_PINGS):
+            try:
+                # A scheduler that is taking in a large argument is slow to answer.
+                self.threads = sum(
+                    self._await(lambda: self.client.scheduler.ncores(), 2 * patience()).values()
+                )
+            except Exception:
+                self.end(self.lost())
+                return
+            if self.threads:
+                staffed, told = time.monotonic(), False
+            elif time.monotonic() - staffed > self._worker_wait:
+                self.end(
+                    EngineError(
+                        f"The Dask scheduler at {self.address} has had no workers for "
+                        f"{self._worker_wait:g} s. Start some, or raise LABELWEAVE_WORKER_WAIT_SECONDS."
+                    )
+                )
+            elif not told:
+                told = True
+                log.warning("Waiting for workers to join the Dask scheduler at %s.", self.address)

@@ -1,0 +1,56 @@
+"""Values on their way between processes."""
+
+import pickle
+from dataclasses import dataclass, field
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+# A pickle, and then the memory of each array in it. A scheduler can hold these without labelweave.
+Packed = list[np.ndarray]
+_ALIGNMENT = 16
+
+
+def pack(value: Any) -> Packed:
+    """Copies no array, so sending is free inside one process."""
+    buffers: list[pickle.PickleBuffer] = []
+    header = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    return [np.frombuffer(part, np.uint8) for part in (header, *(buffer.raw() for buffer in buffers))]
+
+
+def unpack(packed: Packed) -> Any:
+    # Dask cuts a message into frames at any offset, and BLAS and compiled kernels need aligned memory.
+    header, *buffers = packed
+    usable = [b if b.flags.writeable and b.ctypes.data % _ALIGNMENT == 0 else b.copy() for b in buffers]
+    return pickle.loads(header.data, buffers=usable)
+
+
+def packed_size(packed: Packed) -> int:
+    return sum(part.nbytes for part in packed)
+
+
+@dataclass(frozen=True, eq=False)
+class Parcel:
+    """A value as a worker holds it. Dask logs the arguments of a failed task, so it does not show."""
+
+    value: Any = field(repr=False)
+    size: int
+
+    def __sizeof__(self) -> int:
+        return self.size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return open_parcel, (pack(self.value),)
+
+
+def open_parcel(packed: Packed) -> Parcel:
+    return Parcel(unpack(packed), packed_size(packed))
+
+
+def size_of(value: Any) -> int:
+    """The bytes that sending `value` would take, or 0 if it cannot leave this process."""
+    try:
+        return packed_size(pack(value))
+    except (pickle.PicklingError, TypeError):
+        return 0

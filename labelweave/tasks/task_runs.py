@@ -1,0 +1,102 @@
+"""Each piece of work as a Prefect task, which stands in for it while Dask computes it."""
+
+import logging
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from threading import Lock
+from typing import Any
+
+from prefect import Task, get_run_logger
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import TaskRunResult
+from prefect.context import FlowRunContext
+from prefect.exceptions import MissingContextError
+from prefect.states import Cancelled, Completed, Failed, State
+from prefect.task_engine import run_task_sync
+
+from labelweave.core.errors import UserError
+from labelweave.tasks import publish
+from labelweave.tasks.dask_runner import Ending, Piece
+from labelweave.tasks.errors import RunCancelled
+from labelweave.tasks.redaction import redact, without_data
+
+# The name of the piece that this thread records, and the wait for its end. Parameters would be walked.
+_followed: ContextVar[tuple[str, Callable[[], Ending]]] = ContextVar("followed")
+
+
+class TaskRuns:
+    """A `Recorder` with one Prefect task for each stage, and one run of it for each piece."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[str, Task[..., Any]] = {}
+        self._lock = Lock()
+        self.count = 0
+
+    def __call__(self, piece: Piece, wait: Callable[[], Ending]) -> None:
+        with self._lock:
+            if piece.stage not in self._tasks:
+                self._tasks[piece.stage] = _stage_task(piece.stage)
+            self.count += 1
+        token = _followed.set((redact(piece.name), wait))
+        try:
+            run_task_sync(
+                self._tasks[piece.stage],
+                task_run_id=piece.id,
+                parameters={"inputs": None},
+                dependencies={"inputs": {TaskRunResult(id=id_) for id_ in piece.inputs}},
+                return_type="state",
+            )
+        finally:
+            _followed.reset(token)
+
+
+def _stage_task(stage: str) -> Task[..., Any]:
+    task = Task(
+        _on_dask,
+        name=stage,
+        task_run_name=lambda: _followed.get()[0],
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=0,
+    )
+    task.task_key = f"labelweave.{stage}"
+    return task
+
+
+def _on_dask(inputs: None) -> State[Any]:
+    ending = _followed.get()[1]()
+    if ending.error is not None:
+        return state_of(ending.error)
+    if ending.state == "failed":
+        return Failed(message=_shown(ending.message))
+    if ending.state == "cancelled":
+        return Cancelled(message=ending.message)
+    return Completed(name=ending.state.capitalize(), message=ending.message)
+
+
+def state_of(error: BaseException) -> State[Any]:
+    """The state of a run that `error` ended. The error itself may hold data, so Prefect never gets it."""
+    if isinstance(error, RunCancelled):
+        return Cancelled(message=str(error))
+    cause = _shown(str(error))
+    kind = [] if isinstance(error, UserError) else [f"{type(error).__name__}:"]
+    message = " ".join([*kind, cause, *map(_shown, getattr(error, "__notes__", ()))])
+    frames = traceback.format_tb(error.__traceback__) if kind else []
+    get_run_logger().error("%s", "\n".join([message, redact("".join(frames))]).strip())
+    return Failed(message=message)
+
+
+def _shown(message: str) -> str:
+    context = FlowRunContext.get()
+    return without_data(message, str(context.parameters) if context else "")
+
+
+class RunLogHandler(logging.Handler):
+    """Copies labelweave's messages to the log of the run that they come from."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if publish.active():
+            with suppress(MissingContextError):
+                get_run_logger().log(record.levelno, "%s", _shown(record.getMessage()))
