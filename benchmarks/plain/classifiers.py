@@ -29,6 +29,13 @@ def with_ones(X):
     return sparse.hstack([X, ones], format="csr") if sparse.issparse(X) else np.hstack([X, ones])
 
 
+def standardised(X, X_test):
+    unit = np.sqrt(summed_variance(X))
+    if not sparse.issparse(X):
+        X, X_test = X - X.mean(axis=0), X_test - X.mean(axis=0)
+    return with_ones(X / unit), with_ones(X_test / unit)
+
+
 def clusters(X, k, seed):
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return KMeans(k, init="random", n_init=1, max_iter=100, random_state=seed).fit(X)
@@ -156,8 +163,7 @@ def twin_plane(X, positive, c, ridge, tol, sweeps=500):
 def mltsvm(X, Y, X_test, c, ridge, gamma=None, tol=0.01, sweeps=500):
     """f(x) + 1. With `gamma`, the RBF form."""
     if gamma is None:
-        unit = np.sqrt(summed_variance(X))
-        X, X_test = with_ones(X / unit), with_ones(X_test / unit)
+        X, X_test = standardised(X, X_test)
     else:
         X, X_test = with_ones(rbf_kernel(X, gamma=gamma)), with_ones(rbf_kernel(X_test, X, gamma=gamma))
     scores = np.tile(Y.mean(axis=0), (X_test.shape[0], 1))
@@ -179,8 +185,7 @@ def _unit_rows(Z):
 
 def glocal(X, Y, X_test, rank, regularization, lambda_global=1e-3, lambda_local=1e-5, n_groups=3, seed=0):
     """(XWUᵀ + 1) / 2, by 15 rounds without the correlations and 15 with them."""
-    unit = np.sqrt(summed_variance(X))
-    X, X_test, S = with_ones(X / unit), with_ones(X_test / unit), 2.0 * Y - 1
+    (X, X_test), S = standardised(X, X_test), 2.0 * Y - 1
     (n, d), q, eye = X.shape, Y.shape[1], np.eye(rank)
     fit, overall, local = q / rank, lambda_global * q / n, lambda_local * q * n_groups**2 / n
     ridge_U, ridge_V, ridge_W = (regularization * n * q / (rank * size) for size in (q, n, d))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from labelweave.core.arrays import Array, Matrix, blocks, dense, stored_values
+from labelweave.core.arrays import Array, Matrix, blocks, stored_values
 from labelweave.core.base import MultiLabelClassifier
 from labelweave.core.baselines.labelsets import (
     KernelSums,
@@ -17,7 +17,7 @@ from labelweave.core.baselines.labelsets import (
     label_patterns,
     overlapping_labelsets,
 )
-from labelweave.core.baselines.layout import as_csr, compact, spread
+from labelweave.core.baselines.layout import Placement, as_csr, compact
 from labelweave.core.baselines.svm import kernel_svm
 from labelweave.core.distances import BLOCK_CELLS, squared_distances
 from labelweave.core.memory import require_memory
@@ -53,7 +53,8 @@ class ACkEL(MultiLabelClassifier):
         The weight of separability, against balance, in a labelset's quality.
     gamma : float or "scale", default="scale"
         The kernel is exp(−gamma‖x − x′‖²). "scale" is 1 / (the summed variance of the features).
-    C : float, default=1.0
+    C : float, default=4.0
+        The SVMs' penalty. The authors' demo has 1, at which rare combinations seldom win.
     disjoint : bool, default=False
         ⌊q / k⌋ labelsets that share no label, instead of q that overlap.
     unweighted : bool, default=False
@@ -68,7 +69,9 @@ class ACkEL(MultiLabelClassifier):
     combinations_ : list of arrays of shape (classes, labels), one for each labelset
     support_ : matrix of shape (s, d)
     coefficients_, intercepts_ : matrix of shape (all classes, s), and array of shape (all classes,)
-    gamma_, threshold_ : float
+    gamma_ : float
+        Like `support_`, it is for rows moved by `placement_`.
+    threshold_ : float
     """
 
     _parameter_constraints: dict[str, Any] = {
@@ -87,7 +90,7 @@ class ACkEL(MultiLabelClassifier):
         k: int = 3,
         beta: float = 0.7,
         gamma: float | str = "scale",
-        C: float = 1.0,
+        C: float = 4.0,
         disjoint: bool = False,
         unweighted: bool = False,
         random_state: Any = None,
@@ -106,8 +109,9 @@ class ACkEL(MultiLabelClassifier):
         n, q = Y.shape
         needed = 8.0 * (n**2 + len(label_patterns(Y)[0]) ** 2)
         require_memory(needed, f"ACkEL on {n:,} rows", "Train on fewer rows, or use Weave or RAkEL.")
-        X = compact(X)
-        self.gamma_ = 1 / spread(X) ** 2 if self.gamma == "scale" else float(self.gamma)
+        self.placement_ = Placement.of(X)
+        X = self.placement_(X)
+        self.gamma_ = 1.0 if self.gamma == "scale" else self.gamma * self.placement_.unit**2
         distances = runner.submit(
             "distances", _distances, X, seconds=n * (5e-9 * n + 5e-11 * stored_values(X))
         )
@@ -139,6 +143,7 @@ class ACkEL(MultiLabelClassifier):
             _winners,
             pieces,
             X,
+            self.placement_,
             self.support_,
             self.gamma_,
             self.coefficients_,
@@ -174,7 +179,8 @@ def _distances(X: Matrix) -> Array:
 
 def _kernel_less_one(distances: Array, gamma: float) -> Array:
     """An SVM with an intercept cannot tell it from the kernel, and it keeps its precision at a tiny gamma."""
-    K = distances * -gamma
+    # Beyond this bound the kernel is 0 or 1 anyway, and single precision would overflow.
+    K = distances * -min(gamma, 1e25)
     return np.expm1(K, out=K)
 
 
@@ -206,13 +212,14 @@ def _row_f_measure(Y: Array, on: Array) -> float:
 def _winners(
     rows: slice,
     X: Matrix,
+    placement: Placement,
     support: Matrix,
     gamma: float,
     coefficients: Matrix,
     intercepts: Array,
     sizes: list[int],
 ) -> Array:
-    queries = as_csr(X[rows]) if sparse.issparse(support) else dense(X[rows])
+    queries = placement(X[rows])
     decisions = (
         coefficients @ _kernel_less_one(squared_distances(support, queries), gamma) + intercepts[:, None]
     )

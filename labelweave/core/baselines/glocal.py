@@ -11,7 +11,7 @@ from labelweave.core.arrays import Array, Matrix, stored_values
 from labelweave.core.base import MultiLabelClassifier
 from labelweave.core.baselines.glocal_solver import Factors, Penalties, ridge_inverse
 from labelweave.core.baselines.kmeans import kmeans
-from labelweave.core.baselines.layout import compact, spread, with_constant
+from labelweave.core.baselines.layout import Placement, with_constant
 from labelweave.core.memory import require_memory
 from labelweave.core.runner import Runner
 from labelweave.core.seeds import resolve_seed, stream
@@ -26,14 +26,14 @@ _NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 class GLOCAL(MultiLabelClassifier):
     """Multi-label learning with global and local label correlation (Zhu, Kwok and Zhou, IEEE TKDE, 2018).
 
-    Features are divided by the root of their summed variance and joined by a constant. The weights below
-    are rescaled by the data's shape, as in the authors' code. The block updates and the decision rule (on
-    where the ±1 regression is above 0, which is a score above 0.5) are reconstructed.
+    Features are scaled to a summed variance of 1, centred unless sparse, and joined by a constant. The
+    weights below are rescaled by the data's shape, as in the authors' code. The block updates and the
+    decision rule (on where the ±1 regression is above 0, which is a score above 0.5) are reconstructed.
 
     Parameters
     ----------
-    rank : int, default=20
-        Latent labels, and the rank of each correlation matrix.
+    rank : int or None, default=None
+        Latent labels, and the rank of each correlation matrix. None is q, but from 20 to 100.
     n_groups : int, default=3
         Clusters of rows, each with its own label correlations.
     lambda_fit : float, default=1.0
@@ -58,7 +58,7 @@ class GLOCAL(MultiLabelClassifier):
 
     _parameter_constraints: dict[str, Any] = {
         **MultiLabelClassifier._parameter_constraints,
-        "rank": [_COUNT],
+        "rank": [_COUNT, None],
         "n_groups": [_COUNT],
         "lambda_fit": [_POSITIVE],
         "lambda_global": [_NOT_NEGATIVE],
@@ -70,7 +70,7 @@ class GLOCAL(MultiLabelClassifier):
     def __init__(
         self,
         *,
-        rank: int = 20,
+        rank: int | None = None,
         n_groups: int = 3,
         lambda_fit: float = 1.0,
         lambda_global: float = 1e-3,
@@ -91,35 +91,38 @@ class GLOCAL(MultiLabelClassifier):
         self.n_jobs = n_jobs
 
     def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
-        X = compact(X)
+        placement = Placement.of(X)
+        X = placement(X)
         n, d = X.shape[0], X.shape[1] + 1
         side, cells = min(n, d), stored_values(X)
-        needed = 24.0 * side**2 + 24.0 * Y.size + 64.0 * self.rank * (n + d)
+        rank = self.rank or min(max(Y.shape[1], 20), 100)
+        needed = 24.0 * side**2 + 24.0 * Y.size + 64.0 * rank * (n + d)
         require_memory(needed, "GLOCAL", "Use fewer features, or Weave.")
-        seed, unit, n_groups = resolve_seed(self.random_state), spread(X), min(self.n_groups, n)
-        penalties = self._penalties(n, d, Y.shape[1], n_groups)
+        seed, n_groups = resolve_seed(self.random_state), min(self.n_groups, n)
+        penalties = self._penalties(n, d, Y.shape[1], rank, n_groups)
 
-        design = runner.submit("features", with_constant, X, unit, seconds=1e-8 * cells)
+        design = runner.submit("features", with_constant, X, seconds=1e-8 * cells)
         group_of = runner.submit("groups", _group_rows, design, n_groups, seed, seconds=5e-8 * cells)
         ridge = penalties.W / penalties.fit
         inverse = runner.submit(
             "ridge", ridge_inverse, design, ridge, seconds=3e-11 * side * (side**2 + cells)
         )
-        seconds = self.max_iter * self.rank * (1e-9 * cells + 3e-10 * (side**2 + Y.size))
-        settings = penalties, self.rank, self.max_iter, seed
+        seconds = self.max_iter * rank * (1e-9 * cells + 3e-10 * (side**2 + Y.size))
+        settings = penalties, rank, self.max_iter, seed
         weights, self.objective_ = runner.submit(
             "factors", _factorise, design, Y, group_of, inverse, *settings, seconds=seconds
         ).result()
         self.n_iter_ = len(self.objective_)
         varied = self.constant_ < 0
-        self.coef_ = varied[:, None] * weights[:, :-1] / (2 * unit)
-        self.intercept_ = np.where(varied, (weights[:, -1] + 1) / 2, self.constant_)
+        coefficients, intercepts = placement.restore(weights)
+        self.coef_ = varied[:, None] * coefficients / 2
+        self.intercept_ = np.where(varied, (intercepts + 1) / 2, self.constant_)
 
-    def _penalties(self, n: int, d: int, q: int, n_groups: int) -> Penalties:
+    def _penalties(self, n: int, d: int, q: int, rank: int, n_groups: int) -> Penalties:
         cells = n * q
-        ridge = self.regularization * cells / self.rank
+        ridge = self.regularization * cells / rank
         return Penalties(
-            fit=self.lambda_fit * cells / (self.rank * n),
+            fit=self.lambda_fit * cells / (rank * n),
             overall=self.lambda_global * cells / n**2,
             local=self.lambda_local * cells / (n / n_groups) ** 2,
             U=ridge / q,

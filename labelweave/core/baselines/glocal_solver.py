@@ -74,10 +74,13 @@ class Factors:
         """`rounds` without the correlation term, then up to as many with it. Returns their objectives."""
         for _ in range(rounds):
             check_cancelled()
-            self.U = self.S.T @ self.V @ self._inverse_for_U()
+            self.U = self.S.T @ self.V @ np.linalg.inv(self._curvature_in_U())
             self.update_V()
             self.W = self._ridge_solve(self.X_transposed @ self.V)
             self.XW = self.X @ self.W
+        return self.refine(rounds)
+
+    def refine(self, rounds: int) -> list[float]:
         history: list[float] = []
         spreads = self.spreads()
         for _ in range(rounds):
@@ -116,7 +119,7 @@ class Factors:
         self.V += self.XW @ (weights.fit * inverse)
 
     def update_U(self, spreads: Array) -> None:
-        curvature = self.V.T @ self.V + self.penalties.U * self.identity
+        curvature = self._curvature_in_U()
         inverse = np.linalg.inv(curvature)
 
         def apply(U: Array) -> Array:
@@ -141,8 +144,8 @@ class Factors:
         self.W = self.W + _conjugate_gradients(apply, self._ridge_solve, residual)
         self.XW = self.X @ self.W
 
-    def _inverse_for_U(self) -> Array:
-        return np.linalg.inv(self.V.T @ self.V + self.penalties.U * self.identity)
+    def _curvature_in_U(self) -> Array:
+        return self.V.T @ self.V + self.penalties.U * self.identity
 
     def _ridge_solve(self, R: Array) -> Array:
         if len(self.inverse) == len(R):

@@ -1,6 +1,7 @@
 """Lloyd's k-means with one start, for the hundreds of small clusterings that LIFT needs.
 
-Products are in single precision, and only the rows that change cluster touch the centres.
+Products are in single precision, so rows should lie around the origin. Only the rows that change
+cluster touch the centres.
 """
 
 import numpy as np
@@ -21,12 +22,10 @@ def kmeans(X: Matrix, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
     if k == 1:
         return (np.ones(n) @ X / n)[None], np.zeros(n, np.int64)
     is_sparse = sparse.issparse(X)
-    # Single precision would lose the differences between rows that lie far from the origin.
-    origin = np.zeros(d) if is_sparse else X.mean(axis=0)
     if is_sparse:
         X = sparse.csr_array((X.data.astype(np.float32), X.indices, X.indptr), shape=X.shape)
     else:
-        X = (X - origin).astype(np.float32)
+        X = X.astype(np.float32)
     norms = squared_norms(X)
     sums, sizes = np.zeros((k, d)), np.zeros(k, np.int64)
     centres = np.empty((d, k), np.float32)
@@ -48,7 +47,7 @@ def kmeans(X: Matrix, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
         centre_norms = move(before, cluster)
         if np.count_nonzero(before != cluster) <= SETTLED * n:
             break
-    return sums / sizes[:, None] + origin, cluster
+    return sums / sizes[:, None], cluster
 
 
 @kernel

@@ -1,10 +1,13 @@
-"""Storage chosen by a matrix's contents, so that neither speed nor results depend on how it arrived."""
+"""One storage and one scale for features, so that neither speed nor results depend on how they arrived."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.distances import mean_squared_distance
+from labelweave.core.stored import stored
 
 # Below this share of non-zero cells, sparse products beat BLAS.
 SPARSE_BELOW = 0.12
@@ -28,14 +31,42 @@ def as_csr(X: Matrix) -> Matrix:
     return sparse.csr_array((X.ravel()[cells], columns.astype(index), starts.astype(index)), shape=X.shape)
 
 
-def spread(X: Matrix) -> float:
-    """The root mean square distance of the rows from their mean: the unit of defaults that follow scale."""
-    return float(np.sqrt(mean_squared_distance(compact(X)) / 2))
+@stored("Placement")
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Moves rows to a summed variance of 1, and to the origin unless they are sparse.
+
+    Defaults then follow the data's scale, and products lose no precision to a large offset.
+    """
+
+    origin: Array | None
+    unit: float
+
+    @classmethod
+    def of(cls, X: Matrix) -> "Placement":
+        X = compact(X)
+        if sparse.issparse(X):
+            return cls(None, (mean_squared_distance(X) / 2) ** 0.5)
+        # Measuring from a row makes a constant column exactly 0.
+        offsets = X - X[0]
+        mean = offsets.mean(axis=0)
+        variance = np.vdot(offsets, offsets) / len(X) - mean @ mean
+        return cls(X[0] + mean, float(variance) ** 0.5 if variance > 0 else 1.0)
+
+    def __call__(self, X: Matrix) -> Matrix:
+        if self.origin is None:
+            return as_csr(X) / self.unit
+        moved = dense(X) - self.origin
+        moved /= self.unit
+        return moved
+
+    def restore(self, planes: Array) -> tuple[Array, Array]:
+        """Coefficients and intercepts for the original features, from planes over `with_constant` rows."""
+        coefficients = planes[:, :-1] / self.unit
+        return coefficients, planes[:, -1] - (0 if self.origin is None else coefficients @ self.origin)
 
 
-def with_constant(X: Matrix, unit: float) -> Matrix:
-    """`X / unit`, and a last column of ones."""
-    X = compact(X) / unit
+def with_constant(X: Matrix) -> Matrix:
     ones = np.ones((X.shape[0], 1))
     return sparse.hstack([X, as_csr(ones)], format="csr") if sparse.issparse(X) else np.hstack([X, ones])
 

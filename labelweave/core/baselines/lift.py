@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from labelweave.core.arrays import Array, Matrix, blocks, dense, squared_norms, stored_values
 from labelweave.core.base import MultiLabelClassifier
 from labelweave.core.baselines.kmeans import kmeans
-from labelweave.core.baselines.layout import as_csr, compact, spread
+from labelweave.core.baselines.layout import Placement, as_csr
 from labelweave.core.baselines.platt import fit_sigmoid
 from labelweave.core.baselines.svm import linear_svm, without_rows
 from labelweave.core.memory import require_memory
@@ -24,7 +24,7 @@ PLATT_FOLDS = 5
 # The folds only place a sigmoid, so their SVMs need less precision than the final one.
 PLATT_TOLERANCE = 0.02
 # C for features of unit spread.
-UNIT_C = 4.0
+UNIT_C = 8.0
 ROWS_PER_BLOCK = 4096
 
 
@@ -49,15 +49,15 @@ class LIFT(MultiLabelClassifier):
     ratio : float, default=0.1
         Each class of a label gets ⌈ratio × rows of the smaller class⌉ clusters.
     C : float or "scale", default="scale"
-        The SVM's penalty. "scale" is 4 / (the summed variance of the features); the paper uses 1.
+        The SVM's penalty. "scale" is 8 / (the summed variance of the features); the paper uses 1.
     random_state : int, RandomState or None, default=None
         Governs the first centres and the sigmoid's folds.
     n_jobs : int or None, default=None
 
     Attributes
     ----------
-    C_ : float
     models_ : list of q `LiftLabel`, with None for a label that never varied
+        They work on rows moved by `placement_`.
     """
 
     _parameter_constraints: dict[str, Any] = {
@@ -81,21 +81,22 @@ class LIFT(MultiLabelClassifier):
         self.n_jobs = n_jobs
 
     def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
-        X = compact(X)
+        self.placement_ = Placement.of(X)
+        X = self.placement_(X)
         n, d = X.shape
         positives = Y.sum(axis=0, dtype=np.int64)
         # Rounding first keeps 0.1 × 30 from becoming 4 clusters.
         minority = np.minimum(positives, n - positives)
         clusters = np.maximum(np.ceil(np.round(self.ratio * minority, 9)), minority > 0).astype(int)
         require_memory(64.0 * clusters.max() * (n + d), "LIFT", "Lower its ratio, or use Weave.")
-        self.C_ = UNIT_C / spread(X) ** 2 if self.C == "scale" else float(self.C)
+        C = UNIT_C if self.C == "scale" else self.C * self.placement_.unit**2
         self.models_ = runner.map(
             "clusters and SVM",
             _fit_label,
             list(enumerate(clusters.tolist())),
             X,
             Y,
-            self.C_,
+            C,
             resolve_seed(self.random_state),
             seconds=3e-3 + 2e-6 * n + clusters * (3e-7 * n + 3e-9 * stored_values(X)),
         ).result()
@@ -107,7 +108,8 @@ class LIFT(MultiLabelClassifier):
             centres = sum(len(model.weights) for model in models)
             pieces = blocks(X.shape[0], ROWS_PER_BLOCK)
             seconds = centres * (5e-9 * X.shape[0] + 2e-10 * stored_values(X)) / len(pieces)
-            found = runner.map("distances", _probabilities, pieces, X, models, unit="rows", seconds=seconds)
+            shared = X, self.placement_, models
+            found = runner.map("distances", _probabilities, pieces, *shared, unit="rows", seconds=seconds)
             scores[:, self.constant_ < 0] = np.vstack(found.result())
         return scores
 
@@ -140,7 +142,7 @@ def _fit_label(item: tuple[int, int], X: Matrix, Y: Array, C: float, seed: int) 
 def _held_out_decisions(
     Z: Array, positive: Array, C: float, beta: Array, rng: np.random.Generator
 ) -> Array | None:
-    """Cross-validated decision values, each fold starting from the full solution. None if a class has one row."""
+    """Each fold starts from the full solution. None if a class has only one row."""
     folds = min(PLATT_FOLDS, np.count_nonzero(positive), np.count_nonzero(~positive))
     if folds < 2:
         return None
@@ -155,8 +157,8 @@ def _held_out_decisions(
     return decisions
 
 
-def _probabilities(rows: slice, X: Matrix, models: list[LiftLabel]) -> Array:
-    X = compact(X[rows])
+def _probabilities(rows: slice, X: Matrix, placement: Placement, models: list[LiftLabel]) -> Array:
+    X = placement(X[rows])
     norms = squared_norms(X)
     odds = [_distances(X, norms, dense(model.centres)) @ model.weights + model.intercept for model in models]
     return expit(np.column_stack(odds))

@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval
 
 from labelweave.core.arrays import Array, Matrix, blocks, stored_values
 from labelweave.core.base import MultiLabelClassifier
-from labelweave.core.baselines.layout import as_csr, compact
+from labelweave.core.baselines.layout import Placement, as_csr
 from labelweave.core.distances import nearest_rows, sparse_products
 from labelweave.core.runner import Handle, Runner
 from labelweave.core.stored import stored
@@ -37,7 +37,7 @@ class MLkNN(MultiLabelClassifier):
     Attributes
     ----------
     rows_, labels_ : matrices of shape (n, d) and (n, q)
-        The training data.
+        The training data, with the rows moved by `placement_`.
     posterior_ : array of shape (neighbours + 1, q)
         The probability of each label, given how many neighbours carry it.
     """
@@ -55,7 +55,8 @@ class MLkNN(MultiLabelClassifier):
         self.n_jobs = n_jobs
 
     def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
-        self.rows_ = compact(X).copy()
+        self.placement_ = Placement.of(X)
+        self.rows_ = self.placement_(X)
         self.labels_ = as_csr(Y)
         k = min(self.k, len(Y) - 1)
         neighbours = (
@@ -69,20 +70,19 @@ class MLkNN(MultiLabelClassifier):
         k = len(self.posterior_) - 1
         if k == 0:
             return np.tile(self.posterior_, (X.shape[0], 1))
-        neighbours = self._search(X, k, runner, skip_self=False).result()
+        neighbours = self._search(self.placement_(X), k, runner, skip_self=False).result()
         return np.take_along_axis(self.posterior_, _carriers(neighbours, self.labels_, k), axis=0)
 
     def _search(self, X: Matrix, k: int, runner: Runner, skip_self: bool) -> Handle[list[Array]]:
         n = self.rows_.shape[0]
         depth = min(max(k, LEAST_DEPTH), n - 1)
-        queries = as_csr(X) if sparse.issparse(self.rows_) else X
         seconds = min(ROWS_PER_SEARCH, X.shape[0]) * (4e-9 * n + 5e-11 * stored_values(self.rows_))
         pieces = blocks(X.shape[0], ROWS_PER_SEARCH)
         return runner.map(
             "neighbours",
             nearest_rows,
             pieces,
-            queries,
+            X,
             self.rows_,
             depth,
             skip_self,

@@ -9,8 +9,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from labelweave.core.arrays import Array, Matrix, blocks, stored_values
 from labelweave.core.base import MultiLabelClassifier
-from labelweave.core.baselines.layout import compact, spread, with_constant
-from labelweave.core.baselines.twin_plane import fit_plane
+from labelweave.core.baselines.layout import Placement, with_constant
+from labelweave.core.baselines.twin_plane import fit_plane, shared_products
 from labelweave.core.distances import BLOCK_CELLS, rbf_kernel
 from labelweave.core.memory import require_memory
 from labelweave.core.runner import Runner
@@ -28,14 +28,14 @@ class MLTSVM(MultiLabelClassifier):
 
     Parameters
     ----------
-    c : float, default=0.5
+    c : float, default=0.125
         The penalty on negatives above −1.
     kernel : {"linear", "rbf"}, default="linear"
-        Linear features are first divided by the root of their summed variance. "rbf" replaces a row by its
-        kernel values with the training rows, and needs memory that grows with n².
+        Features are first scaled to a summed variance of 1, and centred unless sparse. "rbf" replaces a row
+        by its kernel values with the training rows, and needs memory that grows with n².
     gamma : float or "scale", default="scale"
         The kernel is exp(−gamma‖x − x′‖²). "scale" is 1 / (the summed variance of the features).
-    regularization : float, default=1.0
+    regularization : float, default=0.5
         λ, the weight of ½‖(w, b)‖².
     rule : {"midpoint", "distance"}, default="midpoint"
         "midpoint" scores f(x) + 1, on above 0.5. "distance" scores −|f(x)| / ‖w‖; a label is on within the
@@ -51,6 +51,7 @@ class MLTSVM(MultiLabelClassifier):
         ‖w‖ of each plane.
     rows_ : matrix of shape (n, d) for "rbf", else None
     gamma_ : float
+        Like `rows_`, it is for rows moved by `placement_`.
     """
 
     _parameter_constraints: dict[str, Any] = {
@@ -66,10 +67,10 @@ class MLTSVM(MultiLabelClassifier):
     def __init__(
         self,
         *,
-        c: float = 0.5,
+        c: float = 0.125,
         kernel: str = "linear",
         gamma: float | str = "scale",
-        regularization: float = 1.0,
+        regularization: float = 0.5,
         rule: str = "midpoint",
         tol: float = 0.01,
         n_jobs: int | None = None,
@@ -83,15 +84,16 @@ class MLTSVM(MultiLabelClassifier):
         self.n_jobs = n_jobs
 
     def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
-        X = compact(X)
+        self.placement_ = Placement.of(X)
+        X = self.placement_(X)
         n, d = X.shape
-        unit = spread(X)
-        self.gamma_ = 1 / unit**2 if self.gamma == "scale" else float(self.gamma)
-        self.rows_ = X.copy() if self.kernel == "rbf" else None
-        wide = self.kernel == "rbf" or (d >= n and not sparse.issparse(X))
+        self.gamma_ = 1.0 if self.gamma == "scale" else self.gamma * self.placement_.unit**2
+        self.rows_ = X if self.kernel == "rbf" else None
+        wide = self.kernel == "rbf" or (d + 1 >= n and not sparse.issparse(X))
         positives = Y.sum(axis=0, dtype=float)
-        widths = np.minimum(positives, d) if sparse.issparse(X) and not wide else np.full(len(positives), d)
-        widths = positives if wide else widths
+        widths = (
+            positives if wide else np.minimum(positives if sparse.issparse(X) else np.full(Y.shape[1], d), d)
+        )
         needed = 24.0 * n * (widths.max() + n * wide)
         require_memory(needed, f"MLTSVM on {n:,} rows", "Train on fewer rows, or use Weave.")
 
@@ -99,26 +101,27 @@ class MLTSVM(MultiLabelClassifier):
             seconds = n * (1e-8 * n + 5e-11 * stored_values(X))
             design = runner.submit("kernel", _kernel_design, X, self.gamma_, seconds=seconds)
         else:
-            design = runner.submit("features", with_constant, X, unit, seconds=1e-8 * stored_values(X))
-        gram = runner.submit("Gram matrix", _gram, design, seconds=3e-11 * n**3) if wide else None
+            design = runner.submit("features", with_constant, X, seconds=1e-8 * stored_values(X))
+        seconds = 3e-11 * n**2 * max(n, d) if wide else 1e-8 * stored_values(X)
+        products = runner.submit("row products", shared_products, design, seconds=seconds)
         planes = runner.map(
             "planes",
             _fit_label,
             range(self.n_labels_),
             design,
-            gram,
+            products,
             Y,
             float(self.c),
             float(self.regularization),
             float(self.tol),
             seconds=1e-3 + n * (4e-11 * widths**2 + 2e-8 * (widths + (n if wide else 50))),
         )
-        self.intercept_ = (found := np.array(planes.result()))[:, -1].copy()
+        found = np.array(planes.result())
         if self.kernel == "rbf":
-            self.coef_ = found[:, :-1].copy()
+            self.coef_, self.intercept_ = found[:, :-1].copy(), found[:, -1].copy()
             self.norms_ = runner.submit("plane norms", _kernel_norms, design, self.coef_).result()
         else:
-            self.coef_ = found[:, :-1] / unit
+            self.coef_, self.intercept_ = self.placement_.restore(found)
             self.norms_ = np.linalg.norm(self.coef_, axis=1)
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
@@ -128,7 +131,7 @@ class MLTSVM(MultiLabelClassifier):
             n = self.rows_.shape[0]
             pieces = blocks(X.shape[0], max(64, BLOCK_CELLS // n))
             seconds = (1e-8 * n + 5e-11 * stored_values(self.rows_)) * X.shape[0] / len(pieces)
-            shared = X, self.rows_, self.gamma_, self.coef_
+            shared = X, self.placement_, self.rows_, self.gamma_, self.coef_
             found = runner.map("kernel", _kernel_values, pieces, *shared, unit="rows", seconds=seconds)
             values = np.vstack(found.result())
         values += self.intercept_
@@ -148,19 +151,15 @@ class MLTSVM(MultiLabelClassifier):
 
 
 def _kernel_design(X: Matrix, gamma: float) -> Array:
-    return np.hstack([rbf_kernel(X, X, gamma), np.ones((X.shape[0], 1))])
-
-
-def _gram(design: Array) -> Array:
-    return design @ design.T
+    return with_constant(rbf_kernel(X, X, gamma))
 
 
 def _fit_label(
-    label: int, X: Matrix, gram: Array | None, Y: Array, c: float, ridge: float, tolerance: float
+    label: int, X: Matrix, products: Matrix, Y: Array, c: float, ridge: float, tolerance: float
 ) -> Array:
     positive = Y[:, label] == 1
     if positive.any() and not positive.all():
-        return fit_plane(X, gram, positive, c, ridge, tolerance)
+        return fit_plane(X, products, positive, c, ridge, tolerance)
     return np.append(np.zeros(X.shape[1] - 1), positive[0] - 1.0)
 
 
@@ -168,5 +167,7 @@ def _kernel_norms(design: Array, weights: Array) -> Array:
     return np.sqrt(np.maximum((weights @ design[:, :-1] * weights).sum(axis=1), 0))
 
 
-def _kernel_values(rows: slice, X: Matrix, training: Matrix, gamma: float, weights: Array) -> Array:
-    return rbf_kernel(compact(X[rows]), training, gamma) @ weights.T
+def _kernel_values(
+    rows: slice, X: Matrix, placement: Placement, training: Matrix, gamma: float, weights: Array
+) -> Array:
+    return rbf_kernel(placement(X[rows]), training, gamma) @ weights.T

@@ -6,7 +6,10 @@ residual than one that may fall, and the intercept lies between the two. Pairs a
 (Fan, Chen and Lin, JMLR 6, 2005), by branch-free passes in single precision that compile to vector code.
 """
 
+import warnings
+
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from labelweave.core.arrays import Array
 from labelweave.core.compiled import kernel
@@ -14,7 +17,7 @@ from labelweave.core.runner import check_cancelled
 
 TOLERANCE = 1e-3
 # Limits that only a hopelessly ill-conditioned problem reaches. It then gets the best answer so far.
-MOST_ROUNDS = 200
+MOST_ROUNDS = 100
 STEPS_PER_ROW = 20
 LEAST_WORKING_ROWS = 192
 MOST_WORKING_ROWS = 768
@@ -29,6 +32,8 @@ def kernel_svm(K: Array, positive: Array, C: float) -> tuple[Array, float, Array
         check_cancelled()
         if _optimise_pairs(K, beta, residual, low, high, TOLERANCE, STEPS_PER_ROW * len(K)):
             break
+    else:
+        _warn_unfinished()
     intercept = _intercept(beta, residual, low, high)
     return beta, intercept, signs - residual + intercept
 
@@ -44,13 +49,14 @@ def linear_svm(
     beta = np.zeros(len(Z)) if start is None else start.copy()
     single = Z.astype(np.float32)
     weights = beta @ Z
-    for _ in range(MOST_ROUNDS):
+    # A round moves only so many rows, and at worst they all have to move.
+    for _ in range(MOST_ROUNDS + 10 * len(Z) // MOST_WORKING_ROWS):
         check_cancelled()
         residual = signs - Z @ weights
         gap, rising, falling, n_free = _urgency(beta, residual, low, high)
         if gap <= tolerance:
             break
-        size = min(LEAST_WORKING_ROWS + 2 * n_free + Z.shape[1], MOST_WORKING_ROWS)
+        size = 2 * n_free + min(LEAST_WORKING_ROWS + Z.shape[1], MOST_WORKING_ROWS)
         rows = _working_rows(rising, falling, size)
         part, working = beta[rows], single[rows]
         _optimise_pairs(
@@ -64,6 +70,8 @@ def linear_svm(
         )
         weights += (part - beta[rows]) @ Z[rows]
         beta[rows] = part
+    else:
+        _warn_unfinished()
     return beta, _intercept(beta, signs - Z @ weights, low, high)
 
 
@@ -76,6 +84,11 @@ def without_rows(beta: Array, left_out: Array) -> Array:
     sizes = np.abs(beta[heavy])
     beta[heavy] = np.sign(excess) * np.clip(np.cumsum(sizes) - abs(excess), 0, sizes)
     return beta
+
+
+def _warn_unfinished() -> None:
+    message = "An SVM stopped short of its optimum. Lower C, or scale the features."
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
 
 def _bounds(positive: Array, C: float | Array) -> tuple[Array, Array, Array]:

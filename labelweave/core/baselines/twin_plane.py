@@ -14,7 +14,7 @@ from scipy.linalg.lapack import dtrtri
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.baselines.layout import add_ridge
 from labelweave.core.compiled import kernel
-from labelweave.core.distances import inner_products
+from labelweave.core.distances import sparse_products
 from labelweave.core.runner import check_cancelled
 
 MOST_SWEEPS = 500
@@ -22,30 +22,37 @@ SWEEPS_PER_CALL = 50
 _NO_GRAM = np.empty((0, 0))
 
 
+def shared_products(X: Matrix) -> Matrix | None:
+    """What all labels can use to multiply rows: Xᵀ if `X` is sparse, and XXᵀ if it is dense and wide."""
+    if sparse.issparse(X):
+        return sparse.csr_array(X.T)
+    return X @ X.T if X.shape[1] >= X.shape[0] else None
+
+
 def fit_plane(
-    X: Matrix, gram: Array | None, positive: Array, c: float, ridge: float, tolerance: float
+    X: Matrix, shared: Matrix | None, positive: Array, c: float, ridge: float, tolerance: float
 ) -> Array:
-    """The plane v. `gram` is `X @ X.T`, which is worth sharing between labels if `X` is dense and wide."""
+    """The plane v, given `shared_products(X)`."""
     on, off = np.flatnonzero(positive), np.flatnonzero(~positive)
-    if gram is not None or (sparse.issparse(X) and len(on) < X.shape[1]):
-        return _through_positives(X, gram, on, off, c, ridge, tolerance)
+    if shared is not None and len(on) < X.shape[1]:
+        return _through_positives(X, shared, on, off, c, ridge, tolerance)
     H = X[on]
-    whitener, _ = _inverse_factor(
-        inner_products(H.T, H.T) if not sparse.issparse(H) else dense(H.T @ H), ridge
-    )
+    whitener, _ = _inverse_factor(dense(H.T @ H), ridge)
     whitened = X[off] @ whitener.T if sparse.issparse(X) else _times_transpose(X[off], whitener)
     dual = _solve_dual(None, _NO_GRAM, off, whitened, 1.0, c, tolerance)
     return -(dual @ whitened) @ whitener
 
 
 def _through_positives(
-    X: Matrix, gram: Array | None, on: Array, off: Array, c: float, ridge: float, tolerance: float
+    X: Matrix, shared: Matrix, on: Array, off: Array, c: float, ridge: float, tolerance: float
 ) -> Array:
     """By Woodbury's identity λQ = GGᵀ − BBᵀ, where B has only as many columns as there are positives."""
-    products = inner_products(X, X[on]) if gram is None else gram[on].T
+    if sparse.issparse(X):
+        products, rows, gram = sparse_products(X[on], shared).T, X, _NO_GRAM
+    else:
+        products, rows, gram = shared[on].T, None, shared
     whitener, ridge = _inverse_factor(products[on], ridge)
     B = _times_transpose(products[off], whitener)
-    rows, gram = (X, _NO_GRAM) if gram is None else (None, gram)
     dual = _solve_dual(rows, gram, off, B, -1.0, c / ridge, tolerance)
     shares = np.empty(X.shape[0])
     shares[off], shares[on] = -dual, (dual @ B) @ whitener

@@ -62,6 +62,17 @@ class Resampled(MultiLabelClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def set_params(self, **params: Any) -> Any:
+        """As in scikit-learn. `sampler__share`, `estimator__…` and the like also reach the default parts."""
+        nested = {name: params.pop(name) for name in list(params) if "__" in name}
+        super().set_params(**params)
+        if any(name.startswith("sampler__") for name in nested):
+            self._validate_params()
+            self.sampler = self._sampler()
+        if any(name.startswith("estimator__") for name in nested):
+            self.estimator = self._inner()
+        return super().set_params(**nested)
+
     @property
     def feature_view(self) -> FeatureView:
         return getattr(self._inner(), "feature_view", "scaled")
@@ -85,9 +96,7 @@ class Resampled(MultiLabelClassifier):
 
     def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
         seed = resolve_seed(self.random_state)
-        sampler = self._set_up(
-            SAMPLERS[self.sampler]() if isinstance(self.sampler, str) else self.sampler, seed
-        )
+        sampler = self._set_up(self._sampler(), seed)
         self.n_rows_ = len(Y)
         X, Y = runner.submit("resample", _resample, sampler, X, Y, seconds=2e-8 * stored_values(X)).result()
         self.n_resampled_rows_ = len(Y)
@@ -116,6 +125,9 @@ class Resampled(MultiLabelClassifier):
             return self.estimator_.predict_all(X)
         on = dense(self.estimator_.predict(X)).reshape(X.shape[0], -1) == 1
         return self._prediction(on, self._scores(X, runner))
+
+    def _sampler(self) -> Any:
+        return SAMPLERS[self.sampler]() if isinstance(self.sampler, str) else self.sampler
 
     def _inner(self) -> Any:
         # A wrong `estimator` must reach parameter validation, which names it, though tags are read first.

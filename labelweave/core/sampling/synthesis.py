@@ -14,6 +14,10 @@ from labelweave.core.distances import nearest_rows
 from labelweave.core.seeds import stream
 
 
+# Up to this many sparse rows are searched faster as a small dense array.
+SMALL_BAG = 128
+
+
 class NewRows(NamedTuple):
     sources: Array  # the row that each new one grew from
     lengths: Array  # stored values in each new row
@@ -25,10 +29,13 @@ class NewRows(NamedTuple):
 def new_rows(
     label: int, X: Matrix, space: Matrix, Y: Array, nominal: Array, k: int, rule: str, seed: int
 ) -> NewRows:
-    """One new row for each row of the bag. `space` has the same rows as `X`, placed for Euclidean distance."""
+    """One new row for each row of the bag. `space` is `X` made fit for Euclidean distance."""
     bag = np.flatnonzero(Y[:, label])
     k = min(k, len(bag) - 1)
-    points = space[bag]
+    if sparse.issparse(space) and len(bag) <= SMALL_BAG:
+        points = _used_columns(space.indptr, space.indices, space.data, bag, space.shape[1])
+    else:
+        points = space[bag]
     neighbours = bag[nearest_rows(slice(0, len(bag)), points, points, k, True)]
     members = np.column_stack([bag, neighbours])
     votes = Y[members].sum(axis=1, dtype=np.int32)
@@ -46,9 +53,24 @@ def new_rows(
 def join(parts: list[NewRows], width: int) -> Matrix:
     starts = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
     values, columns = np.concatenate([p.values for p in parts]), np.concatenate([p.columns for p in parts])
-    rows = sparse.csr_array((values, columns, starts), shape=(len(starts) - 1, width))
-    rows.sort_indices()
-    return rows
+    starts = starts.astype(columns.dtype) if starts[-1] < 2**31 else starts
+    return sparse.csr_array((values, columns, starts), shape=(len(starts) - 1, width))
+
+
+@kernel
+def _used_columns(starts: Array, columns: Array, values: Array, rows: Array, width: int) -> Array:
+    """`rows` as an array, without the columns in which they are all 0."""
+    place, used = np.full(width, -1), 0
+    for row in rows:
+        for column in columns[starts[row] : starts[row + 1]]:
+            if place[column] < 0:
+                place[column] = used
+                used += 1
+    out = np.zeros((len(rows), used))
+    for number, row in enumerate(rows):
+        for at in range(starts[row], starts[row + 1]):
+            out[number, place[columns[at]]] = values[at]
+    return out
 
 
 @kernel(inline="always")

@@ -43,7 +43,7 @@ def append_rows(table: Any, rows: Matrix, sources: Array, categories: Categories
     if hasattr(table, "iloc"):
         return _append_to_frame(table, rows.toarray(), sources, categories)
     if sparse.issparse(table):
-        rows = type(table.tocsr())(rows, dtype=_type_to_hold(rows.data, table.dtype))
+        rows = type(table.tocsr())(rows.sorted_indices(), dtype=_type_to_hold(rows.data, table.dtype))
         return sparse.vstack([table.tocsr(), rows], format="csr").asformat(table.format)
     old = np.asarray(table)
     joined = np.concatenate(
