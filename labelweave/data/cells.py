@@ -1,0 +1,106 @@
+"""Columns of cells as Arrow arrays: making them, and seeing them as text."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from labelweave.core.arrays import Array
+
+TEXT = pa.large_string()
+SPACES = " \t\r\n\v\f\u00a0\u2007\u2009\u202f\u3000\u200b\ufeff"
+MISSING = (
+    "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "nil", "\\n",
+    "?", "-", "--", "–", "—", ".",
+)  # fmt: skip
+# These could be categories, but among numbers or dates they can only be gaps.
+NOT_A_VALUE = (
+    *MISSING, "missing", "unknown", "undefined", "(blank)", "n.d.", "k.a.", "tbd", "..", "...", "---",
+    "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv", "0000-00-00", "0000-00-00 00:00:00",
+)  # fmt: skip
+YES = ("true", "yes", "y", "t", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "si", "sim", "waar")
+NO = ("false", "no", "n", "f", "falsch", "nein", "faux", "non", "falso", "não", "onwaar", "nee")
+
+
+def from_values(values: Sequence[Any]) -> pa.Array:
+    """A column from Python values of any mix of types: floats if it has only numbers, or else text."""
+    kinds = set(map(type, values)) - {type(None)}
+    try:
+        if kinds <= {str}:
+            return pa.array(values, TEXT)
+        if kinds == {int} or kinds <= {int, float}:
+            return pa.array(values)
+    except (pa.ArrowInvalid, OverflowError, UnicodeError):
+        pass  # Integers past 64 bits, or half an emoji: both can still be text.
+    texts = map(value_text, values)
+    return pa.array([text and text.encode(errors="replace") for text in texts], TEXT)
+
+
+def slices_of(content: Array, offsets: Array) -> pa.Array:
+    """The text between consecutive `offsets` into UTF-8 bytes, without a copy."""
+    buffers = [None, pa.py_buffer(offsets.astype(np.int64, copy=False)), pa.py_buffer(content)]
+    return pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
+
+
+def value_text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, (list, tuple, set, frozenset, np.ndarray)):
+        items = sorted(value, key=str) if isinstance(value, (set, frozenset)) else value
+        return json.dumps([value_text(item) for item in items], ensure_ascii=False)
+    if pd.isna(value):
+        return None
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
+        return str(int(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value.isoformat(" ") if isinstance(value, datetime) else str(value)
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """The cells as they were written, with "" for an empty one."""
+    if pa.types.is_dictionary(cells.type):
+        return as_text(cells.dictionary_decode())
+    if not (is_text(cells) or pa.types.is_integer(cells.type)):
+        cells = pa.array(map(value_text, cells.to_pylist()), TEXT, size=len(cells))
+    return cells.cast(TEXT).fill_null("")
+
+
+def trimmed(cells: pa.Array, missing: Sequence[str] = MISSING) -> pa.Array:
+    """The cells as text without outer spaces, and null for every spelling of a missing value."""
+    text = pc.utf8_trim(as_text(cells), SPACES)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(missing, TEXT)), None, text)
+
+
+def is_text(cells: pa.Array) -> bool:
+    kind = cells.type
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def is_numeric(cells: pa.Array) -> bool:
+    kind = cells.type
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def is_dated(cells: pa.Array) -> bool:
+    return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+
+
+def matches(text: pa.Array, pattern: str) -> Array:
+    """Which cells match the whole of `pattern`, in any case."""
+    return to_numpy(pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True).fill_null(False))
+
+
+def distinct(text: pa.Array) -> tuple[list[str], Array]:
+    """The different values, and each cell's place among them. Null counts as ""."""
+    encoded = text.fill_null("").dictionary_encode()
+    return encoded.dictionary.to_pylist(), to_numpy(encoded.indices)
+
+
+def to_numpy(cells: pa.Array) -> Array:
+    return cells.to_numpy(zero_copy_only=False)

@@ -1,0 +1,258 @@
+"""A labelled file in memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelweave.core.arrays import Array, Matrix
+from labelweave.core.errors import UserError
+from labelweave.core.fingerprint import Fingerprints
+from labelweave.core.memory import require_memory
+from labelweave.data.cells import as_text, to_numpy, trimmed
+from labelweave.data.conventions import Conventions
+from labelweave.data.features import FeatureReader, Features, read_measure
+from labelweave.data.formats import is_location, plain_name, read_tables
+from labelweave.data.hashes import row_hashes
+from labelweave.data.kinds import FEATURE_KINDS, measure_kind
+from labelweave.data.labels import (
+    Labels,
+    align,
+    find_label_columns,
+    read_labels,
+    require_columns,
+    suggest_labels,
+)
+from labelweave.data.layout import Layout, infer_layout
+from labelweave.data.names import listing, locate, select_one
+from labelweave.data.options import DataOptions
+from labelweave.data.steps import FeatureSteps
+from labelweave.data.streams import open_text
+from labelweave.data.table import Request, Table, concatenate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """n rows with their features and q labels.
+
+    Attributes
+    ----------
+    Y : array of shape (n, q), uint8
+    label_names : list of str
+    unseen_labels : list of str
+        After `read_dataset(..., like=...)`, the last labels: those that the first file did not have.
+    features : Features
+        The typed columns, from which each fold learns its own `FeatureSteps`.
+    ids : array of n str, or None
+    row_numbers : array of shape (n,)
+        The line or row of the file that each row came from.
+    groups, times : array of shape (n,), or None
+        What the `group` and `time` options named, as numbers.
+    notes : list of str
+        What the user should know about how the file was read.
+    """
+
+    name: str
+    layout: Layout
+    features: Features
+    Y: Array
+    label_names: list[str]
+    row_numbers: Array
+    ids: Array | None = None
+    id_name: str | None = None
+    groups: Array | None = None
+    times: Array | None = None
+    other_columns: dict[str, Array] = field(default_factory=dict)
+    unseen_labels: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.Y)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name}: {len(self):,} rows, {len(self.label_names):,} labels>"
+
+    @property
+    def X(self) -> Matrix:
+        """The features as numbers, n × d: categories one-hot, gaps NaN, nothing scaled but text.
+
+        Its categories and words come from all rows. The flows learn them inside each fold instead.
+        """
+        return self._encoded[1]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self._encoded[0].feature_names
+
+    @cached_property
+    def _encoded(self) -> tuple[FeatureSteps, Matrix]:
+        steps = FeatureSteps("plain")
+        return steps, steps.fit_transform(self.features)
+
+    def take(self, rows: Any) -> "Dataset":
+        """The rows at these positions, or under this mask or slice."""
+        by_row = {name: getattr(self, name) for name in ("Y", "row_numbers", "ids", "groups", "times")}
+        return replace(
+            self,
+            features=self.features.take(rows),
+            other_columns={name: column[rows] for name, column in self.other_columns.items()},
+            **{name: column[rows] for name, column in by_row.items() if column is not None},
+        )
+
+    def column(self, name: str) -> Array:
+        """Any column but one of tags. Numbers and dates are floats, and the rest is text."""
+        names = [*self.features.names, *self.features.texts, *self.other_columns, *self.label_names]
+        name = names[select_one(name, names, "this job", self.name)]
+        if name in self.other_columns:
+            return self.other_columns[name]
+        if name in self.features.names or name in self.features.texts:
+            return self.features.column(name)
+        return self.Y[:, self.label_names.index(name)]
+
+    def row_hashes(self) -> Array:
+        """A uint64 for each row, from its features alone: it stays the same when tags are corrected."""
+        return row_hashes(self.features)
+
+    def fingerprint(self) -> str:
+        return Fingerprints()([self.row_hashes(), self.Y, self.label_names])
+
+    def describe_columns(self) -> list[str]:
+        return self.layout.describe()
+
+
+def read_dataset(
+    source: Any,
+    labels: str | Sequence[str] | None = None,
+    id: str | None = None,
+    ignore: str | Sequence[str] = (),
+    *,
+    options: DataOptions | Mapping[str, Any] | None = None,
+    like: Any = None,
+    require_labels: bool = True,
+    **more_options: Any,
+) -> Dataset:
+    """Read a labelled file or data frame.
+
+    Parameters
+    ----------
+    source : path, URL or data frame
+    labels, id, ignore, options, **more_options
+        See `DataOptions`. ARFF and LIBSVM files name their own labels.
+    like : Dataset or Model, optional
+        Read this file as that one's was read, with its labels first and in its order.
+    require_labels : bool, default True
+        If False, a file whose labels are not named is read with none.
+
+    Examples
+    --------
+    >>> tickets = read_dataset("tickets.csv", labels="tags")  # doctest: +SKIP
+    >>> later = read_dataset("march.xlsx", like=tickets)  # doctest: +SKIP
+    """
+    given = DataOptions.of(options, labels=labels, id=id, ignore=ignore, **more_options)
+    if like is None:
+        expected = [part for name in (*given.labels, given.id or "") for part in (name, *name.split(","))]
+        request = Request(given, expected=expected)
+    else:
+        request = like.layout.request(given)
+    table = _read_whole(source, request)
+    if like is None:
+        layout, found = _interpret(table, given, require_labels)
+    else:
+        layout, found = like.layout, _labels_like(table, given, like)
+    if found.kept is not None:
+        table = table.take(found.kept)
+    if not len(table):
+        raise UserError(f"Every row of {table.source} has a blank label. Try --blank-labels no.")
+
+    conventions = Conventions(request, lambda: [table], {k: layout.named(k) for k in ("number", "date")})
+    features = FeatureReader(layout, conventions).read(table)
+    if like is None:
+        layout.style |= conventions.observed(table)
+    id_position = layout.id_position(table, given)
+    return Dataset(
+        name=plain_name(source).stem if is_location(source) else "data",
+        layout=layout,
+        features=features,
+        Y=found.Y,
+        label_names=found.names,
+        row_numbers=table.places,
+        ids=None if id_position is None else to_numpy(as_text(table.column(id_position))),
+        id_name=None if id_position is None else table.names[id_position],
+        groups=_groups(table, given.group) if given.group else None,
+        times=_times(table, given.time, conventions) if given.time else None,
+        other_columns=_other_columns(table, layout),
+        unseen_labels=[] if like is None else found.names[len(like.label_names) :],
+        notes=[*table.notes, *conventions.notes, *found.notes],
+    )
+
+
+def _read_whole(source: Any, request: Request) -> Table:
+    tables, size = [], 0
+    for table in read_tables(source, request):
+        tables.append(table)
+        size += table.size_in_bytes()
+        if size > 2**28:
+            require_memory(3 * size, f"Reading {table.source}", "Train on a sample of its rows.")
+    table = concatenate(tables)
+    if not len(table):
+        raise UserError(f"{table.source} has no rows of data.")
+    return table
+
+
+def _interpret(table: Table, options: DataOptions, require_labels: bool) -> tuple[Layout, Labels]:
+    positions = find_label_columns(table, options)
+    if not positions:
+        advice = f"Say where the labels of {table.source} are, with --labels. {suggest_labels(table)}"
+        if require_labels:
+            raise UserError(advice)
+        return infer_layout(table, options, []), Labels(np.zeros((len(table), 0), np.uint8), [], [advice])
+    numbered = _numbered_tags(options)
+    found = read_labels(table, positions, options, (), numbered)
+    if not found.names:
+        raise UserError(f"{table.source} has no tags in {listing(table.names[p] for p in positions)}.")
+    layout = infer_layout(table, options, positions)
+    layout.numbered_tags = numbered
+    return layout, found
+
+
+def _labels_like(table: Table, given: DataOptions, like: Any) -> Labels:
+    layout: Layout = like.layout
+    options = DataOptions.of(layout.options, **given.to_dict())
+    if given.labels and list(given.labels) != layout.options.get("labels"):
+        positions = find_label_columns(table, given)
+    else:
+        positions = require_columns(table, layout.named("label"))
+        positions += layout.new_label_columns(table)
+    known = like.label_names
+    return align(read_labels(table, positions, options, known, layout.numbered_tags), known)
+
+
+def _numbered_tags(options: DataOptions) -> list[str]:
+    if options.label_names is None:
+        return []
+    with open_text(options.label_names) as stream:
+        return [line.strip() for line in stream if line.strip()]
+
+
+def _groups(table: Table, name: str) -> Array:
+    """A number for each group. A row with no group is a group of its own."""
+    cells = trimmed(table.column(select_one(name, table.names, "--group", table.source)), [""])
+    groups = pd.factorize(cells.to_pandas().str.casefold())[0]
+    return np.where(groups < 0, len(groups) + np.arange(len(groups)), groups)
+
+
+def _times(table: Table, name: str, conventions: Conventions) -> Array:
+    position = select_one(name, table.names, "--time", table.source)
+    times = read_measure(table, position, measure_kind(table.column(position)), conventions)
+    if np.isnan(times).any():
+        raise table.error(int(np.isnan(times).argmax()), position, "is empty, and --time needs every row's.")
+    return times
+
+
+def _other_columns(table: Table, layout: Layout) -> dict[str, Array]:
+    names = layout.named(*set(layout.kinds) - {"label", *FEATURE_KINDS})
+    found = zip(names, locate(names, table.names), strict=True)
+    return {name: to_numpy(as_text(table.column(p))) for name, p in found if p is not None}

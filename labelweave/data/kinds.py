@@ -1,0 +1,112 @@
+"""Telling what a column holds from its name and its cells."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from labelweave.data.cells import (
+    NO,
+    NOT_A_VALUE,
+    TEXT,
+    YES,
+    is_dated,
+    is_numeric,
+    matches,
+    to_numpy,
+    trimmed,
+)
+from labelweave.data.dates import looks_like_date
+from labelweave.data.numbers import looks_like_number
+
+# "nominal" is a category whose values the file declares.
+FEATURE_KINDS = ("number", "date", "category", "nominal", "yes/no", "text")
+
+# A column with this share of numbers is one of numbers, and its other cells are mistakes.
+_MOSTLY = 0.8
+_SAMPLE_ROWS = 5000
+_FEW_ROWS = 10
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|ref|no|nr|#)\.?$|^id[\W_]|^__index_level)|[a-z]I[Dd]$")
+_SURE_ID_NAME = re.compile(r"(?i)_?(id|uuid|guid)")
+_COUNTER_NAME = re.compile(r"(?i)(.*[\W_])?(index|row|number|num|ticket|record|case)|column1|unnamed: 0")
+_CODE = r"[-\w.:#/{}+=]*\d[-\w.:#/{}+=]*"
+_UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+
+
+def infer_kind(name: str, cells: pa.Array) -> str:
+    """One of `FEATURE_KINDS`, "id" or "empty"."""
+    if is_dated(cells):
+        return "date" if cells.null_count < len(cells) else "empty"
+    if is_numeric(cells) and not _ID_NAME.search(name):
+        return _numeric_kind(name, to_numpy(cells.cast(pa.float64(), safe=False)))
+    values = trimmed(cells).drop_null()
+    if not len(values):
+        return "empty"
+    sample = values.take(np.linspace(0, len(values) - 1, min(len(values), _SAMPLE_ROWS)).astype(int))
+    variety = len(sample.unique()) / len(sample)
+    if _SURE_ID_NAME.fullmatch(name):
+        return "id"
+    if _ID_NAME.search(name) and _words_per_cell(sample) < 3 and not matches(sample, r"-?\d*[.,]\d+").any():
+        return "id" if variety > 0.5 else "category"
+    if pc.all(pc.is_in(pc.utf8_lower(values.unique()), pa.array(YES + NO, TEXT))).as_py():
+        return "yes/no"
+    return _measured_kind(name, values, sample, variety) or _worded_kind(sample, variety)
+
+
+def measure_kind(cells: pa.Array) -> str:
+    """Whether a column that must be one or the other holds dates or numbers."""
+    return "date" if is_dated(cells) or looks_like_date(trimmed(cells[:_SAMPLE_ROWS])).any() else "number"
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def id_rank(name: str) -> int:
+    """Lower for a column that is more likely to be the one that names the rows."""
+    return 0 if _SURE_ID_NAME.fullmatch(name) else 1 if is_id_name(name) and name[:2] != "__" else 2
+
+
+def _measured_kind(name: str, values: pa.Array, sample: pa.Array, variety: float) -> str | None:
+    sample = trimmed(sample, NOT_A_VALUE).drop_null()
+    if not len(sample):
+        return None
+    if looks_like_date(sample).mean() >= _MOSTLY:
+        return "date"
+    if looks_like_number(sample).mean() < _MOSTLY:
+        return None
+    if not matches(sample, r"\d+").all():
+        return "number"
+    # Nobody writes a quantity with leading zeros, or with 16 digits.
+    if matches(sample, r"0\d\d+|\d{16,}").any():
+        return "id" if variety > 0.95 else "category"
+    whole = values.filter(matches(values, r"\d+"))
+    return _numeric_kind(name, to_numpy(whole.cast(pa.float64())))
+
+
+def _numeric_kind(name: str, numbers: np.ndarray) -> str:
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers):
+        return "empty"
+    if len(numbers) < _FEW_ROWS or not np.isfinite(numbers).all() or (numbers % 1).any():
+        return "number"
+    steps = np.diff(numbers)
+    counts_rows = ((steps > 0).all() or (steps < 0).all()) and np.median(np.abs(steps)) == 1
+    numbers_rows = _COUNTER_NAME.fullmatch(name) and len(np.unique(numbers)) == len(numbers)
+    return "id" if counts_rows or numbers_rows else "number"
+
+
+def _worded_kind(sample: pa.Array, variety: float) -> str:
+    if _words_per_cell(sample) >= 3 or matches(sample, r"\[.*\]").all():
+        return "text"
+    if len(sample) < _FEW_ROWS or variety <= 0.5:
+        return "category"
+    if matches(sample, _CODE).mean() > 0.5 and matches(sample, r"[!-~]+").all():
+        return "id" if variety > 0.9 else "category"
+    return "text"
+
+
+def _words_per_cell(sample: pa.Array) -> float:
+    spaced = pc.mean(pc.list_value_length(pc.utf8_split_whitespace(sample))).as_py()
+    return spaced + pc.mean(pc.count_substring_regex(sample, _UNSPACED_SCRIPTS)).as_py() / 3

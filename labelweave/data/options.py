@@ -1,0 +1,129 @@
+"""What the user may say about how a file is read."""
+
+import codecs
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from labelweave.core.errors import UserError
+
+COLUMN_TYPES = ("number", "category", "date", "text")
+CHOICES = {
+    "format": ("csv", "tsv", "xlsx", "parquet", "jsonl", "arff", "libsvm"),
+    "decimal": ("point", "comma"),
+    "date_order": ("dmy", "mdy"),
+    "blank_labels": ("no", "skip"),
+}
+_CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """Whatever is left unset is worked out from the file.
+
+    Attributes
+    ----------
+    labels : str or sequence of str
+        A column of tags, 0/1 columns, or a Mulan XML file. Columns go by name, glob or number from 1.
+    id, group, time : str
+        The columns that name a row, that keep rows together in a fold, and that put rows in order.
+    ignore : str or sequence of str
+        Columns that are not features.
+    types : dict
+        Column to "number", "category", "date" or "text".
+    format, encoding, delimiter, header, sheet
+        How the file was saved.
+    decimal : "point" or "comma"
+        Settles 1.234 and 1,234.
+    date_order : "dmy" or "mdy"
+        Settles 01/02/2024.
+    tag_separator : str
+    blank_labels : "no" or "skip"
+        Whether a blank among 0s and 1s means 0, or that the row is left out.
+    label_names : str
+        A file with one name a line, for tags that are numbers from 0.
+    """
+
+    labels: Sequence[str] = ()
+    id: str | None = None
+    ignore: Sequence[str] = ()
+    group: str | None = None
+    time: str | None = None
+    types: dict[str, str] = field(default_factory=dict)
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    tag_separator: str | None = None
+    blank_labels: str | None = None
+    label_names: str | None = None
+
+    def __post_init__(self) -> None:
+        tidied = vars(self)
+        for name in ("labels", "ignore"):
+            tidied[name] = _as_names(tidied[name])
+        for name in ("id", "group", "time", "sheet", "label_names"):
+            tidied[name] = None if tidied[name] is None else str(tidied[name])
+        for name in ("delimiter", "tag_separator"):
+            tidied[name] = _CHARACTER_NAMES.get(tidied[name], tidied[name])
+        tidied["decimal"] = {".": "point", ",": "comma"}.get(tidied["decimal"], tidied["decimal"])
+        tidied["types"] = {str(column): kind for column, kind in self.types.items()}
+        self._check()
+
+    def _check(self) -> None:
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise UserError(f"{flag(name)} is one of {', '.join(choices)}, not {value!r}.")
+        for column, kind in self.types.items():
+            if kind not in COLUMN_TYPES:
+                raise UserError(f"The type of {column!r} is one of {', '.join(COLUMN_TYPES)}, not {kind!r}.")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise UserError(f"--delimiter is one character, such as ';' or tab, not {self.delimiter!r}.")
+        if self.encoding is not None:
+            try:
+                codecs.lookup(self.encoding)
+                "a".encode(self.encoding)
+            except LookupError:
+                raise UserError(f"There is no encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
+
+    @classmethod
+    def of(cls, options: "DataOptions | Mapping[str, Any] | None" = None, **overrides: Any) -> "DataOptions":
+        """`options` in any of its forms, with those `overrides` that are set."""
+        values = options.to_dict() if isinstance(options, DataOptions) else dict(options or {})
+        known = [option.name for option in fields(cls)]
+        for name in {*values, *overrides}.difference(known):
+            raise UserError(f"There is no data option {name!r}. Choose from: {', '.join(known)}.")
+        return cls(**{**_only_set(values), **_only_set(overrides)})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The options that are set, as JSON values."""
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in _only_set(asdict(self)).items()}
+
+    def to_arguments(self) -> list[str]:
+        """The options that are set, as words of a command line."""
+        words = []
+        for name, value in self.to_dict().items():
+            if name == "header":
+                words.append("--header" if value else "--no-header")
+            elif name == "types":
+                words += [f"--type={column}={kind}" for column, kind in value.items()]
+            else:
+                words += [f"{flag(name)}={item}" for item in _as_names(value)]
+        return words
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def _as_names(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str) or not hasattr(value, "__iter__"):
+        return () if value is None else (str(value),)
+    return tuple(map(str, value))
+
+
+def _only_set(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None and _as_names(value)}
