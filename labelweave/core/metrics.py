@@ -196,7 +196,7 @@ def _tally(Y: Array, labels: Array) -> tuple[Array, Array]:
     by_row, by_label = np.zeros((3, n), np.int64), np.zeros((3, q), np.int64)
     label_hits, label_alarms, label_misses = by_label[0], by_label[1], by_label[2]
     for row in range(n):
-        hits = alarms = misses = 0
+        hits = alarms = misses = np.int64(0)
         for label in range(q):
             true, predicted = np.int64(Y[row, label]), np.int64(labels[row, label])
             hit = true & predicted

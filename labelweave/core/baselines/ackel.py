@@ -111,7 +111,7 @@ class ACkEL(MultiLabelClassifier):
         require_memory(needed, f"ACkEL on {n:,} rows", "Train on fewer rows, or use Weave or RAkEL.")
         self.placement_ = Placement.of(X)
         X = self.placement_(X)
-        self.gamma_ = 1.0 if self.gamma == "scale" else self.gamma * self.placement_.unit**2
+        self.gamma_ = 1.0 if self.gamma == "scale" else float(self.gamma) * self.placement_.unit**2
         distances = runner.submit(
             "distances", _distances, X, seconds=n * (5e-9 * n + 5e-11 * stored_values(X))
         )

@@ -154,7 +154,7 @@ class Factors:
 
 
 def _square(A: Array) -> float:
-    return np.vdot(A, A)
+    return float(np.vdot(A, A))
 
 
 def _conjugate_gradients(
@@ -167,10 +167,10 @@ def _conjugate_gradients(
         if _square(residual) <= enough:
             break
         guess = precondition(residual)
-        size = np.vdot(residual, guess)
+        size = float(np.vdot(residual, guess))
         direction, previous = guess + size / previous * direction, size
         image = apply(direction)
-        curvature = np.vdot(direction, image)
+        curvature = float(np.vdot(direction, image))
         if not (size > 0 and curvature > 0):
             break
         change = change + size / curvature * direction

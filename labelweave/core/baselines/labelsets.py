@@ -155,7 +155,7 @@ def _merit(
         members[class_of[pattern]] += 1
         class_totals[class_of[pattern]] += totals[pattern]
     # Most patterns fall in one class. Its sums follow from the totals, so only the others are read.
-    largest = members.argmax()
+    largest = int(members.argmax())
     others = np.flatnonzero(class_of != largest)
     block = np.zeros((c, c))
     for at, pattern in enumerate(others):

@@ -89,7 +89,7 @@ class LIFT(MultiLabelClassifier):
         minority = np.minimum(positives, n - positives)
         clusters = np.maximum(np.ceil(np.round(self.ratio * minority, 9)), minority > 0).astype(int)
         require_memory(64.0 * clusters.max() * (n + d), "LIFT", "Lower its ratio, or use Weave.")
-        C = UNIT_C if self.C == "scale" else self.C * self.placement_.unit**2
+        C = UNIT_C if self.C == "scale" else float(self.C) * self.placement_.unit**2
         self.models_ = runner.map(
             "clusters and SVM",
             _fit_label,
@@ -143,7 +143,7 @@ def _held_out_decisions(
     Z: Array, positive: Array, C: float, beta: Array, rng: np.random.Generator
 ) -> Array | None:
     """Each fold starts from the full solution. None if a class has only one row."""
-    folds = min(PLATT_FOLDS, np.count_nonzero(positive), np.count_nonzero(~positive))
+    folds = min(PLATT_FOLDS, int(positive.sum()), int((~positive).sum()))
     if folds < 2:
         return None
     fold_of = np.empty(len(Z), int)

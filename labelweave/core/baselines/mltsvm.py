@@ -87,7 +87,7 @@ class MLTSVM(MultiLabelClassifier):
         self.placement_ = Placement.of(X)
         X = self.placement_(X)
         n, d = X.shape
-        self.gamma_ = 1.0 if self.gamma == "scale" else self.gamma * self.placement_.unit**2
+        self.gamma_ = 1.0 if self.gamma == "scale" else float(self.gamma) * self.placement_.unit**2
         self.rows_ = X if self.kernel == "rbf" else None
         wide = self.kernel == "rbf" or (d + 1 >= n and not sparse.issparse(X))
         positives = Y.sum(axis=0, dtype=float)

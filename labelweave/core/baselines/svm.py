@@ -137,14 +137,14 @@ def _intercept(beta: Array, residual: Array, low: Array, high: Array) -> float:
 
 
 @kernel(inline="always")
-def _ordered(value: float) -> int:
+def _ordered(value: float) -> np.int32:
     """A float32 as an integer of the same order, since only integer maxima compile to vector code."""
     bits = np.float32(value).view(np.int32)
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
 
 @kernel
-def _first_largest(keys: Array) -> int:
+def _first_largest(keys: Array) -> np.int32:
     largest = keys[0]
     for at in range(len(keys)):
         largest = max(largest, keys[at])

@@ -74,7 +74,7 @@ class MLSMOTE(Sampler):
         low, high, mean, binary = _describe_columns(numbers)
         used = np.flatnonzero(Y[:, minority].any(axis=1))
         rows = as_csr(numbers[used])
-        space = _distance_space(rows, high - low, mean, coded & ~binary)
+        space = _distance_space(rows, low, high, mean, coded & ~binary)
         with running(self.n_jobs) as runner:
             parts = runner.map(
                 "new rows",
@@ -151,10 +151,13 @@ def _tally_dense_columns(X: Array) -> tuple[Array, Array, Array, Array, Array]:
     return tallies
 
 
-def _distance_space(rows: Matrix, ranges: Array, mean: Array, coded: Array) -> Matrix:
+def _distance_space(rows: Matrix, low: Array, high: Array, mean: Array, coded: Array) -> Matrix:
     """Rows placed so that each feature adds at most 1 to a squared distance, as do two unequal codes."""
-    scales = np.where(coded | (ranges <= 0), 0, 1 / np.where(ranges > 0, ranges, 1))
-    values = np.where(np.isnan(rows.data), mean[rows.indices], rows.data) * scales[rows.indices]
+    scales = np.divide(1, high - low, out=np.zeros(len(low)), where=(high > low) & ~coded)
+    # A column that is never 0 can be centred for free, and a large offset would swamp its differences.
+    origin = np.where((low > 0) | (high < 0), mean, 0)
+    values = np.where(np.isnan(rows.data), mean[rows.indices], rows.data)
+    values = (values - origin[rows.indices]) * scales[rows.indices]
     space = sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
     if coded.any():
         codes = [np.unique(column, return_inverse=True)[1] for column in dense(rows[:, coded]).T]

@@ -90,7 +90,7 @@ class Resampled(MultiLabelClassifier):
         return self.estimator_.linear_view(X) if isinstance(self.estimator_, MultiLabelClassifier) else None
 
     def training_summary(self) -> dict[str, Any]:
-        inner = getattr(self.estimator_, "training_summary", dict)()
+        inner: dict[str, Any] = getattr(self.estimator_, "training_summary", dict)()
         note = f"Resampling turned {self.n_rows_:,} training rows into {self.n_resampled_rows_:,}."
         return {**inner, "notes": [note, *inner.get("notes", [])]}
 

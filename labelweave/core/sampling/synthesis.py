@@ -13,7 +13,6 @@ from labelweave.core.compiled import kernel
 from labelweave.core.distances import nearest_rows
 from labelweave.core.seeds import stream
 
-
 # Up to this many sparse rows are searched faster as a small dense array.
 SMALL_BAG = 128
 
@@ -43,11 +42,11 @@ def new_rows(
 
     rng = stream(seed, "mlsmote", label)
     partners = rng.integers(1, k + 1, len(bag))
-    lengths = X.indptr[members + 1] - X.indptr[members]
-    room = int(np.minimum(lengths.sum(axis=1), X.shape[1]).sum())
-    steps = rng.random(min(room, len(bag) * np.count_nonzero(~nominal)))
-    found = _blend(X.indptr, X.indices, X.data, members, partners, nominal, steps, room)
-    return NewRows(bag, *found, votes >= needed)
+    stored = X.indptr[members + 1] - X.indptr[members]
+    room = int(np.minimum(stored.sum(axis=1), X.shape[1]).sum())
+    steps = rng.random(min(room, len(bag) * int(np.count_nonzero(~nominal))))
+    lengths, columns, values = _blend(X.indptr, X.indices, X.data, members, partners, nominal, steps, room)
+    return NewRows(bag, lengths, columns, values, votes >= needed)
 
 
 def join(parts: list[NewRows], width: int) -> Matrix:

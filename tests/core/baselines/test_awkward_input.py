@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
 
-from labelweave import GLOCAL, LIFT, MLTSVM, ACkEL, MLkNN, UserError
+from labelweave import GLOCAL, LIFT, MLTSVM, ACkEL, MLkNN, Resampled, UserError
 from tests.samples import dense_problem
 
 MODELS = [
@@ -16,6 +16,7 @@ MODELS = [
     MLTSVM(rule="distance"),
     MLTSVM(kernel="rbf"),
     GLOCAL(random_state=0),
+    Resampled("mlsmote", MLkNN(), random_state=0),
     ACkEL(random_state=0),
     ACkEL(disjoint=True, gamma=2.0**-23, random_state=0),
 ]
