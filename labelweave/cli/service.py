@@ -1,5 +1,182 @@
 """Commands: up and schedule."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+from labelweave.cli.engine_options import showing_messages
+from labelweave.cli.shared import json_option, print_json, print_table
+from labelweave.core.errors import UserError
+
+if TYPE_CHECKING:
+    from labelweave.flows.schedules import Schedules
+    from labelweave.tasks.api import Api
+    from labelweave.tasks.service import Service
+
+
+def _memory_size(context: click.Context, option: click.Parameter, typed: str | None) -> str | None:
+    from dask.utils import parse_bytes
+
+    try:
+        if typed is None or parse_bytes(typed) >= 300e6:
+            return typed
+    except ValueError:
+        pass
+    raise click.BadParameter("give a size of 300MB or more, such as 4GB.")
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", help="For the Prefect UI.  [default: 4200 if free]"
+)
+@click.option(
+    "--workers", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: all cores]"
+)
+@click.option("--memory-limit", metavar="SIZE", callback=_memory_size, help="For each worker, such as 4GB.")
+@click.option("--cluster", metavar="ADDRESS", help="Use this Dask scheduler, and start none.")
+@click.option(
+    "--tls",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="FOLDER",
+    help="Folder with the ca.pem, cert.pem and key.pem for --cluster.",
+)
+def up(port: int | None, memory_limit: str | None, **engine: Any) -> None:
+    """Start the Prefect UI, a Dask cluster and the schedules.
+
+    Other commands find them by themselves. Ctrl-C stops everything.
+    """
+    from labelweave.flows.serving import serve
+    from labelweave.tasks.settings import EngineSettings
+
+    with showing_messages():
+        click.echo("Starting Prefect and Dask.", err=True)
+        serve(port, EngineSettings(**engine), memory_limit, _show_addresses)
+
+
+def _show_addresses(service: "Service") -> None:
+    from labelweave.tasks.home import private_folder
+    from labelweave.tasks.redaction import redact
+
+    lines = {
+        "Prefect UI": service.ui,
+        "Password": f"the line in {private_folder() / 'password'}",
+        "Dask scheduler": redact(service.scheduler),
+        "Dask dashboard": service.dashboard or "none",
+        "Logs": private_folder("logs"),
+    }
+    for title, value in lines.items():
+        click.echo(f"  {title:<16}{value}")
+    if os.environ.get("PREFECT_API_URL", service.api) != service.api:
+        click.echo(
+            "Jobs report to PREFECT_API_URL wherever that is set, and so not to this server.", err=True
+        )
+    click.echo("labelweave is up. Press Ctrl-C to stop it.")
+
+
+@click.group()
+def schedule() -> None:
+    """Run a job again and again, while `labelweave up` is running."""
+
+
+@contextmanager
+def _schedules() -> Iterator[tuple["Schedules", "Api"]]:
+    from labelweave.tasks.api import prefect_api
+
+    with showing_messages(), prefect_api("labelweave.flows.schedules") as api:
+        from prefect import get_client
+
+        from labelweave.flows.schedules import Schedules
+
+        with get_client(sync_client=True) as client:
+            yield Schedules(client, api), api
+
+
+@schedule.command()
+@click.argument("name")
+@click.option(
+    "--cron", metavar="EXPRESSION", help='Minute, hour, day, month and weekday, such as "0 2 * * *".'
+)
+@click.option("--every", "--interval", metavar="INTERVAL", help="Such as 15m, 6h or 1d.")
+@click.option("--timezone", "--tz", metavar="ZONE", help="Such as Europe/Paris.  [default: this machine's]")
+@click.option("--replace", is_flag=True, help="Replace a schedule of the same name.")
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+@click.pass_context
+def add(context: click.Context, name: str, replace: bool, command: tuple[str, ...], **when: Any) -> None:
+    """Schedule a labelweave command. Its relative paths start at the current folder.
+
+    \b
+    labelweave schedule add nightly --cron "0 2 * * *" -- retrain data.csv --labels tags --model m
+    """
+    from labelweave import flows
+    from labelweave.flows.job import intercept
+
+    words = list(command[1:] if command[0] == "labelweave" and len(command) > 1 else command)
+    if words[0] not in flows.__all__:
+        raise UserError(f"{words[0]!r} cannot be scheduled. Choose from: {', '.join(flows.__all__)}.")
+    root = context.find_root()
+    job_command = root.command.commands[words[0]]  # type: ignore[attr-defined]
+    with job_command.make_context(words[0], words[1:], parent=root) as job_context:
+        call = intercept(lambda: job_command.invoke(job_context))
+    assert call is not None
+    with _schedules() as (schedules, api):
+        from labelweave.flows.schedules import in_words, make_timetable
+
+        timetable = make_timetable(**when)
+        schedules.add(name, timetable, call, words, replace)
+    click.echo(f"Scheduled {name}: {in_words(timetable)}.")
+    if api.embedded:
+        click.echo("It fires only while `labelweave up` is running.")
+    elif not api.ours:
+        click.echo("It needs a worker: prefect worker start --pool labelweave")
+
+
+@schedule.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """Show the schedules, with their last and next runs."""
+    with _schedules() as (schedules, api):
+        rows = schedules.describe()
+    if as_json:
+        print_json(rows)
+    elif not rows:
+        click.echo("There are no schedules. Add one with `labelweave schedule add`.")
+    else:
+        shown = ("name", "when", "next_run", "last_run", "last_state", "command")
+        print_table(
+            [key.replace("_", " ") for key in shown], [[row[key] or "-" for key in shown] for row in rows]
+        )
+    if rows and api.embedded:
+        click.echo("None will fire until you start `labelweave up`.", err=True)
+
+
+@schedule.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Remove a schedule. Its past runs stay in the UI."""
+    with _schedules() as (schedules, _):
+        schedules.remove(name)
+    click.echo(f"Removed {name}.")
+
+
+@schedule.command()
+@click.argument("name")
+@click.option("--wait/--no-wait", default=True, help="Wait for the run to end.  [default: wait]")
+def run(name: str, wait: bool) -> None:
+    """Run a schedule's job now."""
+    with _schedules() as (schedules, api):
+        run_id = schedules.start(name)
+        if not api.embedded:
+            click.echo(f"Started {name}: {api.page_of(run_id)}", err=True)
+        if not wait:
+            return
+        state = schedules.wait_for(run_id).state
+    assert state is not None
+    if not state.is_completed():
+        raise UserError(f"The run of {name} ended as {state.name}. {state.message or ''}")
+    click.echo(f"The run of {name} completed.")
+
+
+COMMANDS: list[click.Command] = [up, schedule]

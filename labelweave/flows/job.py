@@ -20,6 +20,7 @@ from labelweave.tasks.redaction import describe
 from labelweave.tasks.settings import EngineSettings
 
 T = TypeVar("T")
+Check = Callable[..., Any]
 
 _inside_job = ContextVar("inside_job", default=False)
 _deployed = ContextVar("deployed", default=False)
@@ -36,12 +37,13 @@ class Intercepted(BaseException):
 class Job(Generic[T]):
     """A flow. It takes the arguments of its `body`, and the keywords of `EngineSettings`."""
 
-    def __init__(self, body: Callable[..., T], checkpoints: bool = True) -> None:
+    def __init__(self, body: Callable[..., T], checkpoints: bool = True, check: Check | None = None) -> None:
         update_wrapper(self, body)
         self.body = body
         self.name = body.__name__
         self.description = " ".join((inspect.getdoc(body) or "").partition("\n\n")[0].split())
         self._checkpoints = checkpoints
+        self._check = check
         signature = inspect.signature(body)
         added = inspect.signature(EngineSettings).parameters.values()
         parameters = [*signature.parameters.values(), *(p.replace(kind=p.KEYWORD_ONLY) for p in added)]
@@ -57,6 +59,8 @@ class Job(Generic[T]):
         if _inside_job.get():
             return work()
         call.apply_defaults()
+        if self._check and not settings.direct and not _deployed.get():
+            self._check(**call.arguments)
         return self._run(work, describe(call.arguments), settings)
 
     def run_name(self, shown: dict[str, Any]) -> str:
@@ -140,7 +144,10 @@ def intercept(call: Callable[[], Any]) -> Intercepted | None:
 @overload
 def job(body: Callable[..., T], /) -> Job[T]: ...
 @overload
-def job(*, checkpoints: bool) -> Callable[[Callable[..., T]], Job[T]]: ...
-def job(body: Any = None, /, *, checkpoints: bool = True) -> Any:
-    """Make a function a flow. Inside another job, it runs on that job's engines."""
-    return partial(Job, checkpoints=checkpoints) if body is None else Job(body, checkpoints)
+def job(*, checkpoints: bool = True, check: Check | None = None) -> Callable[[Callable[..., T]], Job[T]]: ...
+def job(body: Any = None, /, **options: Any) -> Any:
+    """Make a function a flow. Inside another job, it runs on that job's engines.
+
+    `check` gets every argument by name before the engines start, to refuse cheap mistakes without a wait.
+    """
+    return partial(Job, **options) if body is None else Job(body)

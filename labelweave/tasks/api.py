@@ -12,6 +12,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 from threading import Lock, Thread
+from uuid import UUID
 
 from labelweave.tasks.children import Child
 from labelweave.tasks.errors import EngineError
@@ -36,9 +37,13 @@ class Api:
     ours: bool
     embedded: bool = False
 
+    def page_of(self, run_id: UUID) -> str:
+        """A flow run's page in the UI, or its id where the UI's address is not known."""
+        return f"{self.url.removesuffix('/api')}/v2/runs/flow-run/{run_id}" if self.ours else f"run {run_id}"
+
 
 @contextmanager
-def prefect_api(*modules: str) -> Iterator[Api]:
+def prefect_api(*modules: str, api: Api | None = None) -> Iterator[Api]:
     """Points Prefect at `PREFECT_API_URL`, `labelweave up`, the Prefect profile's server or an embedded one.
 
     `modules` are imported while an embedded server starts.
@@ -46,7 +51,7 @@ def prefect_api(*modules: str) -> Iterator[Api]:
     global _users
     with _lock:
         with _loading_prefect():
-            api = _find_api(modules)
+            api = api or _find_api(modules)
             _import(modules)
         _users += 1
     from prefect import settings

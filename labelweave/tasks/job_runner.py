@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from labelweave.core.runner import Handle, Runner, Task
+from labelweave.tasks.attempt import attempt
 from labelweave.tasks.checkpoints import Checkpoints
 from labelweave.tasks.keys import Keys, code_version
 from labelweave.tasks.progress import Tally
@@ -53,6 +54,8 @@ class JobRunner(Runner):
         return self._keys(argument.result() if isinstance(argument, Handle) else argument)
 
     def key_of(self, task: Task, argument_keys: list[str]) -> str:
+        if task.call.function is attempt and not task.call.mapped:
+            argument_keys = argument_keys[1:]  # A piece that finished is the same under any time limit.
         return self._keys((code_version(), task.call, argument_keys))
 
     def follows_failure(self, task: Task) -> bool:

@@ -19,6 +19,7 @@ from prefect.states import Completed, State
 from labelweave import __version__
 from labelweave.core.runner import Runner
 from labelweave.tasks import publish
+from labelweave.tasks.abandoned import crash_abandoned_runs, sign_of_life
 from labelweave.tasks.api import Api
 from labelweave.tasks.checkpoints import Checkpoints
 from labelweave.tasks.cluster import connect
@@ -56,6 +57,7 @@ def run_on_dask(
         log.setLevel(logging.INFO)
     with (
         publish.publishing(),
+        sign_of_life(),
         connect(settings) as connection,
         watching(connection, tally),
         closing(DaskRunner(connection, checkpoints, tally, TaskRuns())) as runner,
@@ -77,9 +79,7 @@ def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, tally: Tally) -> 
         context = FlowRunContext.get()
         assert context is not None and context.flow_run is not None
         if api.ours and not api.embedded:
-            log.info(
-                "Follow this run at %s/v2/runs/flow-run/%s", api.url.removesuffix("/api"), context.flow_run.id
-            )
+            log.info("Follow this run at %s", api.page_of(context.flow_run.id))
         try:
             results.append(work())
         except Exception as error:
@@ -102,6 +102,8 @@ def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, tally: Tally) -> 
         retries=0,
     )
     try:
+        if api.embedded:
+            crash_abandoned_runs()
         flow(**run.parameters, return_state=True)
     except (httpx.HTTPError, PrefectException, Abort) as error:
         cause = redact(str(error)).partition("\n")[0] or type(error).__name__

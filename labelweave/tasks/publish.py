@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from labelweave.tasks.redaction import redact
+from labelweave.tasks.redaction import redact, without_credentials
 
 _active = ContextVar("publishing", default=False)
 
@@ -78,12 +78,4 @@ def _slug(words: str) -> str:
 
 def _plain(value: Any) -> Any:
     text = json.dumps(value, default=lambda item: item.tolist() if hasattr(item, "tolist") else str(item))
-    return _redacted(json.loads(text, parse_constant=lambda _: None))
-
-
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _redacted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+    return without_credentials(json.loads(text, parse_constant=lambda _: None))

@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from typing import Any
 
 _USER_INFO = re.compile(r"(?<=://)[^\s/]*@|(?<=://)[^\s/:@]*:(?!\d*/)\S*@")
 _QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]+")
-_SECRET_NAME = re.compile("password|passwd|secret|token|credential|api_?key|storage_options", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(^|_)(password|secret|token|credentials?|api_?key|storage_options)$", re.IGNORECASE
+)
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)""")
 _BEFORE_A_NAME = re.compile(r"(column|label|setting|method|named|attribute|parameter)s? $", re.IGNORECASE)
 _MOST_ITEMS = 100
@@ -34,8 +36,15 @@ def without_data(message: str, parameters: str = "") -> str:
     return _QUOTED.sub(hide, line)
 
 
-def is_secret(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
+def without_credentials(value: Any) -> Any:
+    """A JSON value with its URLs redacted, and with nothing under a key such as `password`."""
+    if isinstance(value, dict):
+        return {
+            key: "***" if _SECRET_NAME.search(key) else without_credentials(v) for key, v in value.items()
+        }
+    if isinstance(value, list):
+        return [without_credentials(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def describe(value: Any) -> Any:
@@ -49,11 +58,11 @@ def describe(value: Any) -> Any:
     if hasattr(value, "shape"):
         return f"<{type(value).__name__} {' × '.join(map(str, value.shape))}>"
     if isinstance(value, Mapping) and len(value) <= _MOST_ITEMS:
-        return {redact(str(k)): "***" if is_secret(str(k)) else describe(v) for k, v in value.items()}
+        return without_credentials({redact(str(key)): describe(item) for key, item in value.items()})
     if isinstance(value, (list, tuple)) and len(value) <= _MOST_ITEMS and not _is_rows(value):
         return [describe(item) for item in value]
     if is_dataclass(value) and type(value).__name__.endswith("Options"):
-        return describe({field.name: getattr(value, field.name) for field in fields(value)})
+        return describe({name: item for name, item in vars(value).items() if item not in (None, (), {})})
     return f"<{type(value).__name__}>"
 
 
