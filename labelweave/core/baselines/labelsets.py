@@ -158,7 +158,8 @@ def _merit(
     largest = int(members.argmax())
     others = np.flatnonzero(class_of != largest)
     block = np.zeros((c, c))
-    for at, pattern in enumerate(others):
+    for at in range(len(others)):
+        pattern = int(others[at])
         own = class_of[pattern]
         block[own, own] += sums[pattern, pattern] / 2
         for other in others[:at]:
