@@ -1,0 +1,1 @@
+"""Searching for settings: the spaces, the order of work, and successive halving."""
