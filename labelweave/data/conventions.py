@@ -34,12 +34,13 @@ _QUESTIONS = {
 
 
 class Conventions:
-    """The answers for one file. `tables` reads it from the start, and `columns` has the names of each kind."""
+    """The answers for one file. `tables` reads it from the start, and `named` lists the columns of a kind."""
 
     def __init__(
-        self, request: Request, tables: Callable[[], Iterable[Table]], columns: dict[str, list[str]]
+        self, request: Request, tables: Callable[[], Iterable[Table]], named: Callable[[str], list[str]]
     ) -> None:
-        self._request, self._tables, self._columns = request, tables, columns
+        self._request, self._tables = request, tables
+        self._columns = {kind: named(kind) for kind in _QUESTIONS}
         self._answers: dict[str, str] = {}
         self._file_evidence: dict[str, set[str]] = {}
         self.notes: list[str] = []

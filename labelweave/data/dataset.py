@@ -21,10 +21,10 @@ from labelweave.data.kinds import FEATURE_KINDS, measure_kind
 from labelweave.data.labels import (
     Labels,
     align,
+    ask_for_labels,
     find_label_columns,
     read_labels,
     require_columns,
-    suggest_labels,
 )
 from labelweave.data.layout import Layout, infer_layout
 from labelweave.data.names import listing, locate, select_one
@@ -152,11 +152,7 @@ def read_dataset(
     >>> later = read_dataset("march.xlsx", like=tickets)  # doctest: +SKIP
     """
     given = DataOptions.of(options, labels=labels, id=id, ignore=ignore, **more_options)
-    if like is None:
-        expected = [part for name in (*given.labels, given.id or "") for part in (name, *name.split(","))]
-        request = Request(given, expected=expected)
-    else:
-        request = like.layout.request(given)
+    request = _first_request(given) if like is None else like.layout.request(given)
     table = _read_whole(source, request)
     if like is None:
         layout, found = _interpret(table, given, require_labels)
@@ -167,7 +163,7 @@ def read_dataset(
     if not len(table):
         raise UserError(f"Every row of {table.source} has a blank label. Try --blank-labels no.")
 
-    conventions = Conventions(request, lambda: [table], {k: layout.named(k) for k in ("number", "date")})
+    conventions = Conventions(request, lambda: [table], layout.named)
     features = FeatureReader(layout, conventions).read(table)
     if like is None:
         layout.style |= conventions.observed(table)
@@ -189,6 +185,25 @@ def read_dataset(
     )
 
 
+def check_source(source: Any, options: DataOptions | Mapping[str, Any] | None = None) -> None:
+    """Raises at once for a file that cannot be read, or that lacks the columns which the options name."""
+    given = DataOptions.of(options)
+    table = next(read_tables(source, replace(_first_request(given), rows=1000)))
+    # In these formats, later rows may bring more columns.
+    if table.style["format"] == "libsvm" or (table.style["format"] == "jsonl" and given.labels):
+        return
+    if not find_label_columns(table, given):
+        raise UserError(ask_for_labels(table))
+    for option, name in (("--id", given.id), ("--group", given.group), ("--time", given.time)):
+        if name is not None:
+            select_one(name, table.names, option, table.source)
+
+
+def _first_request(options: DataOptions) -> Request:
+    names = [*options.labels, *filter(None, [options.id])]
+    return Request(options, expected=[part for name in names for part in (name, *name.split(","))])
+
+
 def _read_whole(source: Any, request: Request) -> Table:
     tables, size = [], 0
     for table in read_tables(source, request):
@@ -205,7 +220,7 @@ def _read_whole(source: Any, request: Request) -> Table:
 def _interpret(table: Table, options: DataOptions, require_labels: bool) -> tuple[Layout, Labels]:
     positions = find_label_columns(table, options)
     if not positions:
-        advice = f"Say where the labels of {table.source} are, with --labels. {suggest_labels(table)}"
+        advice = ask_for_labels(table)
         if require_labels:
             raise UserError(advice)
         return infer_layout(table, options, []), Labels(np.zeros((len(table), 0), np.uint8), [], [advice])

@@ -12,16 +12,16 @@ from labelweave.core.arrays import Array
 from labelweave.data.cells import matches, to_numpy
 
 DAY = 86_400
-_TIME = r"(?:(?:T|,? +|,? at )\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?(?: ?(?:Z|UTC|GMT))?(?: ?[-+][\d:]+)?)?"
+_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\pZ?[ap]\.?m\.?)?"
+_TIME = rf"(?:(?:T|,? +|,? at ){_CLOCK}(?: ?(?:Z|UTC|GMT))?(?: ?[-+][\d:]+)?)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_DAY_OF_MONTH = r"\d{1,2}(?:st|nd|rd|th|\.)?"
-_YEAR_FIRST = rf"\d{{4}}[-/.年]\d{{1,2}}[-/.月]\d{{1,2}}日?{_TIME}|[12]\d{{3}}-[01]\d|\d{{8}}T\d{{4,6}}Z?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?:\d{4}|\d\d)"
+_YEAR_FIRST = rf"\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?{_TIME}|[12]\d{{3}}-[01]\d|\d{{8}}T\d{{4,6}}Z?"
 # 1.2.10 is more likely a version than a date.
-_YEAR_LAST = rf"(?:\d{{1,2}}[-/]\d{{1,2}}[-/](?:\d{{4}}|\d\d)|\d{{1,2}}\. ?\d{{1,2}}\. ?\d{{4}}|\d\d\.\d\d\.\d\d){_TIME}"
-_IN_WORDS = (
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?:{_DAY_OF_MONTH}[- /]?{_MONTH}[-, /]*(?:\d{{4}}|\d\d)|{_MONTH}[- ](?:{_DAY_OF_MONTH}[-, ]+)?\d{{4}}){_TIME}"
-)
+_YEAR_LAST = rf"(?:\d\d?[-/]\d\d?[-/]{_YEAR}|\d\d?\. ?\d\d?\. ?\d{{4}}|\d\d\.\d\d\.\d\d){_TIME}"
+_IN_WORDS = rf"{_WEEKDAY}(?:{_DAY}[- /]?{_MONTH}[-, /]*{_YEAR}|{_MONTH}[- ](?:{_DAY}[-, ]+)?\d{{4}}){_TIME}"
 _PARTS = r"^(?P<first>\d+)(?P<mark>[-/.]) ?(?P<second>\d+)[-/.] ?(?P<year>\d+)(?P<time>.*)$"
 # Spreadsheets count days from the end of 1899. These are the years 1954 to 2119.
 _SERIAL_DAYS, _SERIAL_1970 = r"[2-7]\d{4}([.,]\d+)?", 25_569

@@ -23,7 +23,6 @@ from labelweave.data.cells import (
 )
 from labelweave.data.conventions import Conventions
 from labelweave.data.dates import parse_dates, typed_seconds
-from labelweave.data.kinds import FEATURE_KINDS
 from labelweave.data.layout import Layout
 from labelweave.data.names import fold, listing, locate
 from labelweave.data.numbers import parse_numbers
@@ -66,9 +65,7 @@ class FeatureReader:
 
     def __init__(self, layout: Layout, conventions: Conventions) -> None:
         self.conventions = conventions
-        self.text_names = layout.named("text")
-        self.names = layout.named(*set(FEATURE_KINDS) - {"text"})
-        self.kinds = [kind for kind in layout.kinds if kind in FEATURE_KINDS and kind != "text"]
+        self.names, self.kinds, self.text_names = layout.features()
 
     def read(self, table: Table) -> Features:
         table, positions = self._locate(table)

@@ -14,7 +14,7 @@ from labelweave.core.memory import require_memory
 from labelweave.data import limits
 from labelweave.data.cells import MISSING, NO, YES, as_text, distinct
 from labelweave.data.formats.arff_header import mulan_labels
-from labelweave.data.names import counted, fold, listing, locate, select
+from labelweave.data.names import counted, fold, listing, locate, natural_order, select
 from labelweave.data.options import DataOptions
 from labelweave.data.table import Table
 from labelweave.data.tags import split_tags
@@ -54,8 +54,8 @@ def require_columns(table: Table, names: Sequence[str]) -> list[int]:
     return [position for position in positions if position is not None]
 
 
-def suggest_labels(table: Table) -> str:
-    """A sentence that lists the columns that could be labels."""
+def ask_for_labels(table: Table) -> str:
+    """A message that lists the columns that could be labels."""
     tags, binary = [], []
     for position in sorted({*table.cells, *table.levels})[-2000:]:
         name = table.names[position]
@@ -69,9 +69,8 @@ def suggest_labels(table: Table) -> str:
         if repeats or any(word in name.lower() for word in _LABEL_WORDS):
             tags.append(name)
     likely = [f"{listing(found)} ({what})" for found, what in ((tags, "tags"), (binary, "0/1")) if found]
-    if not likely:
-        return f"Its columns are {listing(table.names, 20)}."
-    return f"Likely columns: {'; '.join(likely)}."
+    columns = f"Likely: {'; '.join(likely)}." if likely else f"Its columns are {listing(table.names, 20)}."
+    return f"Say where the labels of {table.source} are, with --labels. {columns}"
 
 
 def read_labels(
@@ -102,10 +101,8 @@ def align(labels: Labels, known: Sequence[str]) -> Labels:
     unseen = [labels.names[position] for position in new]
     notes = list(labels.notes)
     if unseen:
-        notes.append(
-            f"{counted(len(unseen), 'label')} never seen in training, on "
-            f"{counted(int(Y[:, len(known) :].any(axis=1).sum()), 'row')}, will count as missed: {listing(unseen)}."
-        )
+        rows = counted(int(Y[:, len(known) :].any(axis=1).sum()), "row")
+        notes.append(f"Labels unseen in training, on {rows}, count as misses: {listing(unseen)}.")
     return replace(labels, Y=Y, names=[*known, *unseen], notes=notes)
 
 
@@ -172,7 +169,7 @@ def _from_tags(
 
     spellings = _spellings(rows, np.bincount(codes), numbered or table.declared_tags)
     if not numbered:
-        spellings = dict(sorted(spellings.items(), key=lambda item: _natural_order(item[0])))
+        spellings = dict(sorted(spellings.items(), key=lambda item: natural_order(item[0])))
     if len(spellings) > limits.LABELS:
         raise UserError(f"{table.source} has {len(spellings):,} labels, and the limit is {limits.LABELS:,}.")
     require_memory(3.0 * len(table) * len(spellings), f"The labels of {table.source}", "Use fewer labels.")
@@ -203,7 +200,3 @@ def _spellings(rows: list[list[str]], repeats: Array, declared: Sequence[str]) -
     for tag, count in uses.items():
         spellings.setdefault(fold(tag), Counter())[tag] = count
     return spellings
-
-
-def _natural_order(tag: str) -> tuple[bool, int, str]:
-    return not tag.isdigit(), len(tag) if tag.isdigit() else 0, tag

@@ -38,6 +38,11 @@ class Layout:
     def named(self, *kinds: str) -> list[str]:
         return [name for name, kind in zip(self.names, self.kinds, strict=True) if kind in kinds]
 
+    def features(self) -> tuple[list[str], list[str], list[str]]:
+        """The names and kinds of the feature columns that are not text, and the names of those that are."""
+        measured = set(FEATURE_KINDS) - {"text"}
+        return self.named(*measured), [kind for kind in self.kinds if kind in measured], self.named("text")
+
     def request(self, options: DataOptions, rows: int = BLOCK_ROWS) -> Request:
         """What to tell the reader of a later file."""
         features = self.named(*FEATURE_KINDS)

@@ -22,6 +22,11 @@ def name_key(name: str) -> str:
     return fold(name.replace("_", " "))
 
 
+def natural_order(text: str) -> str:
+    """A sort key that puts part2 before part10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20) + digits[0], text)
+
+
 def numbered_name(position: int) -> str:
     return f"column{position + 1}"
 

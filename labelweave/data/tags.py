@@ -21,10 +21,7 @@ def split_tags(cells: list[str], separator: str | None, known: Collection[str] =
     cells = [cell.strip(SPACES) for cell in cells]
     lists = [None if fold(cell) in known else _as_list(cell) for cell in cells]
     loose = [[_unbracketed(cell, known)] for cell, tags in zip(cells, lists, strict=True) if tags is None]
-    if separator:
-        loose = [cell.split(separator) for (cell,) in loose]
-    else:
-        loose = _split_unaided(loose, known)
+    loose = [cell.split(separator) for (cell,) in loose] if separator else _split_unaided(loose, known)
     pieces = iter(loose)
     rows = [next(pieces) if tags is None else tags for tags in lists]
     rows = [[tag for tag in map(_tidy, tags) if tag] for tags in rows]

@@ -1,6 +1,7 @@
 """The part of an ARFF file before its rows, and the two ways in which it says what the labels are."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -139,8 +140,5 @@ def _check(header: Header) -> None:
     if not header.names:
         raise ValueError("@data comes before any @attribute")
     if len(set(header.names)) < len(header.names):
-        ordered = sorted(header.names)
-        repeated = next(
-            name for name, following in zip(ordered, ordered[1:], strict=False) if name == following
-        )
+        ((repeated, _),) = Counter(header.names).most_common(1)
         raise ValueError(f"two attributes above are called {repeated!r}")

@@ -1,0 +1,86 @@
+"""The options that say how a data file is read. A command gets them as one `options` argument."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from typing import Any
+
+import click
+
+from labelweave.data.options import CHOICES, COLUMN_TYPES, DataOptions
+
+Command = Callable[..., Any]
+
+
+def _column_types(
+    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
+) -> dict[str, str]:
+    if any("=" not in value for value in values):
+        raise click.BadParameter(f"write it as COLUMN=TYPE, where TYPE is one of {', '.join(COLUMN_TYPES)}.")
+    return {column: kind.strip().lower() for column, _, kind in (v.rpartition("=") for v in values)}
+
+
+def _choice(name: str) -> click.Choice[str]:
+    return click.Choice(CHOICES[name], case_sensitive=False)
+
+
+_COLUMN_OPTIONS = [
+    click.option(
+        "--labels",
+        multiple=True,
+        metavar="COLUMNS",
+        help="A column of tags, 0/1 columns (a list, a glob, or numbers such as 5-9), or a Mulan XML file.",
+    ),
+    click.option("--ignore", multiple=True, metavar="COLUMNS", help="Columns that are not features."),
+    click.option(
+        "--type",
+        "types",
+        multiple=True,
+        metavar="COLUMN=TYPE",
+        callback=_column_types,
+        help=f"Read a column as one of: {', '.join(COLUMN_TYPES)}.",
+    ),
+    click.option("--group", metavar="COLUMN", help="Rows with the same value here stay in one fold."),
+    click.option("--time", metavar="COLUMN", help="Test only on rows that are later than the training rows."),
+    click.option("--tag-separator", metavar="TEXT", help="What separates the tags in a cell."),
+    click.option(
+        "--blank-labels",
+        type=_choice("blank_labels"),
+        help="Whether a blank among 0s and 1s means no, or that the row is skipped.",
+    ),
+    click.option("--label-names", metavar="FILE", help="Names for tags 0, 1, 2..., one on each line."),
+]
+_FILE_OPTIONS = [
+    click.option("--id", metavar="COLUMN", help="The column that names the rows."),
+    click.option("--format", type=_choice("format"), help="The data's format, if its name does not say."),
+    click.option("--encoding", metavar="NAME", help="Such as utf-8 or cp1252."),
+    click.option("--delimiter", metavar="CHARACTER", help="What separates the columns, such as ';' or tab."),
+    click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option(
+        "--decimal", metavar="[point|comma]", help="The decimal mark, which settles 1.234 and 1,234."
+    ),
+    click.option("--date-order", type=_choice("date_order"), help="Settles 01/02/2024."),
+]
+
+
+def data_options(command: Command) -> Command:
+    """For a command that reads labelled data."""
+    return _with_options(command, _COLUMN_OPTIONS + _FILE_OPTIONS)
+
+
+def file_options(command: Command) -> Command:
+    """For a command whose model already knows what the columns mean."""
+    return _with_options(command, _FILE_OPTIONS)
+
+
+def _with_options(command: Command, declarations: list[Callable[[Command], Command]]) -> Command:
+    @wraps(command)
+    def collect(*arguments: Any, **keywords: Any) -> Any:
+        given = {option.name: keywords.pop(option.name, None) for option in fields(DataOptions)}
+        return command(*arguments, options=DataOptions.of(given), **keywords)
+
+    decorated: Command = collect
+    for declare in reversed(declarations):
+        decorated = declare(decorated)
+    return decorated

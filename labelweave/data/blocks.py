@@ -1,0 +1,73 @@
+"""Rows to predict, in blocks, so that memory does not grow with the file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from labelweave.core.arrays import Array, blocks
+from labelweave.data.cells import as_text, to_numpy
+from labelweave.data.conventions import Conventions
+from labelweave.data.features import FeatureReader, Features
+from labelweave.data.formats import read_tables
+from labelweave.data.options import DataOptions
+from labelweave.data.table import BLOCK_ROWS
+
+# A block has at most this many scores, however many labels there are.
+_MOST_SCORES = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive rows from row `start`, counted from 0. Without an id column, `ids` count rows from 1."""
+
+    start: int
+    id_name: str
+    ids: Array
+    features: Features
+    notes: list[str]
+
+    @classmethod
+    def numbered(cls, start: int, features: Features, notes: Sequence[str] = ()) -> "Block":
+        numbers = pa.array(np.arange(start + 1, start + len(features) + 1))
+        return cls(start, "row", to_numpy(as_text(numbers)), features, list(notes))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+def read_blocks(
+    source: Any,
+    model: Any,
+    options: DataOptions | Mapping[str, Any] | None = None,
+    rows: int | None = None,
+) -> Iterator[Block]:
+    """The rows of a path, URL or data frame, read as the model's training file was, `rows` at a time.
+
+    There is always one block, though it may be empty.
+    """
+    layout, given = model.layout, DataOptions.of(options)
+    rows = rows or min(BLOCK_ROWS, _MOST_SCORES // len(model.label_names))
+    request = layout.request(given, rows)
+    tables = partial(read_tables, source, request)
+    conventions = Conventions(request, tables, layout.named)
+    reader = FeatureReader(layout, conventions)
+    start, id_name = 0, None
+    for number, table in enumerate(tables()):
+        if number and not len(table):
+            continue
+        features = reader.read(table)
+        if not number and (position := layout.id_position(table, given)) is not None:
+            id_name = table.names[position]
+        notes, conventions.notes = table.notes + conventions.notes, []
+        for part in blocks(len(table), rows):
+            if id_name is None:
+                yield Block.numbered(start + part.start, features.take(part), notes)
+            else:
+                ids = to_numpy(as_text(table.column(table.names.index(id_name))[part]))
+                yield Block(start + part.start, id_name, ids, features.take(part), notes)
+            notes = []
+        start += len(table)

@@ -1,0 +1,96 @@
+"""CSV and TSV."""
+
+import csv
+import io
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from labelweave.core.errors import UserError
+from labelweave.data import limits
+from labelweave.data.files import Location, display_name
+from labelweave.data.formats import plain_name
+from labelweave.data.formats.grid import HEAD_ROWS, Row, count_expected, read_grid
+from labelweave.data.streams import open_text
+from labelweave.data.table import Request, Table
+
+_SAMPLE_CHARACTERS = 200_000
+_DELIMITERS = "\t;,|"
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
+
+
+def read(location: Location, request: Request) -> Iterator[Table]:
+    source, options = display_name(location), request.options
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
+    with open_text(location, options.encoding, request.usual.get("encoding"), newline="") as stream:
+        sample = stream.readlines(_SAMPLE_CHARACTERS)
+        if any("\0" in line for line in sample[:2]):
+            raise UserError(f"{source} is a binary file, not a table. If it is text, give its --encoding.")
+        delimiter = options.delimiter
+        if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
+            delimiter, sample[0] = delimiter or hint[1], "\n"
+        is_tsv = options.format == "tsv" or plain_name(location).suffix.lower() in (".tsv", ".tab")
+        delimiter = delimiter or _find_delimiter("".join(sample), request, "\t" if is_tsv else ",")
+        rows = _rows(chain(sample, stream), _find_quoting(sample, delimiter), source)
+        for table in read_grid(rows, source, "line", request):
+            table.style |= {"encoding": stream.encoding, "delimiter": delimiter}
+            yield table
+
+
+def _rows(lines: Iterable[str], dialect: dict[str, Any], source: str) -> Iterator[Row]:
+    reader = csv.reader(lines, strict=True, **dialect)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(
+            f"{source}, line {line}: a quote is not closed where its cell ends ({error}). "
+            'The file may be cut short. Inside quotes, a quote is written as "".'
+        ) from error
+
+
+def _find_delimiter(sample: str, request: Request, usual: str) -> str:
+    """The one that shows the expected names, or else cuts the most rows into the same number of cells."""
+
+    def merit(delimiter: str) -> tuple[int, float, int]:
+        reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True)
+        rows = list(islice(filter(None, reader), HEAD_ROWS))
+        named = max((count_expected(row, request) for row in rows[:20]), default=0)
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        width, count = widths.most_common(1)[0] if widths else (1, 0)
+        return named, round(count / max(1, len(rows)), 1), width
+
+    merits = {delimiter: merit(delimiter) for delimiter in usual + _DELIMITERS}
+    best = max(merits, key=merits.__getitem__)
+    named, share, _ = merits[best]
+    if len(request.expected) == 1 and share < 1 and len({merit[0] for merit in merits.values()}) == 1:
+        # One column of text, whose commas are its own.
+        return "\t" if named or 1 in request.names_by_width else best
+    return best if share >= 0.5 or named > merits[usual][0] else usual
+
+
+def _find_quoting(sample: list[str], delimiter: str) -> dict[str, Any]:
+    """Standard quoting, unless the file breaks it and keeps to another."""
+    padded = re.compile(rf'{re.escape(delimiter)} +"[^"]')
+    standard = {
+        "delimiter": delimiter,
+        "skipinitialspace": delimiter == " " or any(map(padded.search, sample)),
+    }
+    dialects = [standard, {**standard, "escapechar": "\\"}]
+    if delimiter == "\t":
+        dialects.append({**standard, "quoting": csv.QUOTE_NONE})
+    return next((dialect for dialect in dialects if _keeps_to(sample, dialect)), standard)
+
+
+def _keeps_to(sample: list[str], dialect: dict[str, Any]) -> bool:
+    reader = csv.reader(sample, strict=True, **dialect)
+    try:
+        deque(reader, maxlen=0)
+    except csv.Error:
+        # A sample may end inside a quoted cell, which is no fault of the dialect.
+        return reader.line_num == len(sample) and sum(map(len, sample)) >= _SAMPLE_CHARACTERS
+    return True

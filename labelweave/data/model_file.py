@@ -1,0 +1,159 @@
+"""The model file: a zip of JSON and plain arrays. Opening it runs no code from it."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cache
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+
+from labelweave import __version__
+from labelweave.core.errors import UserError
+from labelweave.core.memory import require_memory
+from labelweave.core.stored import stored_class
+from labelweave.data import limits
+from labelweave.data.files import Location, atomic_path, display_name, open_binary
+from labelweave.data.model import Model
+from labelweave.data.packing import Packer, UnknownClass, Unpacker
+
+FORMAT = 1
+_ABOUT, _OBJECTS, _ARRAYS, _FOREIGN = "labelweave.json", "model.json", "arrays.bin", "estimator.skops"
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, TypeError, LookupError, AttributeError,
+    RuntimeError, OverflowError,
+)  # fmt: skip
+
+
+def save_model(model: Model, path: Location) -> None:
+    """Writes the model to a path or URL. A file that is already there stays until the new one is whole."""
+    packer = Packer()
+    objects = packer.pack(model)
+    about = {"format": FORMAT, "written_by": __version__, "summary": packer.pack(model.summary)}
+    members = {
+        _ABOUT: [json.dumps(about, indent=1).encode()],
+        _OBJECTS: [json.dumps(objects, separators=(",", ":")).encode()],
+        _ARRAYS: packer.chunks,
+    }
+    if packer.foreign:
+        members[_FOREIGN] = [_dump_foreign(packer.foreign)]
+    with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, chunks in members.items():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                member.writelines(chunks)
+
+
+def load_model(path: Location, trust: str | Collection[str] = ()) -> Model:
+    """Opens a model file.
+
+    Parameters
+    ----------
+    path : path or URL
+    trust : type names, such as "lightgbm.sklearn.LGBMClassifier"
+        Only for a model with an `estimator=` of your own: the types in it that skops does not know to be
+        safe. Name them only if you trust whoever made the file.
+    """
+    name, trusted = display_name(path), [trust] if isinstance(trust, str) else list(trust)
+    with _open_archive(path) as archive:
+        _read_about(archive, name)
+        foreign = cache(lambda: _load_foreign(archive.read(_FOREIGN), trusted, name))
+        model = Unpacker(_read_arrays(archive), foreign).unpack(json.loads(archive.read(_OBJECTS)))
+        if not isinstance(model, Model) or vars(model).keys() != Model.__dataclass_fields__.keys():
+            raise ValueError("it holds no model")
+        return model
+
+
+def read_summary(path: Location) -> dict[str, Any]:
+    """The `summary` of a saved model, without loading the model."""
+    with _open_archive(path) as archive:
+        summary = _read_about(archive, display_name(path))["summary"]
+        return Unpacker(np.empty(0, np.uint8), list).unpack(summary)
+
+
+@contextmanager
+def _open_archive(path: Location) -> Iterator[zipfile.ZipFile]:
+    name = display_name(path)
+    with open_binary(path) as stream:
+        if stream.read(2) != b"PK":
+            raise UserError(f"{name} is not a labelweave model. `labelweave train` makes one.")
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                _check_size(archive, name)
+                yield archive
+        except UserError:
+            raise
+        except UnknownClass as error:
+            raise UserError(
+                f"{name} uses {error}, which this labelweave lacks. Upgrade labelweave."
+            ) from error
+        except _DAMAGE as error:
+            raise UserError(
+                f"{name} is damaged or cut short ({error}). Restore it, or train again."
+            ) from error
+
+
+def _check_size(archive: zipfile.ZipFile, name: str) -> None:
+    size = sum(member.file_size for member in archive.infolist())
+    packed = sum(member.compress_size for member in archive.infolist())
+    if size > limits.MODEL_BYTES or limits.unpacks_too_far(packed, size):
+        raise UserError(
+            f"{name} unpacks to {size / limits.GIGABYTE:,.1f} GB. The limits for a model are "
+            f"{limits.MODEL_BYTES // limits.GIGABYTE} GB, and {limits.UNPACKED_RATIO} times the size of its file."
+        )
+    require_memory(size, f"Loading {name}", "Use a larger machine.")
+
+
+def _read_about(archive: zipfile.ZipFile, name: str) -> dict[str, Any]:
+    if _ABOUT not in archive.namelist():
+        raise UserError(f"{name} is not a labelweave model, or it is damaged. `labelweave train` makes one.")
+    about = json.loads(archive.read(_ABOUT))
+    if about["format"] > FORMAT:
+        raise UserError(
+            f"{name} is in model format {about['format']}, from a newer labelweave. This is labelweave "
+            f"{__version__}, which reads up to format {FORMAT}. Upgrade labelweave."
+        )
+    return about
+
+
+def _read_arrays(archive: zipfile.ZipFile) -> np.ndarray:
+    """In pieces, so that a large model is not in memory twice."""
+    content = np.empty(archive.getinfo(_ARRAYS).file_size, np.uint8)
+    with archive.open(_ARRAYS) as member:
+        for start in range(0, len(content), limits.MEGABYTE):
+            content[start : start + limits.MEGABYTE] = np.frombuffer(member.read(limits.MEGABYTE), np.uint8)
+    return content
+
+
+def _dump_foreign(objects: list[Any]) -> bytes:
+    import skops.io
+
+    try:
+        return skops.io.dumps(objects)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise UserError(f"The estimator cannot be saved without pickle: {error}") from error
+
+
+def _load_foreign(content: bytes, trusted: list[str], name: str) -> list[Any]:
+    import skops.io
+
+    with zipfile.ZipFile(BytesIO(content)) as inner:
+        _check_size(inner, name)
+    unknown = skops.io.get_untrusted_types(data=content)
+    if refused := [kind for kind in unknown if kind not in trusted and not _is_stored(kind)]:
+        raise UserError(
+            f"{name} holds types that could run code as they load. If you trust whoever made it, give "
+            f"{' '.join(f'--trust {kind}' for kind in refused)} (in Python, trust={refused})."
+        )
+    try:
+        return skops.io.loads(content, trusted=unknown)
+    except (ImportError, AttributeError) as error:
+        raise UserError(f"{name} holds an estimator whose code is not installed here: {error}") from error
+
+
+def _is_stored(kind: str) -> bool:
+    """Whether this is one of our own estimators, such as a step of a user's pipeline."""
+    cls = stored_class(kind.rpartition(".")[2]) if kind.startswith("labelweave.") else None
+    return cls is not None and kind == f"{cls.__module__}.{cls.__qualname__}"

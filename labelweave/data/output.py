@@ -1,0 +1,146 @@
+"""Predictions as a table, and as a CSV, JSON Lines or Parquet file that appears whole or not at all."""
+
+import gzip
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from labelweave.core.base import Prediction
+from labelweave.core.errors import UserError
+from labelweave.data.blocks import Block
+from labelweave.data.cells import matches
+from labelweave.data.files import Location, atomic_path, display_name
+
+_TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
+_FORMULA = r"\s*[-=+@＝＋－＠][\s\S]*|[\t\r][\s\S]*"
+_SIGNED_NUMBER = r"[-+][0-9]+(\.[0-9]+)?"
+
+
+def prediction_table(
+    block: Block,
+    label_names: Sequence[str],
+    prediction: Prediction,
+    scores: bool = False,
+    extra: Mapping[str, Sequence[Any]] | None = None,
+) -> pa.Table:
+    """The id, `labels`, `review`, any `extra` columns of text or lists of text, and the scores."""
+    offsets = np.append(0, np.cumsum(prediction.labels.sum(axis=1), dtype=np.int32)).astype(np.int32)
+    names = pa.array(label_names, pa.string()).take(np.nonzero(prediction.labels)[1])
+    columns = {
+        "labels": pa.ListArray.from_arrays(offsets, names),
+        "review": pa.array(prediction.review, pa.bool_()),
+    }
+    for name, values in (extra or {}).items():
+        is_list = len(values) > 0 and not isinstance(values[0], str)
+        columns[name] = pa.array(values, pa.list_(pa.string()) if is_list else pa.string())
+    if scores:
+        by_label = np.ascontiguousarray(prediction.scores.T, dtype=float)
+        columns |= {
+            f"score_{name}": pa.array(values) for name, values in zip(label_names, by_label, strict=True)
+        }
+    id_name = "id" if block.id_name in columns else block.id_name
+    return pa.table({id_name: pa.array(block.ids, pa.string()), **columns})
+
+
+def check_prediction_path(location: Location) -> None:
+    _file_kind(location)
+
+
+@contextmanager
+def prediction_writer(location: Location) -> Iterator["_TextWriter | _ParquetWriter"]:
+    """Something to `write` tables to. The file takes its name only when all of them are written."""
+    suffix, is_compressed = _file_kind(location)
+    with atomic_path(location) as temporary, temporary.open("wb") as stream:
+        if suffix == ".parquet":
+            writer = _ParquetWriter(stream)
+            try:
+                yield writer
+            finally:
+                writer.close()
+        elif is_compressed:
+            with gzip.GzipFile("", "wb", 4, stream, mtime=0) as packed:
+                yield _TextWriter(packed, suffix)
+        else:
+            yield _TextWriter(stream, suffix)
+
+
+def spreadsheet_safe(text: str) -> str:
+    """With an apostrophe in front if a spreadsheet would run it as a formula."""
+    is_formula = re.fullmatch(_FORMULA, text) and not re.fullmatch(_SIGNED_NUMBER, text)
+    return f"'{text}" if is_formula else text
+
+
+def _file_kind(location: Location) -> tuple[str, bool]:
+    name = display_name(location).lower()
+    suffix = PurePosixPath(name.removesuffix(".gz")).suffix
+    if suffix not in _TEXT_SUFFIXES and not name.endswith(".parquet"):
+        raise UserError(
+            f"Cannot tell what to write to {display_name(location)}. "
+            "End its name in .csv, .tsv, .jsonl (each also with .gz) or .parquet."
+        )
+    return suffix, name.endswith(".gz")
+
+
+class _ParquetWriter:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._writer: Any = None
+
+    def write(self, table: pa.Table) -> None:
+        from pyarrow import parquet
+
+        self._writer = self._writer or parquet.ParquetWriter(self._stream, table.schema)
+        self._writer.write_table(table)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+
+class _TextWriter:
+    def __init__(self, stream: Any, suffix: str) -> None:
+        self._stream, self._suffix = stream, suffix
+        self._delimiter = "\t" if suffix == ".tsv" else ","
+        self._has_header = False
+
+    def write(self, table: pa.Table) -> None:
+        if self._suffix == ".jsonl":
+            self._write_lines(list(map(json.JSONEncoder(ensure_ascii=False).encode, table.to_pylist())))
+            return
+        if not self._has_header:
+            self._write_lines([self._delimiter.join(self._cells(pa.array(table.column_names)).to_pylist())])
+            self._has_header = True
+        cells = [self._cells(column.combine_chunks()) for column in table.columns]
+        self._write_lines(pc.binary_join_element_wise(*cells, self._delimiter).to_pylist())
+
+    def _write_lines(self, lines: list[str]) -> None:
+        self._stream.write("\n".join([*lines, ""]).encode())
+
+    def _cells(self, column: pa.Array) -> pa.Array:
+        if pa.types.is_list(column.type):
+            column = _joined(column)
+        if not pa.types.is_string(column.type):
+            return column.cast(pa.string())
+        is_formula = matches(column, _FORMULA) & ~matches(column, _SIGNED_NUMBER)
+        column = pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
+        # Also for the delimiters that this file does not use: a spreadsheet may split at any of them.
+        return pc.if_else(pc.match_substring_regex(column, '[",;\t\r\n]'), quoted, column)
+
+
+def _joined(lists: pa.Array) -> pa.Array:
+    """Names joined by bars. A row with a bar in one of its names is a JSON list instead."""
+    joined = pc.binary_join(lists, "|")
+    if not pc.any(pc.match_substring(lists.flatten(), "|")).as_py():
+        return joined
+    rows = lists.to_pylist()
+    return pa.array(
+        json.dumps(row, ensure_ascii=False) if "|" in "".join(row) else "|".join(row) for row in rows
+    )
