@@ -1,0 +1,42 @@
+"""Mistakes that are cheap to find, so that nobody waits for the engines only to hear of a typing error.
+
+The `check_` function of a flow takes that flow's arguments.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from labelweave.core.errors import UserError
+from labelweave.core.methods import make_estimator
+from labelweave.data.files import check_output, display_name, exists
+from labelweave.data.model_file import read_summary
+from labelweave.data.options import DataOptions
+from labelweave.flows.reading import paths_among
+
+
+def check_training(data: Any, out: Any, method: Any, settings: Any, **arguments: Any) -> None:
+    make_estimator(method or "weave", settings)
+    check_outputs([out], [data])
+    require_files(data)
+
+
+def check_outputs(outputs: Iterable[Any], inputs: Iterable[Any]) -> None:
+    for out in paths_among(*outputs):
+        check_output(out, *paths_among(*inputs))
+
+
+def check_model_and_data(model: Any, data: Any) -> None:
+    for path in paths_among(model):
+        read_summary(path)
+    require_files(data)
+
+
+def require_files(*sources: Any) -> None:
+    for path in paths_among(*sources):
+        if not exists(path):
+            raise UserError(f"There is no file {display_name(path)}. Check its name and folder.")
+
+
+def options_among(options: Any, **arguments: Any) -> DataOptions:
+    named = {name: arguments.get(name) for name in ("labels", "id", "ignore", "group", "time")}
+    return DataOptions.of(options, **named)

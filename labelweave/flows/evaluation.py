@@ -1,0 +1,187 @@
+"""The `evaluate` flow."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from labelweave.core.errors import UserError
+from labelweave.core.folds import Split, split_rows
+from labelweave.core.methods import make_estimator
+from labelweave.core.runner import running
+from labelweave.data.dataset import Dataset
+from labelweave.data.files import atomic_path, display_name
+from labelweave.data.model import Model, fit_model
+from labelweave.data.options import DataOptions
+from labelweave.flows.checks import check_model_and_data, check_outputs, check_training, require_files
+from labelweave.flows.examining import Trial, examine
+from labelweave.flows.job import job
+from labelweave.flows.reading import Columns, Options, Source, load_dataset, log, open_model
+from labelweave.flows.scoring import Fit, fit_and_score, score_model, split_name
+from labelweave.report.files import inside, to_json
+from labelweave.report.findings import Findings
+from labelweave.tasks import publish
+
+DEFAULT_FOLDS = 5
+OUTPUTS = ("metrics.json", "report.html")
+
+
+def _check(data: Any, out: Any, test: Any, model: Any, **arguments: Any) -> None:
+    _check_choices(test=test, model=model, **arguments)
+    check_outputs(_files_in(out), [data, test, model])
+    if model is None:
+        check_training(data, None, **arguments)
+        require_files(test)
+    else:
+        check_model_and_data(model, data)
+
+
+@job(check=_check)
+def evaluate(
+    data: Source,
+    out: str | Path | None = None,
+    *,
+    method: str | BaseEstimator | None = None,
+    settings: dict[str, Any] | None = None,
+    folds: int | None = None,
+    repeats: int | None = None,
+    test: Source | None = None,
+    model: str | Path | Model | None = None,
+    tune: bool | dict[str, Any] = False,
+    labels: Columns = None,
+    id: str | None = None,
+    ignore: Columns = None,
+    group: str | None = None,
+    time: str | None = None,
+    options: Options = None,
+    seed: int = 0,
+    trust: list[str] | None = None,
+) -> dict[str, Any]:
+    """Measure a method by cross-validation or on a test file, or measure a saved model.
+
+    Parameters
+    ----------
+    data : path, URL or data frame
+    out : path or URL, optional
+        The folder for metrics.json and report.html.
+    method, settings, seed
+        As for `train`. The default is "weave". The seed also decides the folds.
+    folds, repeats : int, default=5 and 1
+    test : path, URL or data frame, optional
+        Train on all of `data`, and score these rows.
+    model : path, URL or Model, optional
+        Train nothing, and score this model on `data`.
+    tune : bool or dict, default=False
+        Search for the method's settings, on each fold's training rows alone. A dict sets up the
+        search, with the fields of `flows.searching.Tuning`.
+    group, time : column names, optional
+        Keep each group on one side of a split; test only on later rows.
+    labels, id, ignore, options
+        How to read `data`: see `read_dataset`.
+
+    Returns
+    -------
+    The content of metrics.json. Its key `mean` has the eight metrics.
+    """
+    _check_choices(
+        model, test=test, method=method, settings=settings, tune=tune, folds=folds, repeats=repeats
+    )
+    check_outputs(_files_in(out), [data, test, model])
+    options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
+    if model is not None:
+        findings = _score_saved(open_model(model, trust or ()), data, options)
+    else:
+        estimator = make_estimator("weave" if method is None else method, settings, seed)
+        fit = _tuned_fit(tune, settings, seed) if tune else fit_model
+        dataset = load_dataset(data, options)
+        if test is None:
+            folds, repeats = DEFAULT_FOLDS if folds is None else folds, 1 if repeats is None else repeats
+            findings = _cross_validate(dataset, estimator, fit, folds, repeats, seed)
+        else:
+            findings = _score_test(dataset, load_dataset(test, options, like=dataset), estimator, fit)
+    _report(findings, out)
+    return findings.to_dict()
+
+
+def _cross_validate(
+    dataset: Dataset, estimator: Any, fit: Fit, folds: int, repeats: int, seed: int
+) -> Findings:
+    if dataset.times is not None and repeats > 1:
+        raise UserError("Folds by time leave nothing to chance, so they cannot be repeated. Drop --repeats.")
+    splits = split_rows(dataset.Y, folds, repeats, seed, dataset.groups, dataset.times)
+
+    def run(split: Split) -> Trial:
+        training, test = dataset.take(split.train), dataset.take(split.test)
+        scored = fit_and_score(training, test, estimator, fit)
+        # One model stands for all in the report: the last of the first round, which has most rows by time.
+        described = training if (split.repeat, split.fold) == (0, folds - 1) else None
+        rows = split.test if split.repeat == 0 else None
+        return Trial.of(split_name(split, repeats), scored, test, rows, described)
+
+    branches: dict[str, Callable[[], Trial]] = {split_name(s, repeats): partial(run, s) for s in splits}
+    with running() as runner:
+        trials = runner.concurrently(branches)
+    rules = {"whole groups": dataset.groups, "testing on later rows": dataset.times}
+    manner = (
+        " and ".join(rule for rule, column in rules.items() if column is not None) or "stratified by label"
+    )
+    protocol = f"{folds}-fold cross-validation, {manner}" + (f", {repeats} times" if repeats > 1 else "")
+    return examine(dataset, trials, protocol)
+
+
+def _score_test(training: Dataset, test: Dataset, estimator: Any, fit: Fit) -> Findings:
+    scored = fit_and_score(training, test, estimator, fit)
+    trial = Trial.of("test", scored, test, np.arange(len(test)), training)
+    return examine(test, [trial], "Trained on one file and scored on another", scored.model, training)
+
+
+def _score_saved(model: Model, data: Source, options: DataOptions) -> Findings:
+    dataset = load_dataset(data, options, like=model)
+    trial = Trial.of("test", score_model(model, dataset), dataset, np.arange(len(dataset)), dataset)
+    return examine(dataset, [trial], "A saved model, scored on these rows", model)
+
+
+def _report(findings: Findings, out: str | Path | None) -> None:
+    if out is None and not publish.active():
+        return
+    # matplotlib is slow to import, and not every caller wants a report.
+    from labelweave.report.evaluation import build_report
+
+    report = build_report(findings)
+    publish.table("metrics", report.table)
+    publish.markdown("evaluation", report.markdown)
+    if out is not None:
+        metrics_path, page_path = _files_in(out)
+        with atomic_path(metrics_path) as metrics, atomic_path(page_path) as page:
+            metrics.write_text(to_json(findings.to_dict()) + "\n", encoding="utf-8")
+            page.write_text(report.page, encoding="utf-8")
+        log.info("Saved the report as %s.", display_name(page_path))
+
+
+def _tuned_fit(tune: bool | dict[str, Any], settings: dict[str, Any] | None, seed: int) -> Fit:
+    from labelweave.flows.searching import Tuning, tuned_fit
+
+    return tuned_fit(Tuning.of(tune), settings, seed)
+
+
+def _files_in(out: str | Path | None) -> list[str]:
+    return [] if out is None else [inside(out, name) for name in OUTPUTS]
+
+
+def _check_choices(model: Any, **arguments: Any) -> None:
+    """Refuses options that would have no effect."""
+    if model is not None:
+        reason = "--model scores a model that is already trained"
+        unused = ["test", "method", "settings", "tune", "folds", "repeats"]
+    elif arguments["test"] is not None:
+        reason, unused = "--test takes the place of cross-validation", ["folds", "repeats"]
+    else:
+        return
+    for name in unused:
+        value = arguments[name]
+        if not (value is None or value is False or (isinstance(value, dict) and not value)):
+            option = "settings such as --set" if name == "settings" else f"--{name}"
+            raise UserError(f"{reason}, so {option} would have no effect. Leave one of them out.")

@@ -1,0 +1,109 @@
+"""The features behind a label: in one row's prediction, and in general."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from labelweave.core.arrays import Array, Matrix, dense
+from labelweave.core.base import Prediction
+from labelweave.data.model import Model
+
+FEATURES_PER_REASON = 3
+FEATURES_PER_LABEL = 5
+# Parts of words are hard to read, so one is shown only if it matters much more than a whole word.
+_FRAGMENT_DISCOUNT = 0.25
+
+
+class _FeatureNames:
+    """A model's features as a reader wants them: the words of its only text column stand alone, in quotes."""
+
+    def __init__(self, model: Model) -> None:
+        self._names = model.feature_names
+        texts = model.steps.text_names
+        self._prefix = f"{texts[0]}: " if len(texts) == 1 else None
+        self.readability = np.array([_FRAGMENT_DISCOUNT if name.endswith("…") else 1 for name in self._names])
+
+    def __getitem__(self, feature: int) -> str:
+        name = self._names[feature]
+        return (
+            f"“{name.removeprefix(self._prefix)}”" if self._prefix and name.startswith(self._prefix) else name
+        )
+
+
+def explanation_columns(model: Model, X: Matrix, prediction: Prediction) -> dict[str, list[list[str]]]:
+    """For each row, its `doubtful` labels, and `because`: the features behind each label that it gets."""
+    names = np.array(model.label_names, dtype=object)
+    doubtful = [names[row].tolist() for row in prediction.doubtful.astype(bool)]
+    because: list[list[str]] = [[] for _ in doubtful]
+    view = _linear_view(model, X) if doubtful else None
+    if view is not None:
+        (Z, W), feature_names = view, _FeatureNames(model)
+        for label, name in enumerate(names):
+            rows = np.flatnonzero(prediction.labels[:, label])
+            strongest = _strongest_in_rows(Z[rows], dense(W[[label]]).ravel(), feature_names)
+            for row, features in zip(rows, strongest, strict=True):
+                if features:
+                    because[row].append(f"{name}: {', '.join(features)}")
+    return {"doubtful": doubtful, "because": because}
+
+
+def top_features(model: Model, features: Any, Y: Array) -> tuple[dict[str, list[tuple[str, bool]]], bool]:
+    """Each label's top features with their direction, and whether they come from the model's weights.
+
+    For a model with no weights, they are the features most correlated with the label in these rows.
+    """
+    X = model.transform(features)
+    view = _linear_view(model, X)
+    Z = _without_gaps(X if view is None else view[0])
+    mean, spread = _mean_and_spread(Z)
+    found, names = {}, _FeatureNames(model)
+    for label, name in enumerate(model.label_names):
+        on = Y[:, label] == 1
+        if view is not None:
+            strength = dense(view[1][[label]]).ravel() * spread
+        elif on.any() and not on.all():
+            strength = (Z[np.flatnonzero(on)].mean(axis=0) - mean) / np.where(spread > 1e-9, spread, np.inf)
+        else:
+            continue
+        # That a word is missing says less than that one is there.
+        best = _largest(np.maximum(strength, -strength / 2) * names.readability, FEATURES_PER_LABEL)
+        found[name] = [(names[j], bool(strength[j] > 0)) for j in best]
+    return found, view is not None
+
+
+def _linear_view(model: Model, X: Matrix) -> tuple[Matrix, Matrix] | None:
+    return model.estimator.linear_view(X) if hasattr(model.estimator, "linear_view") else None
+
+
+def _strongest_in_rows(Z: Matrix, weights: Array, names: _FeatureNames) -> list[list[str]]:
+    Z = sparse.csr_array(Z)
+    pushes = Z.data * (weights * names.readability)[Z.indices]
+    found = []
+    for first, last in zip(Z.indptr[:-1], Z.indptr[1:], strict=True):
+        best = first + _largest(pushes[first:last], FEATURES_PER_REASON)
+        found.append([names[Z.indices[at]] if Z.data[at] > 0 else f"↓ {names[Z.indices[at]]}" for at in best])
+    return found
+
+
+def _largest(values: Array, count: int) -> Array:
+    """The places of at most `count` positive values, largest first."""
+    positive = np.flatnonzero(values > 0)
+    if len(positive) > count:
+        positive = np.sort(positive[np.argpartition(-values[positive], count)[:count]])
+    return positive[np.argsort(-values[positive], kind="stable")]
+
+
+def _without_gaps(X: Matrix) -> Matrix:
+    """A copy with each missing value replaced by its column's mean."""
+    X = sparse.csr_array(X, dtype=float, copy=True)
+    gaps = np.isnan(X.data)
+    X.data[gaps] = 0
+    known = X.shape[0] - np.bincount(X.indices[gaps], minlength=X.shape[1])
+    X.data[gaps] = (X.sum(axis=0) / np.maximum(known, 1))[X.indices[gaps]]
+    return X
+
+
+def _mean_and_spread(Z: Matrix) -> tuple[Array, Array]:
+    mean = Z.mean(axis=0)
+    return mean, np.sqrt(np.maximum(Z.power(2).mean(axis=0) - mean**2, 0))

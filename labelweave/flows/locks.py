@@ -1,0 +1,33 @@
+"""Keeps two runs on one machine from updating the same model or folder at once."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from labelweave.data.files import display_name, local_path
+from labelweave.flows.reading import log
+from labelweave.tasks.home import private_folder
+
+
+def identity(location: str | Path) -> str:
+    """The same for every way of writing one path or URL."""
+    path = local_path(location)
+    return display_name(location).rstrip("/") if path is None else str(path.resolve())
+
+
+@contextmanager
+def exclusively(target: str | Path) -> Iterator[None]:
+    name = hashlib.sha256(identity(target).encode()).hexdigest()[:32]
+    lock = FileLock(private_folder("locks") / f"{name}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.info("Waiting for another run that is updating %s.", display_name(target))
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

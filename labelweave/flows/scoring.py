@@ -1,0 +1,49 @@
+"""Fits on some rows and scores on others."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+from sklearn.base import clone
+
+from labelweave.core.base import Prediction
+from labelweave.core.folds import Split
+from labelweave.core.metrics import score_all
+from labelweave.data.dataset import Dataset
+from labelweave.data.model import Model, fit_model
+
+Fit = Callable[[Dataset, Any], Model]
+
+
+@dataclass(frozen=True)
+class Scored:
+    model: Model
+    prediction: Prediction
+    metrics: dict[str, float]
+    fit_seconds: float
+    predict_seconds: float
+
+
+def score_split(dataset: Dataset, split: Split, estimator: Any, fit: Fit = fit_model) -> Scored:
+    """Fit the feature steps and a copy of `estimator` on the training rows, and score the test rows."""
+    return fit_and_score(dataset.take(split.train), dataset.take(split.test), estimator, fit)
+
+
+def fit_and_score(training: Dataset, test: Dataset, estimator: Any, fit: Fit = fit_model) -> Scored:
+    started = perf_counter()
+    model = fit(training, clone(estimator))
+    return score_model(model, test, fit_seconds=perf_counter() - started)
+
+
+def score_model(model: Model, test: Dataset, fit_seconds: float = 0.0) -> Scored:
+    started = perf_counter()
+    prediction = model.predict_all(test)
+    predict_seconds = perf_counter() - started
+    metrics = score_all(test.Y, prediction.labels, prediction.scores)
+    return Scored(model, prediction, metrics, fit_seconds, predict_seconds)
+
+
+def split_name(split: Split, repeats: int = 1) -> str:
+    fold = f"fold {split.fold + 1}"
+    return f"repeat {split.repeat + 1} · {fold}" if repeats > 1 else fold

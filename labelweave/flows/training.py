@@ -1,0 +1,70 @@
+"""The `train` flow."""
+
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from labelweave.core.methods import make_estimator
+from labelweave.data.dataset import Dataset
+from labelweave.data.files import display_name
+from labelweave.data.model import Model, fit_model
+from labelweave.data.model_file import save_model
+from labelweave.data.names import counted
+from labelweave.data.options import DataOptions
+from labelweave.flows.checks import check_outputs, check_training
+from labelweave.flows.drift import training_reference
+from labelweave.flows.job import job
+from labelweave.flows.reading import Columns, Options, Source, load_dataset, log, tell
+from labelweave.tasks import publish
+
+
+@job(check=check_training)
+def train(
+    data: Source,
+    out: str | Path | None = None,
+    *,
+    method: str | BaseEstimator = "weave",
+    settings: dict[str, Any] | None = None,
+    labels: Columns = None,
+    id: str | None = None,
+    ignore: Columns = None,
+    options: Options = None,
+    seed: int = 0,
+) -> Model:
+    """Train a model on labelled data, and save it.
+
+    Parameters
+    ----------
+    data : path, URL or data frame
+    out : path or URL, optional
+        The model file. A file that is already there is replaced only once training has succeeded.
+    method : name or estimator, default="weave"
+        An estimator is copied, and stays unfitted.
+    settings : dict, optional
+        Parameters of the method, such as `{"optimize": "macro_f1"}`.
+    labels, id, ignore, options
+        How to read `data`: see `read_dataset`.
+    seed : int, default=0
+        The `random_state` of a method that has none yet.
+    """
+    estimator = make_estimator(method, settings, seed)
+    check_outputs([out], [data])
+    dataset = load_dataset(data, DataOptions.of(options, labels=labels, id=id, ignore=ignore))
+    model = train_model(dataset, estimator)
+    if out is not None:
+        save_model(model, out)
+        log.info("Saved the model as %s.", display_name(out))
+    return model
+
+
+def train_model(dataset: Dataset, estimator: Any) -> Model:
+    """A model to keep: it records what `retrain` and drift checks will compare with."""
+    model = fit_model(dataset, estimator)
+    model.summary["data_fingerprint"] = dataset.fingerprint()
+    model.summary["reference"] = training_reference(model, dataset)
+    size = f"{counted(len(dataset), 'row')} and {counted(len(model.feature_names), 'feature')}"
+    outcome = f"Trained {type(estimator).__name__} on {size}, for {counted(len(model.label_names), 'label')}."
+    tell([outcome, *model.summary.get("notes", [])])
+    publish.markdown("training", publish.escape(outcome))
+    return model
