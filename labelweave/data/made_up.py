@@ -22,6 +22,7 @@ _TOPICS = {
 _BRINGS = [("billing", "refund", 0.3), ("delivery", "refund", 0.2), ("login", "bug", 0.25)]
 _OPENINGS = ["", "", "Hello,", "Hi team,", "Good morning,", "Sorry to bother you, but", "Quick question:"]
 _CLOSINGS = ["", "", "Thanks!", "Please advise.", "Any news?", "Kind regards.", "Can you look into it?"]
+_JOINTS = [" and ", ", ", "; ", ", plus ", ". Also, "]
 _VAGUE = ["something is not right", "I need some help", "this is about my order", "see my earlier message"]
 _PRESSING = ["This is urgent.", "Our whole team is blocked.", "We need an answer today."]
 
@@ -61,8 +62,8 @@ def _topics(rng: np.random.Generator) -> list[str]:
 
 
 def _message(topics: list[str], urgent: bool, rng: np.random.Generator) -> str:
-    complaints = [rng.choice(_TOPICS[topic][1] if rng.random() < 0.9 else _VAGUE) for topic in topics]
-    body = " and ".join(rng.permutation(list(dict.fromkeys(complaints))))
+    complaints = [rng.choice(_TOPICS[topic][1] if rng.random() < 0.94 else _VAGUE) for topic in topics]
+    body = str(rng.choice(_JOINTS)).join(rng.permutation(list(dict.fromkeys(complaints))))
     closing = rng.choice(_PRESSING if rng.random() < (0.7 if urgent else 0.02) else _CLOSINGS)
     text = f"{rng.choice(_OPENINGS)} {body}. {closing}".strip()
     return text[0].upper() + text[1:]

@@ -8,6 +8,7 @@ from typing import Any
 
 from labelweave.core.errors import UserError
 from labelweave.core.methods import make_estimator
+from labelweave.data.dataset import check_source
 from labelweave.data.files import check_output, display_name, exists
 from labelweave.data.model_file import read_summary
 from labelweave.data.options import DataOptions
@@ -15,9 +16,10 @@ from labelweave.flows.reading import paths_among
 
 
 def check_training(data: Any, out: Any, method: Any, settings: Any, **arguments: Any) -> None:
-    make_estimator(method or "weave", settings)
+    make_estimator("weave" if method is None else method, settings)
     check_outputs([out], [data])
-    require_files(data)
+    for path in paths_among(data):
+        check_source(path, options_among(**arguments))
 
 
 def check_outputs(outputs: Iterable[Any], inputs: Iterable[Any]) -> None:

@@ -69,9 +69,13 @@ def measure_drift(model: Model, totals: Totals) -> dict[str, Any]:
 
 def _differs(now: Any, then: Any, sizes: tuple[int, int], tests: int) -> Array:
     low, high = np.minimum(now, then), np.maximum(now, then)
-    # The arcsine makes the variance the same at any rate, which keeps small files and rare labels quiet.
-    distance = 2 * (np.arcsin(np.sqrt(high)) - np.arcsin(np.sqrt(low)))
-    noise = np.sqrt(1 / max(sizes[0], 1) + 1 / sizes[1])
+    distance = np.abs(_anscombe(now, sizes[0]) - _anscombe(then, sizes[1]))
+    noise = np.sqrt(1 / (sizes[0] + 0.5) + 1 / (sizes[1] + 0.5))
     beyond_chance = distance > -ndtri(FALSE_ALARM_CHANCE / tests / 2) * noise
     large = (high - low >= LEAST_DIFFERENCE) & (high * (1 - low) >= LEAST_ODDS_RATIO * low * (1 - high))
     return beyond_chance & large & (sizes[0] > 0)
+
+
+def _anscombe(rate: Any, rows: int) -> Array:
+    """Has the variance 1 / (rows + 0.5) at any rate, which keeps small files and rare labels quiet."""
+    return 2 * np.arcsin(np.sqrt((rate * rows + 3 / 8) / (rows + 3 / 4)))

@@ -9,18 +9,32 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from labelweave.core.errors import UserError
-from labelweave.core.folds import Split, split_rows
+from labelweave.core.folds import Split
 from labelweave.core.methods import make_estimator
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.files import atomic_path, display_name
 from labelweave.data.model import Model, fit_model
 from labelweave.data.options import DataOptions
-from labelweave.flows.checks import check_model_and_data, check_outputs, check_training, require_files
+from labelweave.flows.checks import (
+    check_model_and_data,
+    check_outputs,
+    check_training,
+    options_among,
+    require_files,
+)
 from labelweave.flows.examining import Trial, examine
 from labelweave.flows.job import job
 from labelweave.flows.reading import Columns, Options, Source, load_dataset, log, open_model
-from labelweave.flows.scoring import Fit, fit_and_score, score_model, split_name
+from labelweave.flows.scoring import (
+    Fit,
+    check_repeats,
+    describe_folds,
+    fit_and_score,
+    score_model,
+    split_name,
+    splits_of,
+)
 from labelweave.report.files import inside, to_json
 from labelweave.report.findings import Findings
 from labelweave.tasks import publish
@@ -35,6 +49,7 @@ def _check(data: Any, out: Any, test: Any, model: Any, **arguments: Any) -> None
     if model is None:
         check_training(data, None, **arguments)
         require_files(test)
+        check_repeats(options_among(**arguments).time is not None, arguments["repeats"] or 1)
     else:
         check_model_and_data(model, data)
 
@@ -109,9 +124,7 @@ def evaluate(
 def _cross_validate(
     dataset: Dataset, estimator: Any, fit: Fit, folds: int, repeats: int, seed: int
 ) -> Findings:
-    if dataset.times is not None and repeats > 1:
-        raise UserError("Folds by time leave nothing to chance, so they cannot be repeated. Drop --repeats.")
-    splits = split_rows(dataset.Y, folds, repeats, seed, dataset.groups, dataset.times)
+    splits = splits_of(dataset, folds, repeats, seed)
 
     def run(split: Split) -> Trial:
         training, test = dataset.take(split.train), dataset.take(split.test)
@@ -124,12 +137,7 @@ def _cross_validate(
     branches: dict[str, Callable[[], Trial]] = {split_name(s, repeats): partial(run, s) for s in splits}
     with running() as runner:
         trials = runner.concurrently(branches)
-    rules = {"whole groups": dataset.groups, "testing on later rows": dataset.times}
-    manner = (
-        " and ".join(rule for rule, column in rules.items() if column is not None) or "stratified by label"
-    )
-    protocol = f"{folds}-fold cross-validation, {manner}" + (f", {repeats} times" if repeats > 1 else "")
-    return examine(dataset, trials, protocol)
+    return examine(dataset, trials, describe_folds(dataset, folds, repeats))
 
 
 def _score_test(training: Dataset, test: Dataset, estimator: Any, fit: Fit) -> Findings:

@@ -53,8 +53,6 @@ class Trial:
             "training_rows": summary["rows"],
             "test_rows": len(test),
             "metrics": scored.metrics,
-            "fit_seconds": round(scored.fit_seconds, 3),
-            "predict_seconds": round(scored.predict_seconds, 3),
         }
         if "tuning" in summary:
             record["tuning"] = summary["tuning"]

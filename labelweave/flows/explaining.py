@@ -51,7 +51,8 @@ def explanation_columns(model: Model, X: Matrix, prediction: Prediction) -> dict
 def top_features(model: Model, features: Any, Y: Array) -> tuple[dict[str, list[tuple[str, bool]]], bool]:
     """Each label's top features with their direction, and whether they come from the model's weights.
 
-    For a model with no weights, they are the features most correlated with the label in these rows.
+    They add most to the score of rows with the label, beyond what they add for any row. For a model with
+    no weights, they are the features most correlated with the label.
     """
     X = model.transform(features)
     view = _linear_view(model, X)
@@ -60,15 +61,16 @@ def top_features(model: Model, features: Any, Y: Array) -> tuple[dict[str, list[
     found, names = {}, _FeatureNames(model)
     for label, name in enumerate(model.label_names):
         on = Y[:, label] == 1
-        if view is not None:
-            strength = dense(view[1][[label]]).ravel() * spread
-        elif on.any() and not on.all():
-            strength = (Z[np.flatnonzero(on)].mean(axis=0) - mean) / np.where(spread > 1e-9, spread, np.inf)
-        else:
+        if on.all() or not on.any():
             continue
+        lift = Z[np.flatnonzero(on)].mean(axis=0) - mean
+        if view is None:
+            strength = np.abs(lift) / np.where(spread > 1e-9, spread, np.inf)
+        else:
+            strength = lift * dense(view[1][[label]]).ravel()
         # That a word is missing says less than that one is there.
-        best = _largest(np.maximum(strength, -strength / 2) * names.readability, FEATURES_PER_LABEL)
-        found[name] = [(names[j], bool(strength[j] > 0)) for j in best]
+        best = _largest(strength * np.where(lift > 0, 1, 0.5) * names.readability, FEATURES_PER_LABEL)
+        found[name] = [(names[j], bool(lift[j] > 0)) for j in best]
     return found, view is not None
 
 

@@ -8,7 +8,8 @@ from typing import Any
 from sklearn.base import clone
 
 from labelweave.core.base import Prediction
-from labelweave.core.folds import Split
+from labelweave.core.errors import UserError
+from labelweave.core.folds import Split, split_rows
 from labelweave.core.metrics import score_all
 from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model, fit_model
@@ -42,6 +43,24 @@ def score_model(model: Model, test: Dataset, fit_seconds: float = 0.0) -> Scored
     predict_seconds = perf_counter() - started
     metrics = score_all(test.Y, prediction.labels, prediction.scores)
     return Scored(model, prediction, metrics, fit_seconds, predict_seconds)
+
+
+def splits_of(dataset: Dataset, folds: int, repeats: int, seed: int) -> list[Split]:
+    check_repeats(dataset.times is not None, repeats)
+    return split_rows(dataset.Y, folds, repeats, seed, dataset.groups, dataset.times)
+
+
+def check_repeats(by_time: bool, repeats: int) -> None:
+    if by_time and repeats > 1:
+        raise UserError("Folds by time leave nothing to chance, so they cannot be repeated. Drop --repeats.")
+
+
+def describe_folds(dataset: Dataset, folds: int, repeats: int) -> str:
+    rules = {"keeping groups whole": dataset.groups, "testing on later rows": dataset.times}
+    manner = (
+        " and ".join(rule for rule, column in rules.items() if column is not None) or "stratified by label"
+    )
+    return f"{folds}-fold cross-validation, {manner}" + (f", {repeats} times" if repeats > 1 else "")
 
 
 def split_name(split: Split, repeats: int = 1) -> str:

@@ -59,12 +59,17 @@ def train(
 
 
 def train_model(dataset: Dataset, estimator: Any) -> Model:
-    """A model to keep: it records what `retrain` and drift checks will compare with."""
-    model = fit_model(dataset, estimator)
-    model.summary["data_fingerprint"] = dataset.fingerprint()
-    model.summary["reference"] = training_reference(model, dataset)
-    size = f"{counted(len(dataset), 'row')} and {counted(len(model.feature_names), 'feature')}"
+    """Fit a model to keep, and tell the user what training found."""
+    model = keep_for_later(fit_model(dataset, estimator), dataset)
+    size = f"{counted(len(dataset), 'row')} and {counted(model.summary['features'], 'feature')}"
     outcome = f"Trained {type(estimator).__name__} on {size}, for {counted(len(model.label_names), 'label')}."
     tell([outcome, *model.summary.get("notes", [])])
     publish.markdown("training", publish.escape(outcome))
+    return model
+
+
+def keep_for_later(model: Model, dataset: Dataset) -> Model:
+    """Records in the model's summary what `retrain` and drift checks will compare with."""
+    model.summary["data_fingerprint"] = dataset.fingerprint()
+    model.summary["reference"] = training_reference(model, dataset)
     return model

@@ -69,6 +69,6 @@ def _review_chart(review: Review) -> Chart:
         axes.set(xlabel="Share of rows reviewed", ylabel="Wrong labels per row not reviewed")
         axes.set(xlim=(0, 1), ylim=(0, 1.45 * review.errors.max() or 1))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.yaxis.set_major_locator(MaxNLocator(5))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.legend(loc="upper right", fontsize=9)
     return chart
