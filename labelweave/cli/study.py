@@ -1,5 +1,134 @@
-"""Commands: tune and compare."""
+"""Commands: tune, compare and study."""
+
+from typing import Any
 
 import click
 
-COMMANDS: list[click.Command] = []
+from labelweave import flows
+from labelweave.cli.data_options import data_options
+from labelweave.cli.engine_options import engine_options
+from labelweave.cli.shared import (
+    fold_options,
+    json_option,
+    print_json,
+    print_table,
+    seed_option,
+    settings_options,
+)
+from labelweave.cli.tuning_options import METRIC_CHOICE, METRIC_HELP, nested_tuning_options, space_options
+from labelweave.core.methods import METHODS
+from labelweave.report.names import number
+
+_METHODS = ", ".join(METHODS)
+_PRINTED = ("micro_f1", "macro_f1", "average_precision", "hamming_loss", "seconds")
+
+_out_option = click.option(
+    "--out", required=True, metavar="FOLDER", help="Where to write the report and tables."
+)
+_timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Stop a method that takes longer than this on a fold. The others go on.",
+)
+
+
+@click.command()
+@click.argument("data")
+@click.option("--out", required=True, metavar="MODEL", help="The model file to write.")
+@click.option("--method", default="weave", metavar="NAME", help=f"One of: {_METHODS}.  [default: weave]")
+@space_options
+@click.option("--metric", type=METRIC_CHOICE, metavar="NAME", help=METRIC_HELP)
+@click.option(
+    "--folds", type=click.IntRange(2), default=5, metavar="N", help="Folds of the search.  [default: 5]"
+)
+@click.option(
+    "--halving/--no-halving",
+    default=None,
+    help="Drop the worst two thirds of the candidates after each fold.  [default: if there are over 24]",
+)
+@settings_options
+@data_options
+@seed_option
+@json_option
+@engine_options
+def tune(space: Any, as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
+    """Find a method's best settings for DATA, and train with them.
+
+    \b
+    labelweave tune tickets.csv --labels tags --method cckel --out tickets.model
+    """
+    found = flows.tune(space=space or "default", **arguments, **engine).summary["tuning"]
+    if as_json:
+        print_json(found)
+        return
+    from labelweave.flows.tuning import leader_rows
+
+    rows = leader_rows(found)
+    print_table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True)
+@_out_option
+@click.option("--methods", required=True, multiple=True, metavar="A,B,…", help=f"From: {_METHODS}.")
+@click.option(
+    "--control", metavar="NAME", help="The method to test the others against.  [default: the first]"
+)
+@fold_options
+@_timeout_option
+@nested_tuning_options
+@settings_options
+@data_options
+@seed_option
+@json_option
+@engine_options
+def compare(methods: tuple[str, ...], as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
+    """Compare methods on one or more DATA files, with tests and a report.
+
+    In --set and --grid, METHOD.NAME is for one method, and NAME for each method that has that setting.
+
+    \b
+    labelweave compare tickets.csv --labels tags --methods weave,cckel,mlknn --out study
+    """
+    _show(flows.compare(methods=",".join(methods), **arguments, **engine), as_json)
+
+
+@click.command()
+@click.argument("file")
+@click.option("--data", required=True, metavar="FOLDER", help="The folder that holds the study's data sets.")
+@_out_option
+@click.option("--thin", is_flag=True, help="Run the file's thin variant: fewer repeats and grid points.")
+@click.option("--datasets", default="", metavar="A,B,…", help="Run on these, in place of the file's list.")
+@_timeout_option
+@seed_option
+@json_option
+@engine_options
+def study(datasets: str, as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
+    """Run a study FILE, such as the experiments of a paper.
+
+    \b
+    labelweave study studies/cckel.toml --data benchmark-data --out cckel-study
+    """
+    from labelweave.flows.studies import study
+
+    names = [name.strip() for name in datasets.split(",") if name.strip()]
+    _show(study(datasets=names or None, **arguments, **engine), as_json)
+
+
+def _show(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+        return
+    from labelweave.report.study_results import TITLES
+
+    reasons = {(failure["dataset"], failure["method"]): failure["status"] for failure in result["failures"]}
+    rows = [
+        [f"{data} · {method}", *(reasons.get((data, method)) or number(means[name]) for name in _PRINTED)]
+        for data, by_method in result["mean"].items()
+        for method, means in by_method.items()
+    ]
+    print_table(["", *(TITLES[name] for name in _PRINTED)], rows)
+
+
+COMMANDS: list[click.Command] = [tune, compare, study]

@@ -104,7 +104,7 @@ def critical_difference(n_methods: int, n_datasets: int, alpha: float = 0.05) ->
 
 
 def alike_groups(mean_ranks: Mapping[str, float], critical: float) -> list[list[str]]:
-    """The largest runs of two or more methods, best first, whose ranks are within `critical` of each other."""
+    """The longest runs of two or more methods, best first, with ranks within `critical` of each other."""
     order = sorted(mean_ranks, key=mean_ranks.__getitem__)
     groups: list[list[str]] = []
     for place, first in enumerate(order):

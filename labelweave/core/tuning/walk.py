@@ -36,8 +36,7 @@ class Fold:
     Y: Array
     X_test: Matrix
     Y_test: Array
-    # What the feature steps have to tell the estimator, such as which columns are nominal.
-    settings: dict[str, Any] = field(default_factory=dict)
+    categorical_features: list[int] = field(default_factory=list)
 
 
 def plan_walks(estimator: Any, candidates: list[Candidate], most: int) -> list[list[int]]:
@@ -67,7 +66,7 @@ def walk(estimator: Any, candidates: list[Candidate], fold: Fold) -> list[dict[s
         for candidate in candidates:
             check_cancelled()
             try:
-                found.append(_score(path.fit({**fold.settings, **candidate}, fold), fold))
+                found.append(_score(path.fit(candidate, fold), fold))
             except Cancelled:
                 raise
             except Exception as error:
@@ -100,8 +99,11 @@ class _Path:
             self._fitted.coef_ = self._weights_ahead(settings["eta"])
         else:
             self._fitted = clone(self._estimator).set_params(**clone(settings, safe=False))
+            if fold.categorical_features and getattr(self._fitted, "categorical_features", ()) is None:
+                self._fitted.set_params(categorical_features=fold.categorical_features)
             self._others, self._steps = others, []
-        self._fitted.fit(fold.X, fold.Y)
+        ours = isinstance(self._fitted, MultiLabelClassifier)
+        self._fitted.fit(fold.X, fold.Y if ours else fold.Y.astype(int))
         if on_path:
             self._steps = [*self._steps[-1:], (settings["eta"], self._fitted.coef_)]
         return self._fitted
@@ -124,4 +126,7 @@ def _score(fitted: Any, fold: Fold) -> dict[str, float]:
     if isinstance(fitted, MultiLabelClassifier):
         prediction = fitted.predict_all(fold.X_test)
         return score_all(fold.Y_test, prediction.labels, prediction.scores)
-    return score_all(fold.Y_test, dense(fitted.predict(fold.X_test)), scores_of(fitted, fold.X_test))
+    n, q = fold.Y_test.shape
+    labels = dense(fitted.predict(fold.X_test)).reshape(n, q) > 0.5
+    # With a single label, scikit-learn gives a column for each of its two values.
+    return score_all(fold.Y_test, labels, scores_of(fitted, fold.X_test).reshape(n, -1)[:, -q:])

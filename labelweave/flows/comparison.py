@@ -1,0 +1,128 @@
+"""The `compare` flow."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from labelweave.core.errors import UserError
+from labelweave.data.dataset import Dataset, check_source
+from labelweave.data.files import absolute, display_name
+from labelweave.data.options import DataOptions
+from labelweave.flows.checks import check_outputs, options_among
+from labelweave.flows.entrants import enter, find_entrant
+from labelweave.flows.job import job
+from labelweave.flows.matches import Protocol, conclude, output_files, play, repeated_data
+from labelweave.flows.reading import Columns, Options, Source, counted, load_dataset, paths_among
+from labelweave.report.study_results import Ranking, Study
+
+
+def _check(
+    data: Any, out: Any, methods: Any, settings: Any, tune: Any, control: Any, **arguments: Any
+) -> None:
+    entrants = enter(methods, settings, tune, seed=0)
+    if control is not None:
+        find_entrant(control, entrants)
+    sources = [source for _, source in _listed(data)]
+    check_outputs(output_files(out), sources)
+    for path in paths_among(*sources):
+        check_source(path, options_among(**arguments))
+
+
+@job(check=_check)
+def compare(
+    data: list[Source] | dict[str, Source] | Source,
+    out: str | Path | None = None,
+    *,
+    methods: list[str | BaseEstimator] | dict[str, str | BaseEstimator] | str,
+    settings: dict[str, Any] | None = None,
+    control: str | None = None,
+    folds: int = 5,
+    repeats: int = 1,
+    tune: bool | dict[str, Any] = False,
+    timeout: float | None = None,
+    labels: Columns = None,
+    id: str | None = None,
+    ignore: Columns = None,
+    group: str | None = None,
+    time: str | None = None,
+    options: Options = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Compare methods on the same folds of one or more data sets, with tests of significance.
+
+    Parameters
+    ----------
+    data : path, URL or data frame; a list of them; or a dict of them by name
+    out : path or URL, optional
+        The folder for results.csv, report.html, summary.md, tables.md and tables.tex.
+    methods : list of names and estimators, or a dict of them by the name to show
+    settings : dict, optional
+        "cckel.k" sets one method's `k`, and "k" sets it for each method that has one.
+    control : str, optional
+        The method that the others are tested against. By default the first.
+    folds, repeats : int, default=5 and 1
+    tune : bool or dict, default=False
+        Search for each method's settings, on each fold's training rows alone. A dict holds the
+        parameters of `Tuning`; the names in its `space` are as in `settings`.
+    timeout : float, optional
+        Seconds that a method may take for one fold, its search included.
+    group, time : column names, optional
+        Keep each group on one side of a split; test only on later rows.
+    labels, id, ignore, options
+        How to read each data set: see `read_dataset`.
+    seed : int, default=0
+        Decides the folds, and is the `random_state` of each method that has none yet.
+
+    Returns
+    -------
+    A dict: `results` has the rows of results.csv, `mean[data set][method][metric]` their means,
+    `rankings` the mean ranks and tests, and `failures` what failed or passed the time limit.
+    """
+    entrants = enter(methods, settings, tune, seed)
+    control = next(iter(entrants)) if control is None else find_entrant(control, entrants)
+    protocol = Protocol(folds, repeats, seed, timeout)
+    listed = _listed(data)
+    check_outputs(output_files(out), [source for _, source in listed])
+    datasets = _read(
+        listed, DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
+    )
+    subject = next(iter(datasets)) if len(datasets) == 1 else counted(len(datasets), "data set")
+    study = Study(
+        title=f"{counted(len(entrants), 'method')} on {subject}",
+        protocol=protocol.describe(datasets, entrants),
+        results=play(datasets, entrants, protocol),
+        rankings=[Ranking("", list(entrants), control)],
+        notes=list(repeated_data(datasets)),
+    )
+    return conclude(study, out)
+
+
+def _listed(data: Any) -> list[tuple[str | None, Source]]:
+    """Each source, after the name that the caller gave it, if any."""
+    listed: list[tuple[str | None, Source]]
+    if isinstance(data, Mapping):
+        listed = [(str(name), source) for name, source in data.items()]
+    else:
+        listed = [(None, source) for source in (data if isinstance(data, (list, tuple)) else [data])]
+    if not listed:
+        raise UserError("Name at least one data set to compare the methods on.")
+    paths = [absolute(path) for path in paths_among(*(source for _, source in listed))]
+    for path in paths:
+        if paths.count(path) > 1:
+            raise UserError(f"{display_name(path)} is listed more than once. List it once.")
+    return listed
+
+
+def _read(listed: list[tuple[str | None, Source]], options: DataOptions) -> dict[str, Dataset]:
+    datasets: dict[str, Dataset] = {}
+    for given, source in listed:
+        dataset = load_dataset(source, options)
+        name, copies = given or dataset.name, 1
+        # Files of one name, from different folders.
+        while name in datasets:
+            copies += 1
+            name = f"{dataset.name} ({copies})"
+        datasets[name] = dataset
+    return datasets

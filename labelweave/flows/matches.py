@@ -1,0 +1,181 @@
+"""Runs each method on each fold of each data set, and writes the study's files.
+
+One method on one fold is one piece of work on one core, its search included. So running times can be
+compared, a time limit has something to stop, and a rerun finds each finished piece among the checkpoints.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from labelweave.core.errors import UserError
+from labelweave.core.folds import Split, split_rows
+from labelweave.core.metrics import METRICS
+from labelweave.core.runner import Handle, Ready, running
+from labelweave.data.dataset import Dataset
+from labelweave.data.files import atomic_path, display_name
+from labelweave.data.model import fit_model
+from labelweave.flows.entrants import Entrant
+from labelweave.flows.reading import log, tell
+from labelweave.flows.scoring import score_split, split_name
+from labelweave.flows.searching import rough_seconds, tuned_fit
+from labelweave.report.files import inside
+from labelweave.report.study_results import OUTPUTS, Study
+from labelweave.report.tables import describe_settings
+from labelweave.tasks import publish
+from labelweave.tasks.attempt import Outcome, attempt
+
+_COLUMNS = [
+    "dataset", "method", "repeat", "fold", "status", *METRICS,
+    "fit_seconds", "predict_seconds", "train_rows", "test_rows", "tuned_settings", "error",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Protocol:
+    folds: int
+    repeats: int
+    seed: int
+    timeout: float | None
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None and not self.timeout > 0:
+            raise UserError(f"The time limit must be above 0 seconds, not {self.timeout}.")
+
+    def splits(self, name: str, dataset: Dataset) -> list[Split]:
+        if dataset.times is not None and self.repeats > 1:
+            raise UserError(
+                "Folds by time leave nothing to chance, so they cannot be repeated. Drop --repeats."
+            )
+        try:
+            return split_rows(dataset.Y, self.folds, self.repeats, self.seed, dataset.groups, dataset.times)
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from error
+
+    def describe(self, datasets: dict[str, Dataset], entrants: dict[str, Entrant]) -> list[str]:
+        """Sentences that say how the methods were run."""
+        first = next(iter(datasets.values()))
+        rules = {"with whole groups": first.groups, "testing on later rows": first.times}
+        manner = (
+            " and ".join(rule for rule, used in rules.items() if used is not None) or "stratified by label"
+        )
+        repeats = f", {self.repeats} times" if self.repeats > 1 else ""
+        lines = [f"{self.folds}-fold cross-validation, {manner}{repeats}, with seed {self.seed}."]
+        tuned = [name for name, entrant in entrants.items() if entrant.tuning]
+        if tuned:
+            untuned = [name for name in entrants if name not in tuned]
+            lines.append(f"Tuned on the training rows of each fold: {', '.join(tuned)}.")
+            if untuned:
+                lines.append(f"Not tuned: {', '.join(untuned)}.")
+        if self.timeout:
+            lines.append(f"A method has {self.timeout:g} s for each fold.")
+        return lines
+
+
+def play(datasets: dict[str, Dataset], entrants: dict[str, Entrant], protocol: Protocol) -> pd.DataFrame:
+    """The tidy results: a row for each data set, method, repeat and fold."""
+    splits = {name: protocol.splits(name, dataset) for name, dataset in datasets.items()}
+    # Long pieces go first, so that none of them is left to run alone at the end.
+    largest_first = sorted(datasets, key=lambda name: -rough_seconds(datasets[name]))
+    pairs = [(data, method) for data in largest_first for method in entrants]
+    with running() as runner:
+
+        def start(data: str, method: str, split: Split) -> Handle[Outcome]:
+            return runner.submit(
+                "fit and score",
+                attempt,
+                protocol.timeout,
+                _fit_and_score,
+                datasets[data],
+                split,
+                entrants[method],
+                protocol.seed,
+                detail=f"{data} · {method} · {split_name(split, protocol.repeats)}",
+                seconds=rough_seconds(datasets[data]),
+            )
+
+        started = {(data, method): [start(data, method, splits[data][0])] for data, method in pairs}
+        for (data, method), handles in started.items():
+            # A method that overruns on its first fold would spend the limit again on each of the others.
+            if protocol.timeout and _status(handles[0].result(), protocol) == "timeout":
+                skipped = Outcome(
+                    error="Not run, since the first fold passed the time limit.", timed_out=True
+                )
+                handles += [Ready(skipped)] * (len(splits[data]) - 1)
+            else:
+                handles += [start(data, method, split) for split in splits[data][1:]]
+        rows = [
+            {"dataset": data, "method": method, **_row(split, handle.result(), protocol)}
+            for data in datasets
+            for method in entrants
+            for split, handle in zip(splits[data], started[data, method], strict=True)
+        ]
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def repeated_data(datasets: dict[str, Dataset]) -> Iterator[str]:
+    """A warning for each data set that is an earlier one under another name."""
+    first_with: dict[str, str] = {}
+    for name, dataset in datasets.items():
+        earlier = first_with.setdefault(dataset.fingerprint(), name)
+        if earlier != name:
+            yield f"{name} has the same rows as {earlier}. The tests wrongly count it as new evidence."
+
+
+def output_files(out: str | Path | None) -> list[str]:
+    return [] if out is None else [inside(out, name) for name in OUTPUTS]
+
+
+def conclude(study: Study, out: str | Path | None) -> dict[str, Any]:
+    """Publishes and writes the reports, and returns the study as plain values."""
+    failures = study.failures()
+    tell(study.notes)
+    for failure in failures:
+        log.warning("%(method)s on %(dataset)s: %(error)s", failure)
+    if out is not None or publish.active():
+        # matplotlib is slow to import, and not every caller wants a report.
+        from labelweave.report.study import study_files
+
+        files = study_files(study)
+        publish.markdown("comparison", files["summary.md"])
+        if out is not None:
+            with ExitStack() as stack:
+                for name, text in files.items():
+                    stack.enter_context(atomic_path(inside(out, name))).write_text(text, encoding="utf-8")
+            log.info("Saved the report as %s.", display_name(inside(out, "report.html")))
+    if not (study.results["status"] == "ok").any():
+        raise UserError(f"No method finished a fold. {failures[0]['method']}: {failures[0]['error']}")
+    return study.to_dict()
+
+
+def _fit_and_score(dataset: Dataset, split: Split, entrant: Entrant, seed: int) -> dict[str, Any]:
+    fit = tuned_fit(entrant.tuning, seed=seed) if entrant.tuning else fit_model
+    scored = score_split(dataset, split, entrant.estimator, fit)
+    found = {**scored.metrics, "fit_seconds": scored.fit_seconds, "predict_seconds": scored.predict_seconds}
+    if entrant.tuning:
+        return {**found, "tuned_settings": describe_settings(scored.model.summary["tuning"]["best"])}
+    return found
+
+
+def _status(outcome: Outcome, protocol: Protocol) -> str:
+    # A checkpoint may come from a run that had a longer limit.
+    if outcome.timed_out or (protocol.timeout and outcome.seconds > protocol.timeout):
+        return "timeout"
+    return "ok" if outcome.error is None else "failed"
+
+
+def _row(split: Split, outcome: Outcome, protocol: Protocol) -> dict[str, Any]:
+    status = _status(outcome, protocol)
+    error = outcome.error or f"Passed the time limit of {protocol.timeout or 0:g} s."
+    return {
+        "repeat": split.repeat + 1,
+        "fold": split.fold + 1,
+        "status": status,
+        "train_rows": len(split.train),
+        "test_rows": len(split.test),
+        **(outcome.value if status == "ok" else {"error": " ".join(error.split())}),
+    }

@@ -1,0 +1,88 @@
+"""The files of a comparison."""
+
+import pandas as pd
+
+from labelweave.data.output import spreadsheet_safe
+from labelweave.report import study_tables as tables
+from labelweave.report.page import render_page
+from labelweave.report.study_charts import critical_difference_diagram
+from labelweave.report.study_results import TITLES, Study
+from labelweave.report.tables import Best, Table, markdown_text
+
+_LATEX_PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{adjustbox}."
+
+
+def study_files(study: Study) -> dict[str, str]:
+    """The text of each file, by its name."""
+    failures = _filled([tables.failure_table(study)])
+    makers = (tables.rank_table, tables.place_table, tables.friedman_table, tables.outcome_table)
+    overview = _filled([make(ranking, verdicts) for ranking, verdicts in study.verdicts for make in makers])
+    sweeps = _filled([tables.sweep_table(sweep, name) for sweep in study.sweeps for name in sweep.metrics])
+    sections = [
+        {
+            "title": TITLES[measure],
+            "values": tables.measure_table(study, measure),
+            "tests": [
+                (
+                    tables.holm_table(ranking, verdict),
+                    verdict.friedman and critical_difference_diagram(verdict),
+                )
+                for ranking, verdicts in study.verdicts
+                for verdict in verdicts
+                if verdict.measure == measure and verdict.contrasts
+            ],
+        }
+        for measure in study.measures
+    ]
+    details = [table for part in sections for table in (part["values"], *(holm for holm, _ in part["tests"]))]
+    means = [tables.measure_table(study, measure, with_deviations=False) for measure in study.measures]
+    everything = [*failures, *overview, *details, *sweeps]
+    files = {
+        "results.csv": _csv(study.results),
+        "report.html": render_page(
+            "study.html",
+            study=study,
+            failures=failures,
+            overview=overview,
+            sections=sections,
+            sweeps=sweeps,
+            is_best=lambda cell: isinstance(cell, Best),
+        ),
+        "summary.md": _markdown(study, [*failures, *(overview or means), *sweeps]),
+        "tables.md": _markdown(study, everything),
+        "tables.tex": "\n\n".join([_LATEX_PREAMBLE, *(table.latex() for table in everything)]) + "\n",
+    }
+    if study.sweeps:
+        files["sweeps.csv"] = _csv(_sweep_results(study))
+    return files
+
+
+def _filled(some: list[Table]) -> list[Table]:
+    return [table for table in some if table.rows]
+
+
+def _markdown(study: Study, shown: list[Table]) -> str:
+    lead = [*study.protocol, f"Data: {', '.join(study.datasets)}.", *study.notes]
+    parts = [
+        f"## {markdown_text(study.title)}",
+        markdown_text(" ".join(lead)),
+        *(t.markdown() for t in shown),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _sweep_results(study: Study) -> pd.DataFrame:
+    """With a column for each setting, in place of the number of the point."""
+    parts = [
+        pd.DataFrame(sweep.points, dtype=object)
+        .join(sweep.results.set_index("point"), how="right")
+        .assign(sweep=sweep.title)
+        for sweep in study.sweeps
+    ]
+    settings = dict.fromkeys(name for sweep in study.sweeps for name in sweep.points[0])
+    return pd.concat(parts)[["sweep", *settings, *study.sweeps[0].results.columns.drop("point")]]
+
+
+def _csv(results: pd.DataFrame) -> str:
+    safe = results.astype(object).map(lambda cell: spreadsheet_safe(cell) if isinstance(cell, str) else cell)
+    return safe.to_csv(index=False, lineterminator="\n")

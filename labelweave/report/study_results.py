@@ -1,0 +1,199 @@
+"""What a comparison found: its tidy results, their means, and the tests on them."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelweave.core import statistics
+from labelweave.core.metrics import METRICS
+from labelweave.report.names import METRIC_TITLES
+
+OUTPUTS = ("results.csv", "report.html", "summary.md", "tables.md", "tables.tex", "sweeps.csv")
+ALPHA = 0.05
+# Running time is ranked and tested like the metrics.
+HIGHER_IS_BETTER = {**METRICS, "seconds": False}
+TITLES = {**METRIC_TITLES, "seconds": "Running time"}
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Methods that are ranked together, and the one that the others are tested against."""
+
+    title: str
+    methods: list[str]
+    control: str
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One method at many settings. In `results`, `point` is a position in `points`."""
+
+    title: str
+    points: list[dict[str, Any]]
+    metrics: list[str]
+    results: pd.DataFrame
+
+    def means(self, metric: str) -> pd.DataFrame:
+        """Data sets × points."""
+        return _summarised(self.results, "point", metric, "mean")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The tests of one ranking on one measure. With one data set there is no Friedman or Nemenyi test."""
+
+    measure: str
+    control: str
+    n_datasets: int
+    mean_ranks: dict[str, float]
+    control_ranks: dict[str, float]  # by data set
+    contrasts: list[statistics.Contrast]
+    friedman: statistics.Friedman | None = None
+    critical_difference: float | None = None
+
+    @property
+    def may_differ(self) -> bool:
+        """Tests of pairs count only once Friedman's test, where there is one, has found a difference."""
+        return self.friedman is None or self.friedman.p < ALPHA
+
+    def by_holm(self, contrast: statistics.Contrast) -> str:
+        """Whether the control is "better" or "worse" than the contrast's method, or else ""."""
+        if not (self.may_differ and contrast.holm_p < ALPHA):
+            return ""
+        higher_is_better = self.friedman is None and HIGHER_IS_BETTER[self.measure]
+        return "better" if (contrast.difference > 0) == higher_is_better else "worse"
+
+    def by_nemenyi(self, contrast: statistics.Contrast) -> str:
+        if not self.may_differ or abs(contrast.difference) < (self.critical_difference or np.inf):
+            return ""
+        return "better" if contrast.difference < 0 else "worse"
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    protocol: list[str]
+    results: pd.DataFrame
+    rankings: list[Ranking]
+    metrics: list[str] = field(default_factory=lambda: list(METRIC_TITLES))
+    sweeps: list[Sweep] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(self.results["dataset"].unique())
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.results["method"].unique())
+
+    @property
+    def measures(self) -> list[str]:
+        return [*self.metrics, "seconds"]
+
+    def means(self, measure: str) -> pd.DataFrame:
+        """Data sets × methods. NaN where a method did not finish every fold.
+
+        Of times it is the median, since a method's first fold also pays for loading its code.
+        """
+        return _summarised(self._measured, "method", measure, "median" if measure == "seconds" else "mean")
+
+    def deviations(self, measure: str) -> pd.DataFrame:
+        return _summarised(self._measured, "method", measure, "std")
+
+    @cached_property
+    def verdicts(self) -> list[tuple[Ranking, list[Verdict]]]:
+        """For each ranking, the tests on each measure that is defined on some data set."""
+        means = {measure: self.means(measure) for measure in self.measures}
+        found = []
+        for ranking in self.rankings:
+            defined = {measure: table[ranking.methods].dropna(how="all") for measure, table in means.items()}
+            verdicts = [
+                self._judge(ranking, measure, table) for measure, table in defined.items() if len(table)
+            ]
+            if len(ranking.methods) > 1 and verdicts:
+                found.append((ranking, verdicts))
+        return found
+
+    def failures(self) -> list[dict[str, Any]]:
+        """For each method that did not finish a data set: on how many folds, and the first reason."""
+        runs = [self.results]
+        runs += [
+            sweep.results.assign(method=f"Sweep: {sweep.title}", status="failed") for sweep in self.sweeps
+        ]
+        return [
+            {
+                "dataset": dataset,
+                "method": method,
+                "status": rows["status"].iloc[0],
+                "folds": len(rows.drop_duplicates(["repeat", "fold"])),
+                "error": rows["error"].iloc[0],
+            }
+            for run in runs
+            for (dataset, method), rows in run.dropna(subset="error").groupby(
+                ["dataset", "method"], sort=False
+            )
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        means = {measure: self.means(measure) for measure in HIGHER_IS_BETTER}
+        return {
+            "title": self.title,
+            "protocol": " ".join(self.protocol),
+            "mean": {
+                dataset: {
+                    method: {measure: float(table.loc[dataset, method]) for measure, table in means.items()}
+                    for method in self.methods
+                }
+                for dataset in self.datasets
+            },
+            "rankings": [
+                {**asdict(ranking), "tests": {verdict.measure: asdict(verdict) for verdict in verdicts}}
+                for ranking, verdicts in self.verdicts
+            ],
+            "failures": self.failures(),
+            "results": self.results.astype(object).where(self.results.notna(), None).to_dict("records"),
+        }
+
+    @cached_property
+    def _measured(self) -> pd.DataFrame:
+        return self.results.assign(seconds=self.results["fit_seconds"] + self.results["predict_seconds"])
+
+    def _judge(self, ranking: Ranking, measure: str, means: pd.DataFrame) -> Verdict:
+        ranks = statistics.rank_methods(means.to_numpy(float), HIGHER_IS_BETTER[measure])
+        mean_ranks = dict(zip(ranking.methods, ranks.mean(axis=0).tolist(), strict=True))
+        count, control = len(means), ranking.control
+        control_ranks = dict(zip(means.index, ranks[:, ranking.methods.index(control)].tolist(), strict=True))
+        if count == 1:
+            finished = list(means.dropna(axis="columns"))
+            contrasts = (
+                self._on_folds(means.index[0], finished, control, measure) if control in finished else []
+            )
+            return Verdict(measure, control, count, mean_ranks, control_ranks, contrasts)
+        return Verdict(
+            measure,
+            control,
+            count,
+            mean_ranks,
+            control_ranks,
+            statistics.holm_on_ranks(mean_ranks, control, count),
+            statistics.friedman(ranks),
+            statistics.critical_difference(len(mean_ranks), count, ALPHA),
+        )
+
+    def _on_folds(
+        self, dataset: str, methods: list[str], control: str, measure: str
+    ) -> list[statistics.Contrast]:
+        rows = self._measured[self._measured["dataset"] == dataset]
+        values = {method: rows.loc[rows["method"] == method, measure].to_numpy(float) for method in methods}
+        return statistics.holm_on_folds(values, control, rows["test_rows"].sum() / rows["train_rows"].sum())
+
+
+def _summarised(results: pd.DataFrame, across: str, measure: str, how: str) -> pd.DataFrame:
+    groups = results.astype({measure: float}).groupby(["dataset", across], sort=False)
+    # A mean over the folds that happened to work could not be set beside one over all folds.
+    values = groups[measure].agg(how).where(groups["error"].count() == 0)
+    return values.unstack().reindex(index=results["dataset"].unique(), columns=results[across].unique())
