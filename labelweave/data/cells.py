@@ -62,6 +62,11 @@ def value_text(value: Any) -> str | None:
     return value.isoformat(" ") if isinstance(value, datetime) else str(value)
 
 
+def without_point_zero(code: str) -> str:
+    """A table library writes the code 7 as 7.0 once its column has a gap."""
+    return code[:-2] if code.endswith(".0") and code[:-2].isdigit() else code
+
+
 def as_text(cells: pa.Array) -> pa.Array:
     """The cells as they were written, with "" for an empty one."""
     if pa.types.is_dictionary(cells.type):

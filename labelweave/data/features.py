@@ -20,12 +20,13 @@ from labelweave.data.cells import (
     is_numeric,
     to_numpy,
     trimmed,
+    without_point_zero,
 )
 from labelweave.data.conventions import Conventions
 from labelweave.data.dates import parse_dates, typed_seconds
 from labelweave.data.layout import Layout
 from labelweave.data.names import fold, listing, locate
-from labelweave.data.numbers import parse_numbers
+from labelweave.data.numbers import parse_numbers, without_unit
 from labelweave.data.table import Table, widen
 
 _YES_OR_NO = {**dict.fromkeys((*YES, "1"), "yes"), **dict.fromkeys((*NO, "0"), "no")}
@@ -64,7 +65,7 @@ class FeatureReader:
     """Makes `Features` of the tables of one file, finding the columns of a `Layout` by name."""
 
     def __init__(self, layout: Layout, conventions: Conventions) -> None:
-        self.conventions = conventions
+        self.conventions, self.units = conventions, layout.units
         self.names, self.kinds, self.text_names = layout.features()
 
     def read(self, table: Table) -> Features:
@@ -80,7 +81,8 @@ class FeatureReader:
             elif kind == "number" and position not in table.cells and position not in table.levels:
                 ready[column] = position
             elif kind in ("number", "date"):
-                converted[column] = read_measure(table, position, kind, self.conventions)
+                unit = self.units.get(self.names[column])
+                converted[column] = read_measure(table, position, kind, self.conventions, unit)
             else:
                 levels[column], converted[column] = _read_category(table.column(position), kind)
         parts = [np.column_stack(list(converted.values())) if converted else np.empty((len(table), 0))]
@@ -120,7 +122,9 @@ def join_columns(parts: list[Matrix], order: Any) -> Matrix:
     return joined if joined.has_sorted_indices else joined.sorted_indices()
 
 
-def read_measure(table: Table, position: int, kind: str, conventions: Conventions) -> Array:
+def read_measure(
+    table: Table, position: int, kind: str, conventions: Conventions, unit: str | None = None
+) -> Array:
     """A column of numbers or dates as floats."""
     cells = table.column(position)
     if kind == "date" and is_dated(cells):
@@ -128,7 +132,7 @@ def read_measure(table: Table, position: int, kind: str, conventions: Convention
     if kind == "number" and (is_numeric(cells) or pa.types.is_boolean(cells.type)):
         values = to_numpy(cells.cast(pa.float64(), safe=False))
     else:
-        text = trimmed(cells, NOT_A_VALUE)
+        text = without_unit(trimmed(cells, NOT_A_VALUE), unit)
         parse = parse_dates if kind == "date" else parse_numbers
         values = parse(text, partial(conventions.settle, kind, table, position))
         unread = np.flatnonzero(np.isnan(values) & to_numpy(text.is_valid()))
@@ -150,10 +154,7 @@ def _read_category(cells: pa.Array, kind: str) -> tuple[list[str], Array]:
         levels, codes = distinct(trimmed(cells, ("", "?")))
         return levels, np.where(np.array(levels, dtype=object)[codes] == "", np.nan, codes)
     written, codes = distinct(trimmed(cells))
-    # A table library writes the code 7 as 7.0 once its column has a gap.
-    folded = [
-        level[:-2] if level.endswith(".0") and level[:-2].isdigit() else level for level in map(fold, written)
-    ]
+    folded = [without_point_zero(fold(level).removesuffix(".")) for level in written]
     if kind == "yes/no":
         folded = [_YES_OR_NO.get(level, level) for level in folded]
     levels = sorted(set(folded))

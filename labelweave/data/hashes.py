@@ -8,7 +8,7 @@ from scipy import sparse
 
 from labelweave.core.arrays import Array, blocks
 from labelweave.data.features import Features
-from labelweave.data.names import name_key
+from labelweave.data.names import fold, name_key
 
 # A spreadsheet keeps 15 digits of a number and a CSV file 17, so the last bits must not count.
 _DROPPED_BITS = 12
@@ -41,7 +41,7 @@ def row_hashes(features: Features) -> Array:
         np.cumsum(cell_hashes(part.indices, part.data) - of_zero[part.indices], out=totals[1:])
         hashes[rows] += np.diff(totals[part.indptr])
     for name, texts in features.texts.items():
-        hashes += _mix(_hash_texts(" ".join(text.split()) for text in texts) ^ _hash_texts([name_key(name)]))
+        hashes += _mix(_hash_texts(map(fold, texts)) ^ _hash_texts([name_key(name)]))
     return hashes
 
 

@@ -13,12 +13,13 @@ from labelweave.data.cells import (
     YES,
     is_dated,
     is_numeric,
+    is_text,
     matches,
     to_numpy,
     trimmed,
 )
 from labelweave.data.dates import looks_like_date
-from labelweave.data.numbers import looks_like_number
+from labelweave.data.numbers import common_unit, looks_like_number
 
 # "nominal" is a category whose values the file declares.
 FEATURE_KINDS = ("number", "date", "category", "nominal", "yes/no", "text")
@@ -30,6 +31,9 @@ _FEW_ROWS = 10
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|ref|no|nr|#)\.?$|^id[\W_]|^__index_level)|[a-z]I[Dd]$")
 _SURE_ID_NAME = re.compile(r"(?i)_?(id|uuid|guid)")
 _COUNTER_NAME = re.compile(r"(?i)(.*[\W_])?(index|row|number|num|ticket|record|case)|column1|unnamed: 0")
+_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|created|opened|closed|updated|timestamp)($|[\W_])")
+# 1982 to 2064, as a spreadsheet shows them once their format is lost.
+_SERIAL_DAYS = 30_000, 60_000
 _CODE = r"[-\w.:#/{}+=]*\d[-\w.:#/{}+=]*"
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
@@ -59,6 +63,14 @@ def measure_kind(cells: pa.Array) -> str:
     return "date" if is_dated(cells) or looks_like_date(trimmed(cells[:_SAMPLE_ROWS])).any() else "number"
 
 
+def unit_of(cells: pa.Array) -> str | None:
+    """The unit that a column of numbers is typed with, if any."""
+    if not is_text(cells):
+        return None
+    sample = trimmed(cells[:_SAMPLE_ROWS], NOT_A_VALUE).drop_null()
+    return common_unit(sample) if len(sample) and matches(sample[:1], r".*\D")[0] else None
+
+
 def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 
@@ -75,7 +87,7 @@ def _measured_kind(name: str, values: pa.Array, sample: pa.Array, variety: float
     if looks_like_date(sample).mean() >= _MOSTLY:
         return "date"
     if looks_like_number(sample).mean() < _MOSTLY:
-        return None
+        return "number" if unit_of(sample) else None
     if not matches(sample, r"\d+").all():
         return "number"
     # Nobody writes a quantity with leading zeros, or with 16 digits.
@@ -89,6 +101,8 @@ def _numeric_kind(name: str, numbers: np.ndarray) -> str:
     numbers = numbers[~np.isnan(numbers)]
     if not len(numbers):
         return "empty"
+    if _DATE_NAME.search(name) and _SERIAL_DAYS[0] < numbers.min() and numbers.max() < _SERIAL_DAYS[1]:
+        return "date"
     if len(numbers) < _FEW_ROWS or not np.isfinite(numbers).all() or (numbers % 1).any():
         return "number"
     steps = np.diff(numbers)

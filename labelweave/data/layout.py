@@ -8,7 +8,7 @@ import numpy as np
 from labelweave.core.arrays import dense
 from labelweave.core.errors import UserError
 from labelweave.core.stored import stored
-from labelweave.data.kinds import FEATURE_KINDS, id_rank, infer_kind, is_id_name
+from labelweave.data.kinds import FEATURE_KINDS, id_rank, infer_kind, is_id_name, unit_of
 from labelweave.data.names import counted, glob, listing, locate, select, select_one
 from labelweave.data.options import DataOptions
 from labelweave.data.table import BLOCK_ROWS, Request, Table
@@ -34,6 +34,8 @@ class Layout:
     style: dict[str, Any]
     # The names that tags 0, 1, 2... stand for.
     numbered_tags: list[str] = field(default_factory=list)
+    # What is typed after the numbers of a column, such as "kg".
+    units: dict[str, str] = field(default_factory=dict)
 
     def named(self, *kinds: str) -> list[str]:
         return [name for name, kind in zip(self.names, self.kinds, strict=True) if kind in kinds]
@@ -102,7 +104,9 @@ def infer_layout(table: Table, options: DataOptions, label_positions: list[int])
         raise UserError(
             f"{table.source} has no column to learn from: {columns}. --type COLUMN=text adds one."
         )
-    return Layout(table.names, kinds, id_name, kept, dict(table.style))
+    units = {table.names[p]: unit_of(cells) for p, cells in table.cells.items() if kinds[p] == "number"}
+    found = {name: unit for name, unit in units.items() if unit}
+    return Layout(table.names, kinds, id_name, kept, dict(table.style), units=found)
 
 
 def _declared_kinds(table: Table) -> list[str]:

@@ -101,7 +101,7 @@ def _check_size(archive: zipfile.ZipFile, name: str) -> None:
     if size > limits.MODEL_BYTES or limits.unpacks_too_far(packed, size):
         raise UserError(
             f"{name} unpacks to {size / limits.GIGABYTE:,.1f} GB. The limits for a model are "
-            f"{limits.MODEL_BYTES // limits.GIGABYTE} GB, and {limits.UNPACKED_RATIO} times the size of its file."
+            f"{limits.MODEL_BYTES >> 30} GB, and {limits.UNPACKED_RATIO} times the size of its file."
         )
     require_memory(size, f"Loading {name}", "Use a larger machine.")
 

@@ -28,9 +28,20 @@ def looks_like_number(text: pa.Array) -> Array:
     return matches(_bare(text), f"{_WITH_POINT}|{_WITH_COMMA}|{_INFINITY}")
 
 
+def common_unit(text: pa.Array) -> str | None:
+    """The unit that follows the number in every cell, such as the kg of "12 kg"."""
+    units = pc.replace_substring_regex(text, r"^[-+−]?[\d.,]*\d\pZ?", "").unique()
+    is_unit = len(units) == 1 and matches(units, r"[\pL°][\pL/²³]{0,7}")[0]
+    return units[0].as_py() if is_unit and matches(text, r"[-+−]?[\d.,]*\d.+").all() else None
+
+
+def without_unit(text: pa.Array, unit: str | None) -> pa.Array:
+    return pc.replace_substring_regex(text, rf"\pZ?\Q{unit}\E$", "") if unit else text
+
+
 def decimal_marks(text: pa.Array) -> set[str]:
     """The decimal marks that some cell leaves no doubt about."""
-    text = _bare(text)
+    text = _bare(pc.replace_substring_regex(text, r"(\d)\pZ?[\pL°][\pL/²³]*$", r"\1"))
     point, comma = matches(text, _WITH_POINT), matches(text, _WITH_COMMA)
     return {mark for mark, only in (("point", point & ~comma), ("comma", comma & ~point)) if only.any()}
 
@@ -62,6 +73,7 @@ def _bare(text: pa.Array) -> pa.Array:
     """Without currency or percent signs, and with any way of writing a negative made a leading minus."""
     if matches(text.drop_null(), r"[-+]?[\d.,]+(e[-+]?\d+)?").all():
         return text
+    text = pc.if_else(matches(text, "[！-～]+"), pc.utf8_normalize(text, "NFKC"), text)
     for pattern, replacement in (
         ("[−–]", "-"),
         ("^'", ""),

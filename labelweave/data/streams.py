@@ -20,6 +20,7 @@ from labelweave.data.files import Location, display_name, open_binary
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zip")
 SAMPLE_BYTES = 4 * limits.MEGABYTE
 UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_COMMONEST = {"utf_8", "cp1252"}
 WINDOWS_CODE_PAGES = [f"cp{page}" for page in (1252, 1250, 1251, *range(1253, 1259), 874, 932, 949, 950)]
 
 
@@ -62,12 +63,14 @@ def _guess_encoding(location: Location, usual: str | None) -> str:
     while len(sample) == SAMPLE_BYTES and end > 4 and sample[end - 1] >= 0x80:
         end -= 4
     others = [usual] if usual and not usual.startswith("utf") else [*WINDOWS_CODE_PAGES, "gb18030"]
-    guess = charset_normalizer.from_bytes(sample[:end], cp_isolation=UNICODE + others).best()
-    if guess is None:
+    guesses = charset_normalizer.from_bytes(sample[:end], cp_isolation=UNICODE + others)
+    if not guesses:
         raise UserError(
             f"{display_name(location)} is a binary file, or text in an unusual encoding. "
             "Name its format with --format, or its encoding with --encoding."
         )
+    # Of equally clean readings, the library would rank Czech above French. The commonest encoding wins.
+    guess = min(guesses, key=lambda g: (g.chaos, _COMMONEST.isdisjoint(g.could_be_from_charset)))
     return guess.encoding
 
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Collection
 from contextlib import suppress
 
-from labelweave.data.cells import MISSING, SPACES, value_text
+from labelweave.data.cells import MISSING, SPACES, value_text, without_point_zero
 from labelweave.data.names import fold
 
 # Strongest first: a tag may well hold a comma, and hardly a bar.
@@ -80,5 +80,4 @@ def _tidy(tag: str) -> str:
     tag = " ".join(tag.strip(SPACES).split())
     if len(tag) > 1 and tag[0] == tag[-1] and tag[0] in "'\"":
         return tag[1:-1].strip()
-    # A table library writes the tag 7 as 7.0 once its column has a gap.
-    return tag[:-2] if tag.endswith(".0") and tag[:-2].isdigit() else tag
+    return without_point_zero(tag)

@@ -33,8 +33,14 @@ def read_tables(source: Any, request: Request) -> Iterator[Table]:
     """The rows of a path, URL or data frame, in blocks."""
     kind = (request.options.format or _format_of(source)) if is_location(source) else "frame"
     reader = import_module(f"{__name__}.{_READERS.get(kind, kind)}")
-    for table in reader.read(source, request):
+    for number, table in enumerate(reader.read(source, request)):
         table.style["format"] = kind
+        encoding = table.style.get("encoding", "utf")
+        if not number and not request.options.encoding and not encoding.startswith("utf"):
+            table.notes.append(
+                f"{table.source} is not Unicode, and its code page is a guess: {encoding}. "
+                "If letters look wrong, name the right one with --encoding."
+            )
         yield table
 
 

@@ -26,7 +26,7 @@ def read(location: Location, request: Request) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
     with open_text(location, options.encoding, request.usual.get("encoding"), newline="") as stream:
         sample = stream.readlines(_SAMPLE_CHARACTERS)
-        if any("\0" in line for line in sample[:2]):
+        if any("\0" in line for line in sample[:1]):
             raise UserError(f"{source} is a binary file, not a table. If it is text, give its --encoding.")
         delimiter = options.delimiter
         if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
@@ -67,9 +67,9 @@ def _find_delimiter(sample: str, request: Request, usual: str) -> str:
     merits = {delimiter: merit(delimiter) for delimiter in usual + _DELIMITERS}
     best = max(merits, key=merits.__getitem__)
     named, share, _ = merits[best]
-    if len(request.expected) == 1 and share < 1 and len({merit[0] for merit in merits.values()}) == 1:
-        # One column of text, whose commas are its own.
-        return "\t" if named or 1 in request.names_by_width else best
+    is_one_column = named == merits["\t"][0] and (named or not request.usual.get("header", True))
+    if 1 in request.names_by_width and share < 1 and is_one_column:
+        return "\t"  # The commas belong to the text.
     return best if share >= 0.5 or named > merits[usual][0] else usual
 
 

@@ -23,7 +23,7 @@ Row: TypeAlias = tuple[int, list[Any]]
 HEAD_ROWS = 100
 _TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt|totaal)\s*:?\s*")
 _SIGN_OFF = re.compile(
-    r"(?i)\W*(total|generated|exported|printed|source:|end of|\d+ (rows?|records?)\b).*|#.*"
+    r"(?i)\W*(total|generated|exported|printed|source:|end of|\d+ (rows?|records?)\b).*|# .*|```"
 )
 
 
@@ -115,12 +115,13 @@ def _data_rows(
 ) -> Iterator[Row]:
     """Rows of the right width, without repeats of the header or closing lines such as a total."""
     held: list[Row] = []
+    last = 0
     for row in rows:
-        cells = row[1]
-        if cells == header:
+        cells, stands_apart, last = row[1], row[0] > last + 1 > 1, row[0]
+        if cells == header and width > 1:
             continue
         # A row that may be a closing line is held back until it is known whether data follows it.
-        if len(held) < 5 and _is_closing(cells, width):
+        if len(held) < 5 and width > 1 and _is_closing(cells, stands_apart or bool(held)):
             held.append(row)
             continue
         while held:
@@ -129,14 +130,15 @@ def _data_rows(
     notes += [f"Skipped the closing line {shorten(_text(cells[0]))} ({place} {n})." for n, cells in held]
 
 
-def _is_closing(cells: list[Any], width: int) -> bool:
+def _is_closing(cells: list[Any], stands_apart: bool) -> bool:
     first = cells[0]
-    if width == 1 or not isinstance(first, str):
+    if not isinstance(first, str):
         return False
     if len(first) < 16 and _TOTAL.fullmatch(first):
-        return True
-    is_alone = width > 2 or len(cells) == 1
-    return is_alone and not any(map(_is_filled, cells[1:])) and bool(_SIGN_OFF.fullmatch(first))
+        sums = [_text(cell) for cell in cells[1:] if _is_filled(cell)]
+        return bool(sums and looks_like_number(pa.array(sums, TEXT)).all())
+    is_alone = len(cells) == 1 or (stands_apart and not any(map(_is_filled, cells[1:])))
+    return is_alone and bool(_SIGN_OFF.fullmatch(first))
 
 
 def _fitted(row: Row, header: list[Any] | None, width: int, place: str) -> Row:

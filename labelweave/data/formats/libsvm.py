@@ -69,7 +69,8 @@ def _parse(rows: list[tuple[int, str]], source: str, width: int) -> tuple[pa.Arr
                 _features([pairs], width)
             except (ValueError, OverflowError) as error:
                 raise UserError(
-                    f"{source}, line {number}: {shorten(line.strip())} is not 'label,label index:value ...': {error}"
+                    f"{source}, line {number}: {shorten(line.strip())} is not of the form "
+                    f"'label,label index:value ...': {error}"
                 ) from error
         raise
     return pa.array([labels for labels, _ in parts], TEXT), matrix
