@@ -55,9 +55,9 @@ def undersample(classes: Array, n_classes: int, rng: np.random.Generator, rows: 
 def best_thresholds(scores: Array, Y: Array) -> Array:
     """For each label, the lowest of `THRESHOLDS` with the best F1.
 
-    A label too rare to learn has one score for all rows, and then its best F1 is to be always on. So a
-    threshold that passes every row counts only for a label that most rows have. With no useful threshold,
-    a label gets 0.5, or the first one above its training scores if that is higher.
+    A label too rare to learn has much the same score everywhere, and then its best F1 is to be always on.
+    So a threshold does not count if it passes most rows and under a tenth of those have the label. With
+    no useful threshold, a label gets 0.5, or the first one above its training scores if that is higher.
     """
     n, q = Y.shape
     positives = Y.sum(axis=0, dtype=np.int64)
@@ -65,6 +65,7 @@ def best_thresholds(scores: Array, Y: Array) -> Array:
     true_scores = scores[true_rows, true_labels]
     hits = np.array([np.bincount(true_labels[true_scores >= t], minlength=q) for t in THRESHOLDS])
     passed = np.array([np.count_nonzero(scores >= t, axis=0) for t in THRESHOLDS])
-    f1 = np.where((passed < n) | (2 * positives >= n), 2 * hits / np.maximum(positives + passed, 1), 0)
+    useless = (2 * passed > n) & (10 * hits < passed)
+    f1 = np.where(useless, 0, 2 * hits / np.maximum(positives + passed, 1))
     above_all = THRESHOLDS[np.count_nonzero(passed[:-1], axis=0)]
     return np.where(f1.any(axis=0), THRESHOLDS[f1.argmax(axis=0)], np.maximum(above_all, 0.5))

@@ -19,12 +19,14 @@ from labelweave.core.trees.layout import (
     LEAF,
     NODE,
     Tally,
-    copy_into,
+    copy_entries,
     enlarged,
     inner,
+    put,
 )
 from labelweave.core.trees.partition import assign_branches, count_missing, deal, read_column, scale_missing
 from labelweave.core.trees.sweeping import OpenNode, min_side, score_columns
+from labelweave.core.trees.tabled_sweep import Terms
 
 # A nominal feature with this many values for each row has a gain too flattering to count in the mean.
 MANY_VALUES = 0.3
@@ -64,6 +66,13 @@ def grow(
         np.zeros(n_flags, weights.dtype),
         np.empty(n_flags + 1, np.uint32),
     )
+    terms = Terms(
+        np.empty(n, np.float64),
+        np.empty(n + n_classes, np.float64),
+        np.empty(n_classes, np.uint64),
+        np.empty(n_classes, np.uint64),
+        np.empty(n, np.float64),
+    )
     candidates = np.empty(len(columns.level_starts), CANDIDATE)
     class_of_label, branch = np.empty(n_classes, np.int32), np.empty(n, np.int32)
     values = np.empty(n, np.float64)
@@ -92,13 +101,13 @@ def grow(
         if weight >= 2 * min_leaf - EPSILON and weight - nodes[node].top >= EPSILON:
             if n_flags and not counted:
                 n_active, counted = count_flags(here, flags, extra, tally, counts), True
-            current = OpenNode(weight, n_members, n_labels, n_classes, min_leaf)
+            current = OpenNode(weight, n_labels, n_classes, min_leaf)
             least = min_side(current, weight)
             n_active, found = score_flags(
                 counts.active[:n_active], flags, counts, tally.table, weight, min_leaf, least, candidates
             )
             found += score_columns(
-                entries[:n_entries], columns.level_starts, current, tally, candidates[found:]
+                here, entries[:n_entries], columns.level_starts, current, tally, terms, candidates[found:]
             )
             column, below = _choose(candidates[:found], columns.level_starts, many_values, weight)
 
@@ -124,8 +133,8 @@ def grow(
             depth -= 1
             under = stack[depth]
             node, n_members, n_entries = top.node, top.members - under.members, top.entries - under.entries
-            copy_into(members, waiting_members[under.members : top.members])
-            copy_into(entries, waiting_entries[under.entries : top.entries])
+            copy_entries(members, waiting_members[under.members : top.members])
+            copy_entries(entries, waiting_entries[under.entries : top.entries])
             n_labels, counted = _number_classes(members[:n_members], tally, class_of_label), False
             continue
 
@@ -183,8 +192,7 @@ def _list_members(classes: Array, weights: Array, starts: Array, members: Array)
         starts[i] += starts[i - 1]
     for row in range(len(classes)):
         if weights[row] > 0:
-            member = members[starts[classes[row]]]
-            member.row, member.key, member.value = row, classes[row], weights[row]
+            put(members[starts[classes[row]]], row, classes[row], weights[row])
             starts[classes[row]] += 1
     return starts[-1], total
 
@@ -196,8 +204,7 @@ def _list_entries(columns: Columns, weights: Array, entries: Array) -> int:
         start, stop = columns.starts[column], columns.starts[column + 1]
         rows, values = columns.rows[start:stop], columns.values[start:stop]
         for i in range(len(rows)):
-            entry = entries[count]
-            entry.row, entry.key, entry.value = rows[i], column, values[i]
+            put(entries[count], rows[i], column, values[i])
             count += np.uint64(weights[rows[i]] > 0)
     return np.int64(count)
 
@@ -275,4 +282,4 @@ def _adopt(children: Array, parent: int) -> int:
 @inner
 def _settle(members: Array, leaf: int, settled: Array) -> None:
     for i in range(len(members)):
-        settled[i].row, settled[i].key, settled[i].value = members[i].row, leaf, members[i].value
+        put(settled[i], members[i].row, leaf, members[i].value)

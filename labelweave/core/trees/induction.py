@@ -15,6 +15,9 @@ from labelweave.core.trees.growth import grow
 from labelweave.core.trees.layout import EPSILON, LEAF, inner, read_only
 from labelweave.core.trees.pruning import END, Confidence, add_classes, prune
 
+# Pruning again after every raise is cubic in a tree's depth, so it has an allowance that is linear in the
+# rows. Only trees that are hundreds of levels deep use it up.
+FREE_STEPS, STEPS_PER_ROW = 20_000_000, 1_000
 _NOTHING_EXTRA = Extra(read_only(NO_EXTRA), np.empty(0, np.uint32))
 
 
@@ -51,8 +54,9 @@ def fit_tree(
 
     nodes, settled = grow(features, more, classes, n_classes, weights, settings.min_leaf)
     pruning, raising = settings.prune, settings.subtree_raising
+    steps = FREE_STEPS + STEPS_PER_ROW * n
     items, states = prune(
-        nodes, settled, features.rows, more.values, classes, n_classes, confidence, pruning, raising
+        nodes, settled, features.rows, more.values, classes, n_classes, confidence, pruning, raising, steps
     )
     return _pack(nodes, states, items, classes, n_classes)
 

@@ -123,14 +123,21 @@ def count_up_to(values: Array, x: float) -> int:
     return low
 
 
+@inlined
+def put(entry: Any, row: int, key: int, value: float) -> None:
+    """Entries are copied field by field, since numba copies a whole record byte by byte."""
+    entry.row, entry.key, entry.value = row, key, value
+
+
 @inner
-def copy_into(target: Array, source: Array) -> None:
+def copy_entries(target: Array, source: Array) -> None:
     for i in range(len(source)):
-        target[i] = source[i]
+        put(target[i], source[i].row, source[i].key, source[i].value)
 
 
 @kernel(cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 def enlarged(array: Array, size: int) -> Array:
     larger = np.empty(2 * size, array.dtype)
-    copy_into(larger, array)
+    for i in range(len(array)):
+        larger[i] = array[i]
     return larger

@@ -7,7 +7,7 @@ import numpy as np
 from labelweave.core.arrays import Array
 from labelweave.core.trees.counting import Extra
 from labelweave.core.trees.features import Columns, Features
-from labelweave.core.trees.layout import LEAF, count_up_to, inlined, inner
+from labelweave.core.trees.layout import LEAF, count_up_to, inlined, inner, put
 
 MISSING = -1
 # Looking a value up in a sparse row costs about as much as reading this many values of a column.
@@ -120,9 +120,10 @@ def deal(
     n_kept = n_waiting = np.uint64(0)
     for entry in entries:
         # Writing to both sides costs less than a branch that cannot be predicted.
-        stays = np.uint64(branch[entry.row] == kept)
-        waiting[n_waiting] = entry
-        entries[n_kept] = waiting[n_waiting]
+        row, key, value = entry.row, entry.key, entry.value
+        stays = np.uint64(branch[row] == kept)
+        put(waiting[n_waiting], row, key, value)
+        put(entries[n_kept], row, key, value)
         n_kept += stays
         n_waiting += np.uint64(1) - stays
     ends[0], ends[1] = np.int64(n_waiting) * kept, n_waiting
@@ -151,10 +152,10 @@ def _deal_generally(
         first, last = (0, len(children)) if chosen == MISSING else (chosen, chosen + 1)
         for child in range(first, last):
             if child != kept and children[child].share > 0:
-                waiting[ends[child]] = entry
+                put(waiting[ends[child]], entry.row, entry.key, entry.value)
                 ends[child] += 1
         if first <= kept < last:
-            entries[n_kept] = entry
+            put(entries[n_kept], entry.row, entry.key, entry.value)
             n_kept += 1
     return n_kept
 

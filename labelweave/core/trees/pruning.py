@@ -15,9 +15,6 @@ from labelweave.core.trees.routing import Arrivals, load_row, route, unload_row
 
 COLLAPSE_SLACK = 1e-3
 PRUNE_SLACK = 0.1
-# Pruning again after every raise is cubic in a tree's depth. It stops after this many steps of a row
-# down a branch, which only trees that are hundreds of levels deep ever take.
-FREE_STEPS, STEPS_PER_ROW = 20_000_000, 1_000
 END = -1
 
 ITEM = np.dtype([("row", np.uint32), ("leaf", np.uint32), ("next", np.int64), ("weight", np.float64)])
@@ -65,8 +62,12 @@ def prune(
     confidence: Confidence,
     pruning: bool,
     raising: bool,
+    steps_left: int,
 ) -> tuple[Array, Array]:
-    """Changes `nodes` in place. Returns the items, and each node's state, which has a leaf's first item."""
+    """Changes `nodes` in place. Returns the items, and each node's state, which has a leaf's first item.
+
+    Once rows have taken `steps_left` steps down branches, a raised subtree is not pruned again.
+    """
     size = len(nodes)
     states, items = np.zeros(size, _STATE), np.empty(2 * len(settled), ITEM)
     work = _Work(
@@ -82,7 +83,7 @@ def prune(
     )
     _link(settled, states, items)
     _collapse(work, items)
-    n_items, steps_left = len(settled), FREE_STEPS + STEPS_PER_ROW * len(classes)
+    n_items = len(settled)
     stack, depth = np.zeros(size, np.int64), 1 if pruning else 0
     while depth:
         node = stack[depth - 1]

@@ -19,6 +19,7 @@ from labelweave.core.trees.layout import (
     split_information,
     xlogx,
 )
+from labelweave.core.trees.tabled_sweep import Terms, fill_terms, sweep_with_terms
 
 LARGEST_MIN_SIDE = 25.0
 
@@ -27,7 +28,6 @@ class OpenNode(NamedTuple):
     """The node being split."""
 
     weight: Any
-    n_members: int
     n_classes: int
     n_classes_overall: int
     min_leaf: float
@@ -55,12 +55,20 @@ def min_side(node: OpenNode, known: Any) -> float:
 
 @inner
 def score_columns(
-    entries: Array, level_starts: Array, node: OpenNode, tally: Tally, candidates: Array
+    members: Array,
+    entries: Array,
+    level_starts: Array,
+    node: OpenNode,
+    tally: Tally,
+    terms: Terms,
+    candidates: Array,
 ) -> int:
     """Lists the valid splits among `entries`, which are in column order, and returns their number."""
-    count = 0
+    tabled = len(entries) >= 2 * len(members) and fill_terms(members, node.n_classes, tally, terms)
+    whole_min_side = np.int64(np.ceil(min_side(node, node.weight) - EPSILON))
+    tie, count = EPSILON * node.weight, 0
     while len(entries):
-        column, size = entries[0].key, _column_size(entries, node.n_members)
+        column, size = entries[0].key, _column_size(entries, len(members))
         n_known = size
         while n_known and np.isnan(entries[n_known - 1].value):
             n_known -= 1
@@ -70,8 +78,10 @@ def score_columns(
         candidate.column = column
         if level_starts[column] < level_starts[column + 1]:
             valid = _score_nominal(known, known_weight, node, tally, candidate)
+        elif tabled and n_known == len(members):
+            valid = sweep_with_terms(known, tally, node.n_classes, terms, whole_min_side, tie, candidate)
         else:
-            valid = _score_numeric(known, known_weight, size < node.n_members, node, tally, candidate)
+            valid = _score_numeric(known, known_weight, size < len(members), node, tally, candidate)
         if n_known < size:
             candidate.information += split_information(tally.table, known_weight, node.weight)
             _shift_totals(missing, tally, np.int64(1))

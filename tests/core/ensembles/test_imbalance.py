@@ -59,10 +59,11 @@ def test_thresholds_have_the_best_f1_and_are_lowest_on_ties():
 
 
 @pytest.mark.parametrize("method", [COCOA, ECCRU, LDAMLIMB])
-def test_a_label_too_rare_to_learn_is_not_always_on(method):
+@pytest.mark.parametrize("positives", [1, 2, 3])
+def test_a_label_too_rare_to_learn_is_not_on_for_most_rows(method, positives):
     X, Y = dense_problem()
-    Y[:, 0] = np.arange(200) == 7
-    assert method(random_state=0).fit(X, Y).predict(X)[:, 0].mean() < 0.5
+    Y[:, 0] = np.arange(200) < positives
+    assert method(random_state=0).fit(X, Y).predict(X)[:, 0].mean() <= 0.5
 
 
 def test_cocoa_averages_balanced_couplings_with_other_labels():

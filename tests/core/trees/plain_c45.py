@@ -28,6 +28,8 @@ class Node:
 
 
 class PlainC45:
+    prunes_again = True
+
     def __init__(self, nominal=(), min_leaf=2, confidence=0.25, prune=True, subtree_raising=True):
         self.nominal, self.min_leaf, self.confidence = set(nominal), min_leaf, confidence
         self.prune, self.subtree_raising, self.raises = prune, subtree_raising, 0
@@ -150,7 +152,8 @@ class PlainC45:
             self.raises += 1
             vars(node).update(vars(largest), weights=node.weights)
             self._refill(node, node.weights)
-            self._prune(node)
+            if self.prunes_again:
+                self._prune(node)
 
     def _distribution(self, node, x):
         filled = [child for child in node.children if child.weights.any()]

@@ -9,11 +9,13 @@ from scipy import sparse
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from labelweave import C45, UserError
+from labelweave.core.trees import induction
 from labelweave.core.trees.features import prepare_features
 from labelweave.core.trees.forest import Forest
 from labelweave.core.trees.growth import grow
 from labelweave.core.trees.induction import TreeSettings, fit_tree
 from tests.core.trees.plain_c45 import PlainC45
+from tests.samples import sparse_problem
 
 NOMINAL = [1, 4, 7]
 
@@ -106,6 +108,17 @@ def test_equals_plain_c45_on_deep_sparse_trees_with_raising(values, missing):
     }
     X = np.where(rng.random(present.shape) < missing, np.nan, present * amounts[values])
     assert assert_same_as_plain(X, y, X).raises > 0
+
+
+def test_past_its_allowance_pruning_only_skips_the_second_pass(monkeypatch):
+    X, Y = sparse_problem(500, d=30, q=3, noise=0.8)
+    X, y = X.toarray(), Y @ [1, 2, 4]
+    thorough = C45().fit(X, y)
+    monkeypatch.setattr(induction, "FREE_STEPS", 0)
+    monkeypatch.setattr(induction, "STEPS_PER_ROW", 0)
+    monkeypatch.setattr(PlainC45, "prunes_again", False)
+    assert_same_as_plain(X, y, X)
+    assert C45().fit(X, y).n_leaves_ > thorough.n_leaves_
 
 
 def test_a_column_of_identifiers_stays_out_of_the_mean_gain():
