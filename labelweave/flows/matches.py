@@ -4,30 +4,32 @@ One method on one fold is one piece of work on one core, its search included. So
 compared, a time limit has something to stop, and a rerun finds each finished piece among the checkpoints.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from labelweave.core.errors import UserError
-from labelweave.core.folds import Split, split_rows
+from labelweave.core.folds import Split
 from labelweave.core.metrics import METRICS
-from labelweave.core.runner import Handle, Ready, running
+from labelweave.core.runner import Handle, Ready, Runner, running
 from labelweave.data.dataset import Dataset
 from labelweave.data.files import atomic_path, display_name
 from labelweave.data.model import fit_model
 from labelweave.flows.entrants import Entrant
 from labelweave.flows.reading import log, tell
-from labelweave.flows.scoring import score_split, split_name
+from labelweave.flows.scoring import describe_folds, score_split, split_name, splits_of
 from labelweave.flows.searching import rough_seconds, tuned_fit
 from labelweave.report.files import inside
 from labelweave.report.study_results import OUTPUTS, Study
 from labelweave.report.tables import describe_settings
 from labelweave.tasks import publish
 from labelweave.tasks.attempt import Outcome, attempt
+from labelweave.tasks.redaction import without_data
 
 _COLUMNS = [
     "dataset", "method", "repeat", "fold", "status", *METRICS,
@@ -47,24 +49,15 @@ class Protocol:
             raise UserError(f"The time limit must be above 0 seconds, not {self.timeout}.")
 
     def splits(self, name: str, dataset: Dataset) -> list[Split]:
-        if dataset.times is not None and self.repeats > 1:
-            raise UserError(
-                "Folds by time leave nothing to chance, so they cannot be repeated. Drop --repeats."
-            )
         try:
-            return split_rows(dataset.Y, self.folds, self.repeats, self.seed, dataset.groups, dataset.times)
+            return splits_of(dataset, self.folds, self.repeats, self.seed)
         except UserError as error:
             raise UserError(f"{name}: {error}") from error
 
     def describe(self, datasets: dict[str, Dataset], entrants: dict[str, Entrant]) -> list[str]:
         """Sentences that say how the methods were run."""
         first = next(iter(datasets.values()))
-        rules = {"with whole groups": first.groups, "testing on later rows": first.times}
-        manner = (
-            " and ".join(rule for rule, used in rules.items() if used is not None) or "stratified by label"
-        )
-        repeats = f", {self.repeats} times" if self.repeats > 1 else ""
-        lines = [f"{self.folds}-fold cross-validation, {manner}{repeats}, with seed {self.seed}."]
+        lines = [f"{describe_folds(first, self.folds, self.repeats)}, with seed {self.seed}."]
         tuned = [name for name, entrant in entrants.items() if entrant.tuning]
         if tuned:
             untuned = [name for name in entrants if name not in tuned]
@@ -83,31 +76,13 @@ def play(datasets: dict[str, Dataset], entrants: dict[str, Entrant], protocol: P
     largest_first = sorted(datasets, key=lambda name: -rough_seconds(datasets[name]))
     pairs = [(data, method) for data in largest_first for method in entrants]
     with running() as runner:
-
-        def start(data: str, method: str, split: Split) -> Handle[Outcome]:
-            return runner.submit(
-                "fit and score",
-                attempt,
-                protocol.timeout,
-                _fit_and_score,
-                datasets[data],
-                split,
-                entrants[method],
-                protocol.seed,
-                detail=f"{data} · {method} · {split_name(split, protocol.repeats)}",
-                seconds=rough_seconds(datasets[data]),
+        branches: dict[str, Callable[[], list[Handle[Outcome]]]] = {
+            f"{data} · {method}": partial(
+                _start, runner, datasets[data], splits[data], entrants[method], protocol
             )
-
-        started = {(data, method): [start(data, method, splits[data][0])] for data, method in pairs}
-        for (data, method), handles in started.items():
-            # A method that overruns on its first fold would spend the limit again on each of the others.
-            if protocol.timeout and _status(handles[0].result(), protocol) == "timeout":
-                skipped = Outcome(
-                    error="Not run, since the first fold passed the time limit.", timed_out=True
-                )
-                handles += [Ready(skipped)] * (len(splits[data]) - 1)
-            else:
-                handles += [start(data, method, split) for split in splits[data][1:]]
+            for data, method in pairs
+        }
+        started = dict(zip(pairs, runner.concurrently(branches), strict=True))
         rows = [
             {"dataset": data, "method": method, **_row(split, handle.result(), protocol)}
             for data in datasets
@@ -132,24 +107,42 @@ def output_files(out: str | Path | None) -> list[str]:
 
 def conclude(study: Study, out: str | Path | None) -> dict[str, Any]:
     """Publishes and writes the reports, and returns the study as plain values."""
-    failures = study.failures()
+    # Logs and artifacts reach Prefect, and an error may quote a user's rows.
+    failures = [{**failure, "error": without_data(failure["error"])} for failure in study.failures()]
     tell(study.notes)
     for failure in failures:
         log.warning("%(method)s on %(dataset)s: %(error)s", failure)
     if out is not None or publish.active():
         # matplotlib is slow to import, and not every caller wants a report.
-        from labelweave.report.study import study_files
+        from labelweave.report.study import study_artifact, study_files
 
-        files = study_files(study)
-        publish.markdown("comparison", files["summary.md"])
+        publish.markdown("comparison", study_artifact(study))
+        if failures:
+            publish.table("not finished", failures)
         if out is not None:
             with ExitStack() as stack:
-                for name, text in files.items():
+                for name, text in study_files(study).items():
                     stack.enter_context(atomic_path(inside(out, name))).write_text(text, encoding="utf-8")
             log.info("Saved the report as %s.", display_name(inside(out, "report.html")))
     if not (study.results["status"] == "ok").any():
         raise UserError(f"No method finished a fold. {failures[0]['method']}: {failures[0]['error']}")
     return study.to_dict()
+
+
+def _start(
+    runner: Runner, dataset: Dataset, splits: list[Split], entrant: Entrant, protocol: Protocol
+) -> list[Handle[Outcome]]:
+    def submit(split: Split) -> Handle[Outcome]:
+        work = protocol.timeout, _fit_and_score, dataset, split, entrant, protocol.seed
+        name = split_name(split, protocol.repeats)
+        return runner.submit("fit and score", attempt, *work, detail=name, seconds=rough_seconds(dataset))
+
+    first = submit(splits[0])
+    # A method that overruns on its first fold would spend the limit again on each of the others.
+    if protocol.timeout and _status(first.result(), protocol) == "timeout":
+        skipped = Outcome(error="Not run, since the first fold passed the time limit.", timed_out=True)
+        return [first, *[Ready(skipped)] * len(splits[1:])]
+    return [first, *map(submit, splits[1:])]
 
 
 def _fit_and_score(dataset: Dataset, split: Split, entrant: Entrant, seed: int) -> dict[str, Any]:

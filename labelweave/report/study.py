@@ -15,9 +15,7 @@ _LATEX_PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{adjustbox}."
 def study_files(study: Study) -> dict[str, str]:
     """The text of each file, by its name."""
     failures = _filled([tables.failure_table(study)])
-    makers = (tables.rank_table, tables.place_table, tables.friedman_table, tables.outcome_table)
-    overview = _filled([make(ranking, verdicts) for ranking, verdicts in study.verdicts for make in makers])
-    sweeps = _filled([tables.sweep_table(sweep, name) for sweep in study.sweeps for name in sweep.metrics])
+    overview, sweeps = _overview(study), _sweeps(study)
     sections = [
         {
             "title": TITLES[measure],
@@ -35,7 +33,6 @@ def study_files(study: Study) -> dict[str, str]:
         for measure in study.measures
     ]
     details = [table for part in sections for table in (part["values"], *(holm for holm, _ in part["tests"]))]
-    means = [tables.measure_table(study, measure, with_deviations=False) for measure in study.measures]
     everything = [*failures, *overview, *details, *sweeps]
     files = {
         "results.csv": _csv(study.results),
@@ -48,13 +45,28 @@ def study_files(study: Study) -> dict[str, str]:
             sweeps=sweeps,
             is_best=lambda cell: isinstance(cell, Best),
         ),
-        "summary.md": _markdown(study, [*failures, *(overview or means), *sweeps]),
+        "summary.md": _markdown(study, [*failures, *(overview or details), *sweeps]),
         "tables.md": _markdown(study, everything),
         "tables.tex": "\n\n".join([_LATEX_PREAMBLE, *(table.latex() for table in everything)]) + "\n",
     }
     if study.sweeps:
         files["sweeps.csv"] = _csv(_sweep_results(study))
     return files
+
+
+def study_artifact(study: Study) -> str:
+    """The summary without the reasons for failures, which may quote a user's rows."""
+    return _markdown(study, [*_overview(study), *_sweeps(study)])
+
+
+def _overview(study: Study) -> list[Table]:
+    makers = (tables.rank_table, tables.place_table, tables.friedman_table, tables.outcome_table)
+    ranked = _filled([make(ranking, verdicts) for ranking, verdicts in study.verdicts for make in makers])
+    return [tables.single_table(study), *ranked] if len(study.datasets) == 1 else ranked
+
+
+def _sweeps(study: Study) -> list[Table]:
+    return _filled([tables.sweep_table(sweep, name) for sweep in study.sweeps for name in sweep.metrics])
 
 
 def _filled(some: list[Table]) -> list[Table]:

@@ -35,6 +35,14 @@ def measure_table(study: Study, measure: str, with_deviations: bool = True) -> T
     return Table(TITLES[measure], ["Data set", *means], rows, note)
 
 
+def single_table(study: Study) -> Table:
+    """Every method on every measure, for a study of one data set."""
+    columns = [measure_table(study, name, with_deviations=False).rows[0][1:] for name in study.measures]
+    rows = [list(cells) for cells in zip(study.methods, *columns, strict=True)]
+    note = "The best in each column is in bold. Running time is the median, in seconds for one fold."
+    return Table("Means over the folds", ["Method", *(TITLES[name] for name in study.measures)], rows, note)
+
+
 def rank_table(ranking: Ranking, verdicts: list[Verdict]) -> Table:
     rows = []
     for verdict in verdicts:
