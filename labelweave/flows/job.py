@@ -70,7 +70,7 @@ class Job(Generic[T]):
         names = [PurePath(source.partition("?")[0]).name for source in sources if isinstance(source, str)]
         method = shown.get("method")
         parts = [self.name, method if isinstance(method, str) else "", ", ".join(names[:3])]
-        return " · ".join(filter(None, parts))
+        return " · ".join(part.strip("<>") for part in parts if part)
 
     def _run(self, work: Callable[[], T], shown: dict[str, Any], settings: EngineSettings) -> T:
         tally = Tally()
