@@ -3,6 +3,7 @@
 The `check_` function of a flow takes that flow's arguments.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,7 +18,7 @@ from labelweave.flows.reading import paths_among
 
 def check_training(data: Any, out: Any, method: Any, settings: Any, **arguments: Any) -> None:
     make_estimator("weave" if method is None else method, settings)
-    check_outputs([out], [data])
+    check_outputs([out], inputs_of(data, options_among(**arguments)))
     for path in paths_among(data):
         check_source(path, options_among(**arguments))
 
@@ -25,6 +26,13 @@ def check_training(data: Any, out: Any, method: Any, settings: Any, **arguments:
 def check_outputs(outputs: Iterable[Any], inputs: Iterable[Any]) -> None:
     for out in paths_among(*outputs):
         check_output(out, *paths_among(*inputs))
+
+
+def inputs_of(data: Any, options: DataOptions) -> list[Any]:
+    """The data, and the files that name its labels."""
+    named = [name for name in options.labels if name.lower().endswith(".xml")]
+    beside = [re.sub(r"(?i)\.arff(\.\w+)?$", ".xml", str(path)) for path in paths_among(data)]
+    return [data, options.label_names, *named, *beside]
 
 
 def check_model_and_data(model: Any, data: Any) -> None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -106,6 +108,10 @@ def evaluate(
     )
     check_outputs(_files_in(out), [data, test, model])
     options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
+    wants_report = out is not None or publish.active()
+    if wants_report:
+        # Importing matplotlib takes far longer than drawing, so it happens while the models are fitted.
+        Thread(target=import_module, args=["labelweave.report.evaluation"]).start()
     if model is not None:
         findings = _score_saved(open_model(model, trust or ()), data, options)
     else:
@@ -117,7 +123,8 @@ def evaluate(
             findings = _cross_validate(dataset, estimator, fit, folds, repeats, seed)
         else:
             findings = _score_test(dataset, load_dataset(test, options, like=dataset), estimator, fit)
-    _report(findings, out)
+    if wants_report:
+        _report(findings, out)
     return findings.to_dict()
 
 
@@ -153,9 +160,6 @@ def _score_saved(model: Model, data: Source, options: DataOptions) -> Findings:
 
 
 def _report(findings: Findings, out: str | Path | None) -> None:
-    if out is None and not publish.active():
-        return
-    # matplotlib is slow to import, and not every caller wants a report.
     from labelweave.report.evaluation import build_report
 
     report = build_report(findings)

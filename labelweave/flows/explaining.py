@@ -20,15 +20,17 @@ class _FeatureNames:
 
     def __init__(self, model: Model) -> None:
         self._names = model.feature_names
-        texts = model.steps.text_names
-        self._prefix = f"{texts[0]}: " if len(texts) == 1 else None
+        self._texts = tuple(f"{column}: " for column in model.steps.text_names)
         self.readability = np.array([_FRAGMENT_DISCOUNT if name.endswith("…") else 1 for name in self._names])
 
-    def __getitem__(self, feature: int) -> str:
+    def describe(self, feature: int, is_high: bool) -> str:
         name = self._names[feature]
-        return (
-            f"“{name.removeprefix(self._prefix)}”" if self._prefix and name.startswith(self._prefix) else name
-        )
+        is_yes_or_no = name.startswith(self._texts) or "=" in name or name.endswith("(missing)")
+        if len(self._texts) == 1 and name.startswith(self._texts):
+            name = f"“{name.removeprefix(self._texts[0])}”"
+        if is_high:
+            return name
+        return f"not {name}" if is_yes_or_no else f"low {name}"
 
 
 def explanation_columns(model: Model, X: Matrix, prediction: Prediction) -> dict[str, list[list[str]]]:
@@ -48,8 +50,8 @@ def explanation_columns(model: Model, X: Matrix, prediction: Prediction) -> dict
     return {"doubtful": doubtful, "because": because}
 
 
-def top_features(model: Model, features: Any, Y: Array) -> tuple[dict[str, list[tuple[str, bool]]], bool]:
-    """Each label's top features with their direction, and whether they come from the model's weights.
+def top_features(model: Model, features: Any, Y: Array) -> tuple[dict[str, list[str]], bool]:
+    """Each label's top features, and whether they come from the model's weights.
 
     They add most to the score of rows with the label, beyond what they add for any row. For a model with
     no weights, they are the features most correlated with the label.
@@ -70,7 +72,7 @@ def top_features(model: Model, features: Any, Y: Array) -> tuple[dict[str, list[
             strength = lift * dense(view[1][[label]]).ravel()
         # That a word is missing says less than that one is there.
         best = _largest(strength * np.where(lift > 0, 1, 0.5) * names.readability, FEATURES_PER_LABEL)
-        found[name] = [(names[j], bool(lift[j] > 0)) for j in best]
+        found[name] = [names.describe(j, lift[j] > 0) for j in best]
     return found, view is not None
 
 
@@ -84,7 +86,7 @@ def _strongest_in_rows(Z: Matrix, weights: Array, names: _FeatureNames) -> list[
     found = []
     for first, last in zip(Z.indptr[:-1], Z.indptr[1:], strict=True):
         best = first + _largest(pushes[first:last], FEATURES_PER_REASON)
-        found.append([names[Z.indices[at]] if Z.data[at] > 0 else f"↓ {names[Z.indices[at]]}" for at in best])
+        found.append([names.describe(Z.indices[at], Z.data[at] > 0) for at in best])
     return found
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from labelweave.core.errors import UserError
+from labelweave.core.errors import Cancelled, UserError
 from labelweave.data.files import absolute, display_name, exists, filesystem, is_folder, open_binary
 from labelweave.data.names import counted
 from labelweave.data.output import prediction_writer
@@ -22,6 +22,7 @@ from labelweave.flows.streaming import Predictor
 from labelweave.report.files import inside, read_record, write_json
 from labelweave.report.names import percent
 from labelweave.tasks import publish
+from labelweave.tasks.errors import EngineError
 
 LEDGER = "scored.json"
 # New files must stay the same for this long before they are read.
@@ -79,9 +80,13 @@ def predict_new_files(predictor: Predictor, folder: str, out: str, suffix: str, 
                 log.info("%s is still being written, and waits for the next run.", file.name)
                 result["waiting"].append(file.name)
                 continue
-            except UserError as error:
-                entry = {"state": state, "error": str(error)}
-                result["failed"][file.name] = str(error)
+            except (EngineError, Cancelled):
+                raise
+            except Exception as error:
+                # Whatever is wrong with one file must not hold up the files after it, run after run.
+                cause = str(error) if isinstance(error, UserError) else f"{file.name}: {error!r}"
+                entry = {"state": state, "error": cause}
+                result["failed"][file.name] = cause
                 _announce_failure(file.name, out, is_news=known.get("state") != state)
             if "digest" in entry and entry["digest"] != known.get("digest"):
                 result["predicted"][file.name] = {
@@ -160,6 +165,7 @@ def _announce(name: str, out: str, totals: Totals, drift: dict[str, Any]) -> Non
     rates = [("review share", drift["review_share"]), *((f"label {r['label']}", r) for r in drift["labels"])]
     table = [
         {
+            "file": name,
             "rate of": what,
             "training": percent(rate["training"], 1),
             "now": percent(rate["now"], 1),

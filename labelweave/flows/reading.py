@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from labelweave.core.errors import UserError
 from labelweave.data.dataset import Dataset, read_dataset
+from labelweave.data.files import display_name
 from labelweave.data.model import Model
 from labelweave.data.model_file import load_model
 from labelweave.data.names import counted
@@ -21,10 +23,13 @@ log = logging.getLogger("labelweave")
 
 
 def load_dataset(data: Source, options: Options, like: Dataset | Model | None = None) -> Dataset:
-    dataset = data if isinstance(data, Dataset) else read_dataset(data, options=options, like=like)
-    log.info(
-        "Read %s: %s, %s.", dataset.name, counted(len(dataset), "row"), counted(dataset.Y.shape[1], "label")
-    )
+    if isinstance(data, Dataset):
+        dataset = data
+        _check_already_read(dataset, DataOptions.of(options), like)
+    else:
+        dataset = read_dataset(data, options=options, like=like)
+    name = next(map(display_name, paths_among(data)), "the data")
+    log.info("Read %s: %s, %s.", name, counted(len(dataset), "row"), counted(dataset.Y.shape[1], "label"))
     if like is None:
         tell(f"  {line}" for line in dataset.describe_columns())
     tell(dataset.notes)
@@ -42,3 +47,17 @@ def paths_among(*sources: Any) -> list[str | Path]:
 def tell(lines: Iterable[str]) -> None:
     for line in lines:
         log.info("%s", line)
+
+
+def _check_already_read(dataset: Dataset, options: DataOptions, like: Dataset | Model | None) -> None:
+    """Options cannot change a `Dataset`, and to pass over them could let rows or columns leak."""
+    read_with = DataOptions.of(dataset.layout.options)
+    unmet = {
+        "group": options.group and dataset.groups is None,
+        "time": options.time and dataset.times is None,
+        "ignore": not set(options.ignore) <= set(read_with.ignore),
+    }
+    for name in filter(unmet.get, unmet):
+        raise UserError(f"This Dataset was read without that {name}=. Pass it to read_dataset.")
+    if like is not None and dataset.label_names[: len(like.label_names)] != like.label_names:
+        raise UserError("This Dataset has other labels than the training data. Read it with like=.")

@@ -12,7 +12,7 @@ from labelweave.data.model import Model, fit_model
 from labelweave.data.model_file import save_model
 from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
-from labelweave.flows.checks import check_outputs, check_training
+from labelweave.flows.checks import check_outputs, check_training, inputs_of
 from labelweave.flows.drift import training_reference
 from labelweave.flows.job import job
 from labelweave.flows.reading import Columns, Options, Source, load_dataset, log, tell
@@ -49,9 +49,9 @@ def train(
         The `random_state` of a method that has none yet.
     """
     estimator = make_estimator(method, settings, seed)
-    check_outputs([out], [data])
-    dataset = load_dataset(data, DataOptions.of(options, labels=labels, id=id, ignore=ignore))
-    model = train_model(dataset, estimator)
+    options = DataOptions.of(options, labels=labels, id=id, ignore=ignore)
+    check_outputs([out], inputs_of(data, options))
+    model = train_model(load_dataset(data, options), estimator)
     if out is not None:
         save_model(model, out)
         log.info("Saved the model as %s.", display_name(out))

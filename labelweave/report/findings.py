@@ -20,9 +20,7 @@ class Suspect:
 
 @dataclass(frozen=True)
 class TopFeatures:
-    """For each label, features and whether more of each speaks for the label."""
-
-    by_label: dict[str, list[tuple[str, bool]]]
+    by_label: dict[str, list[str]]
     from_weights: bool
 
 

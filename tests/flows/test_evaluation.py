@@ -132,3 +132,11 @@ def test_a_test_file_that_breaks_the_group_or_time_rule_is_pointed_out():
     ]
     assert "3 of the 10 test rows share a group" in notes[0]
     assert "2 of the 10 test rows are no later" in notes[1]
+
+
+def test_a_dataset_that_was_read_another_way_is_refused():
+    dataset = read_dataset(rule_table(40), "tags")
+    with pytest.raises(UserError, match="group="):
+        evaluate(dataset, group="id", method="br", **DIRECT)
+    with pytest.raises(UserError, match="like="):
+        evaluate(dataset, test=read_dataset(rule_table(40).query("a < 0"), "tags"), method="br", **DIRECT)

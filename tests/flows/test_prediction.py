@@ -13,6 +13,7 @@ from labelweave.data.options import DataOptions
 from labelweave.flows import inbox, predict, streaming, train
 from labelweave.flows.drift import Totals, measure_drift
 from labelweave.tasks import publish
+from labelweave.tasks.errors import EngineError
 from tests.flows.tables import DIRECT, read_predictions, rule_table, saved
 
 
@@ -83,7 +84,7 @@ def test_explanations_name_the_feature_behind_each_label():
     new = pd.DataFrame({"id": ["1", "2"], "a": [1.5, -1.5], "b": [1.5, -1.5], "c": 0.5})
     because = predict(linear, new, explain=True, **DIRECT)["because"]
     leading = [sorted(reason.split(",")[0] for reason in row) for row in because]
-    assert leading == [["high: a", "wide: b"], ["low: ↓ a"]]
+    assert leading == [["high: a", "wide: b"], ["low: low a"]]
 
 
 def test_each_file_of_a_folder_is_predicted_once(model, folders):
@@ -132,6 +133,24 @@ def test_a_file_that_grows_while_it_is_read_waits(model, folders, monkeypatch):
         assert predict(model, source, out, **DIRECT)["waiting"] == ["growing.csv"]
     assert not list(out.glob("*.csv"))
     assert predict(model, source, out, **DIRECT)["predicted"]["growing.csv"]["rows"] == 11
+
+
+def test_a_crash_on_one_file_spares_the_next_but_a_lost_cluster_ends_the_run(model, folders, monkeypatch):
+    source, out = folders
+    failures = [EngineError("The scheduler is gone."), OverflowError("too large")]
+
+    def fail_twice(*arguments):
+        if failures:
+            raise failures.pop(0)
+        return read_blocks(*arguments)
+
+    monkeypatch.setattr(streaming, "read_blocks", fail_twice)
+    for name in ("1.csv", "2.csv"):
+        saved(rule_table(10), source / name)
+    with pytest.raises(EngineError):
+        predict(model, source, out, **DIRECT)
+    result = predict(model, source, out, **DIRECT)
+    assert (list(result["failed"]), list(result["predicted"])) == (["1.csv"], ["2.csv"])
 
 
 def test_a_folder_cannot_be_its_own_output(model, folders):

@@ -45,3 +45,16 @@ def test_the_model_may_not_overwrite_the_data(tmp_path):
     with pytest.raises(UserError, match=r"rows\.csv"):
         train(data, tmp_path / "." / "rows.csv", labels="tags", method="br", **DIRECT)
     assert data.read_bytes() == before
+
+
+def test_the_model_may_not_overwrite_a_file_of_label_names(tmp_path):
+    with pytest.raises(UserError, match="would change the input"):
+        train(tmp_path / "rows.arff.gz", tmp_path / "rows.xml", method="br", **DIRECT)
+    with pytest.raises(UserError, match="would change the input"):
+        train(
+            rule_table(9),
+            tmp_path / "names",
+            options={"label_names": tmp_path / "names"},
+            method="br",
+            **DIRECT,
+        )
