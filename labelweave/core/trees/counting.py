@@ -11,7 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from labelweave.core.arrays import Array
 from labelweave.core.trees.features import Flags
-from labelweave.core.trees.layout import EPSILON, Tally, inlined, inner, split_information
+from labelweave.core.trees.layout import EPSILON, Tally, inlined, inner, log2, split_information
 
 _NOTHING = 1e-9
 
@@ -103,7 +103,7 @@ def score_flags(
     min_leaf: float,
     min_side: float,
     candidates: Array,
-) -> tuple[int, int]:
+) -> tuple[Any, Any]:
     """Lists the valid splits and drops spent flags from `active`. Returns how many there are of each."""
     n_active = n_candidates = np.uint64(0)
     i = 0
@@ -131,7 +131,7 @@ def score_flags(
             if nominal or gain > best_gain + EPSILON * weight:
                 best_gain, best_information, best_below = gain, information, flags.below[flag]
         if cuts > 1:
-            best_gain -= np.log2(cuts)
+            best_gain -= log2(table, cuts)
         candidate = candidates[n_candidates]
         candidate.column, candidate.below = column, best_below
         candidate.gain, candidate.information = best_gain, best_information
@@ -140,7 +140,7 @@ def score_flags(
 
 
 @inner
-def _add_first_class(members: Array, flags: Flags, extra: Extra, counts: Counts) -> tuple[int, int]:
+def _add_first_class(members: Array, flags: Flags, extra: Extra, counts: Counts) -> tuple[Any, Any]:
     """Sums the flags of the leading class into `scratch`. Returns how many members and flags it has."""
     first_extra = len(flags.column) - extra.values.shape[1]
     size, n_touched = 0, np.uint64(0)
@@ -172,7 +172,7 @@ def _list_seen(seen: Array, listed: Array) -> int:
     for word in range(len(seen)):
         bits = seen[word]
         while bits:
-            listed[count] = 64 * word + np.int64(trailing_zeros(bits))
+            listed[count] = 64 * word + np.int64(trailing_zeros(bits))  # type: ignore[call-arg]
             count += 1
             bits &= bits - np.uint64(1)
     return count

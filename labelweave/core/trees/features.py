@@ -13,12 +13,15 @@ from scipy.special import xlogy
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.compiled import kernel
 from labelweave.core.errors import UserError
-from labelweave.core.trees.layout import SMALLEST_GAP, Rows, as_rows, inner, read_only
+from labelweave.core.trees.layout import Rows, as_rows, inner, read_only
 
 # A dense matrix that is emptier than this is treated as sparse.
 SPARSE_BELOW = 0.25
 MOST_FLAGS_PER_COLUMN = 64
 MOST_FLAGS_PER_VALUE = 3
+# Values must differ by more than this to have a cut between them. In a column of tiny values, which
+# could otherwise never be cut, it is a share of the largest.
+SMALLEST_GAP, TINY = 1e-5, 1e-3
 
 
 class Columns(NamedTuple):
@@ -27,6 +30,7 @@ class Columns(NamedTuple):
     starts: Array
     rows: Array
     values: Array
+    gaps: Array  # each column's `SMALLEST_GAP`
     swept: Array  # the columns that are not flags
     level_starts: Array  # only nominal columns have levels
     levels: Array
@@ -86,12 +90,13 @@ def prepare_features(X: Matrix, nominal: Array, n_extra: int = 0) -> Features:
         order += starts[:-1, None]
         values = transposed.take(order.ravel())
 
-    is_swept, level_counts, levels, cuts = _survey(starts, values, read_only(nominal), n)
+    is_swept, gaps, level_counts, levels, cuts = _survey(starts, values, read_only(nominal), n)
     column, begin, end = cuts[:, :3].T.astype(np.int64, order="C")
     columns = Columns(
         starts,
         rows,
         values,
+        gaps,
         swept=np.flatnonzero(is_swept),
         level_starts=np.concatenate([[0], level_counts, np.full(n_extra, 2)]).cumsum(),
         levels=np.concatenate([levels, np.tile([0.0, 1.0], n_extra)]),
@@ -145,14 +150,14 @@ def _by_column(matrix: Rows, order: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _survey(starts: Array, values: Array, nominal: Array, n: int) -> tuple[Array, Array, Array, Array]:
-    """Which columns to sweep, the levels of nominal columns, and the cuts that become flags.
+def _survey(starts: Array, values: Array, nominal: Array, n: int) -> tuple[Array, ...]:
+    """Which columns to sweep, their gaps, the levels of nominal columns, and the cuts that become flags.
 
     A cut is its column, the range of `values` on its flagged side, the value below it, and whether
     the flagged side is the left.
     """
     d = len(nominal)
-    is_swept, level_counts = np.zeros(d, np.bool_), np.zeros(d, np.int64)
+    is_swept, gaps, level_counts = np.zeros(d, np.bool_), np.empty(d, np.float64), np.zeros(d, np.int64)
     levels = np.empty(len(values) + d, np.float64)
     cuts = np.empty((min(len(values), d * MOST_FLAGS_PER_COLUMN) + MOST_FLAGS_PER_COLUMN, 5), np.float64)
     ends = np.empty(n + 1, np.int64)
@@ -164,6 +169,8 @@ def _survey(starts: Array, values: Array, nominal: Array, n: int) -> tuple[Array
         if nominal[column]:
             level_counts[column] = count
             n_levels += count
+        largest = max(abs(found[0]), abs(found[count - 1])) if count else 0.0
+        gaps[column] = SMALLEST_GAP * largest if largest < TINY else SMALLEST_GAP
         if count < 2:
             continue
         is_swept[column] = True
@@ -178,11 +185,11 @@ def _survey(starts: Array, values: Array, nominal: Array, n: int) -> tuple[Array
             cut[0], cut[3], cut[4] = column, found[level], left
             cut[1], cut[2] = (begin, middle) if left else (middle, end)
             flagged += middle - begin if left else end - middle
-            distinct &= found[level] + SMALLEST_GAP < found[level + 1]
+            distinct &= found[level] + gaps[column] < found[level + 1]
         if distinct and flagged <= MOST_FLAGS_PER_VALUE * (end - begin):
             is_swept[column] = False
             n_cuts += count - 1
-    return is_swept, level_counts, levels[:n_levels], cuts[:n_cuts]
+    return is_swept, gaps, level_counts, levels[:n_levels], cuts[:n_cuts]
 
 
 @inner

@@ -1,7 +1,7 @@
 """Fitted trees as plain arrays, and prediction with many of them in one pass over the rows."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,7 +74,7 @@ class Forest:
         """
         extra = np.zeros((X.shape[0], width), np.uint8) if chained else NO_EXTRA if extra is None else extra
         roots, targets = read_only(self.roots), targets.astype(np.uint32)
-        extra = np.require(extra, np.uint8, "CW")
+        extra = np.require(extra, np.uint8, ["C", "W"])
         return _positive_sums(self._nodes(), roots, as_rows(X), self._room(), targets, width, extra, chained)
 
     def seconds_per_row(self) -> float:
@@ -191,9 +191,9 @@ def _add_distributions(nodes: Tree, arrivals: Arrivals, count: int, sums: Array)
 
 
 @inner
-def _take_winner(nodes: Tree, arrivals: Arrivals, count: int, sums: Array) -> int:
+def _take_winner(nodes: Tree, arrivals: Arrivals, count: int, sums: Array) -> Any:
     """The class of largest sum, which also clears the sums."""
-    winner, top = 0, 0.0
+    winner, top = np.int64(0), 0.0
     for i in range(count):
         for cell in _cells(nodes, arrivals.node[i]):
             label = np.int64(nodes.cell_class[cell])

@@ -107,7 +107,7 @@ def grow(
                 counts.active[:n_active], flags, counts, tally.table, weight, min_leaf, least, candidates
             )
             found += score_columns(
-                here, entries[:n_entries], columns.level_starts, current, tally, terms, candidates[found:]
+                here, entries[:n_entries], columns, current, tally, terms, candidates[found:]
             )
             column, below = _choose(candidates[:found], columns.level_starts, many_values, weight)
 
@@ -198,7 +198,7 @@ def _list_members(classes: Array, weights: Array, starts: Array, members: Array)
 
 
 @inner
-def _list_entries(columns: Columns, weights: Array, entries: Array) -> int:
+def _list_entries(columns: Columns, weights: Array, entries: Array) -> Any:
     count = np.uint64(0)
     for column in columns.swept:
         start, stop = columns.starts[column], columns.starts[column + 1]
@@ -247,7 +247,7 @@ def _describe(node: Any, totals: Array, class_of_label: Array) -> Any:
 
 
 @inner
-def _choose(candidates: Array, level_starts: Array, many_values: float, weight: Any) -> tuple[int, float]:
+def _choose(candidates: Array, level_starts: Array, many_values: float, weight: Any) -> tuple[Any, float]:
     """The column and cut of best gain ratio among those of at least the mean gain, the first on ties."""
     total, count = 0.0, 0
     for candidate in candidates:

@@ -12,14 +12,12 @@ from labelweave.core.compiled import kernel
 
 # For kernels that only other kernels call and that never allocate. Without reference counts, handing
 # them a tuple of arrays costs nothing, and without wrappers they compile much sooner.
-_INNER = {"cache": False, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = {"cache": False, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 inner = kernel(**_INNER)
 inlined = kernel(**_INNER, forceinline=True)
 
 # Weights, gains and ratios that are this close count as equal.
 EPSILON = 1e-6
-# Values must differ by more than this to have a cut between them.
-SMALLEST_GAP = 1e-5
 LEAF = -1
 
 # A row's place in a list. In a sorted column, `key` is the column and `value` the feature's value.
@@ -70,6 +68,15 @@ class Tally(NamedTuple):
     table: Array  # x·log₂(x) for whole x
 
 
+class Limits(NamedTuple):
+    """What a cut in one numeric column of a node must respect."""
+
+    known: Any  # the weight of the rows with a value
+    min_side: float
+    gap: float  # the values on either side differ by more than this
+    tie: float  # gains this close are equal
+
+
 def as_rows(X: Matrix) -> Rows:
     if sparse.issparse(X):
         columns = np.ascontiguousarray(X.indices, dtype=np.int32).view(np.uint32)
@@ -89,7 +96,7 @@ def xlogx(table: Array, x: float) -> float:
     raise NotImplementedError
 
 
-@overload(xlogx, jit_options={"_nrt": False, "forceinline": True})
+@overload(xlogx, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[typeddict-unknown-key]
 def _xlogx(table: Any, x: Any) -> Any:
     def whole(table: Any, x: Any) -> Any:
         return table[np.uint64(x)]
@@ -108,6 +115,11 @@ def _xlogx(table: Any, x: Any) -> Any:
 def split_information(table: Array, part: Any, whole: Any) -> float:
     """The entropy of dividing `whole` into `part` and the rest, times `whole`."""
     return xlogx(table, whole) - xlogx(table, part) - xlogx(table, whole - part)
+
+
+@inlined
+def log2(table: Array, count: int) -> float:
+    return xlogx(table, count) / max(count, 1)
 
 
 @inlined

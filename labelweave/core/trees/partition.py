@@ -109,7 +109,7 @@ def count_missing(entries: Array, branch: Array) -> int:
 @inner
 def deal(
     entries: Array, branch: Array, children: Array, kept: int, any_missing: bool, waiting: Array, ends: Array
-) -> int:
+) -> Any:
     """Packs the entries of child `kept` at the front of `entries`, and returns their number.
 
     Those of the other children go to `waiting`, child after child, and `ends` says where each child's end.

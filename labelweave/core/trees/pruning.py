@@ -17,7 +17,9 @@ COLLAPSE_SLACK = 1e-3
 PRUNE_SLACK = 0.1
 END = -1
 
-ITEM = np.dtype([("row", np.uint32), ("leaf", np.uint32), ("next", np.int64), ("weight", np.float64)])
+ITEM = np.dtype(
+    [("row", np.uint32), ("leaf", np.uint32), ("next", np.int64), ("weight", np.float64)], align=True
+)
 _STATE = np.dtype(
     [
         ("head", np.int64),  # of a leaf's list
@@ -83,7 +85,7 @@ def prune(
     )
     _link(settled, states, items)
     _collapse(work, items)
-    n_items = len(settled)
+    n_items = np.int64(len(settled))
     stack, depth = np.zeros(size, np.int64), 1 if pruning else 0
     while depth:
         node = stack[depth - 1]
@@ -217,7 +219,7 @@ def _make_leaf(work: _Work, items: Array, node: int) -> None:
 
 
 @inner
-def _survey_children(work: _Work, node: int) -> tuple[float, int]:
+def _survey_children(work: _Work, node: int) -> tuple[float, Any]:
     """The children's estimated errors, and the largest child, the last on ties."""
     errors, height, largest = 0.0, 0, np.int64(work.nodes[node].first)
     for child in _children(work.nodes, node):

@@ -33,14 +33,14 @@ def unload_row(rows: Rows, row: int, buffer: Array) -> None:
 @inlined
 def route(
     nodes: Any, root: int, rows: Rows, row: int, buffer: Array, extra: Array, arrivals: Arrivals
-) -> int:
+) -> Any:
     """Fills `arrivals` for a loaded row, and returns their number.
 
     A missing value sends the row down every branch. A code with no branch stops it at the split.
     """
     values = buffer if len(rows.starts) else rows.values[row * rows.width : (row + 1) * rows.width]
     arrivals.node[0], arrivals.share[0] = root, 1.0
-    count, done = 1, 0
+    count, done = np.int64(1), np.int64(0)
     while done < count:
         node = arrivals.node[done]
         while nodes.feature[node] != LEAF:

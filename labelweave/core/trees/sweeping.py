@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
+from labelweave.core.trees.features import Columns
 from labelweave.core.trees.layout import (
     EPSILON,
-    SMALLEST_GAP,
+    Limits,
     Tally,
     inlined,
     inner,
+    log2,
     split_information,
     xlogx,
 )
@@ -31,12 +33,6 @@ class OpenNode(NamedTuple):
     n_classes: int
     n_classes_overall: int
     min_leaf: float
-
-
-class _Limits(NamedTuple):
-    known: Any  # the weight of the rows with a value
-    min_side: float
-    tie: float
 
 
 class _Best(NamedTuple):
@@ -57,7 +53,7 @@ def min_side(node: OpenNode, known: Any) -> float:
 def score_columns(
     members: Array,
     entries: Array,
-    level_starts: Array,
+    columns: Columns,
     node: OpenNode,
     tally: Tally,
     terms: Terms,
@@ -65,8 +61,7 @@ def score_columns(
 ) -> int:
     """Lists the valid splits among `entries`, which are in column order, and returns their number."""
     tabled = len(entries) >= 2 * len(members) and fill_terms(members, node.n_classes, tally, terms)
-    whole_min_side = np.int64(np.ceil(min_side(node, node.weight) - EPSILON))
-    tie, count = EPSILON * node.weight, 0
+    tie, count, least_of_all = EPSILON * node.weight, 0, min_side(node, node.weight)
     while len(entries):
         column, size = entries[0].key, _column_size(entries, len(members))
         n_known = size
@@ -76,12 +71,14 @@ def score_columns(
         known_weight = node.weight - _shift_totals(missing, tally, np.int64(-1))
         candidate = candidates[count]
         candidate.column = column
-        if level_starts[column] < level_starts[column + 1]:
+        least = least_of_all if n_known == size else min_side(node, known_weight)
+        limits = Limits(known_weight, least - EPSILON, columns.gaps[column], tie)
+        if columns.level_starts[column] < columns.level_starts[column + 1]:
             valid = _score_nominal(known, known_weight, node, tally, candidate)
         elif tabled and n_known == len(members):
-            valid = sweep_with_terms(known, tally, node.n_classes, terms, whole_min_side, tie, candidate)
+            valid = sweep_with_terms(known, tally, node.n_classes, terms, limits, candidate)
         else:
-            valid = _score_numeric(known, known_weight, size < len(members), node, tally, candidate)
+            valid = _score_numeric(known, limits, size < len(members), node, tally, candidate)
         if n_known < size:
             candidate.information += split_information(tally.table, known_weight, node.weight)
             _shift_totals(missing, tally, np.int64(1))
@@ -112,10 +109,9 @@ def _shift_totals(entries: Array, tally: Tally, sign: int) -> Any:
 
 @inlined
 def _score_numeric(
-    entries: Array, known: Any, has_zeros: bool, node: OpenNode, tally: Tally, candidate: Any
+    entries: Array, limits: Limits, has_zeros: bool, node: OpenNode, tally: Tally, candidate: Any
 ) -> bool:
-    limits = _Limits(known, min_side(node, known) - EPSILON, EPSILON * node.weight)
-    nothing = 0 * known
+    nothing = 0 * limits.known
     best = _Best(0.0, nothing, 0.0, 0)
     n_before_zeros = len(entries)
     if has_zeros:
@@ -150,16 +146,16 @@ def _score_numeric(
 
     if best.gain == 0:
         return False
-    candidate.gain, candidate.below = best.gain - np.log2(best.cuts), best.below
-    candidate.information = split_information(tally.table, best.side, known)
+    candidate.gain, candidate.below = best.gain - log2(tally.table, best.cuts), best.below
+    candidate.information = split_information(tally.table, best.side, limits.known)
     return candidate.gain > limits.tie
 
 
 @inlined
 def _consider(
-    best: _Best, side: Any, within: float, below: float, above: float, limits: _Limits, table: Array
+    best: _Best, side: Any, within: float, below: float, above: float, limits: Limits, table: Array
 ) -> _Best:
-    allowed = (below + SMALLEST_GAP < above) & (min(side, limits.known - side) >= limits.min_side)
+    allowed = (below + limits.gap < above) & (min(side, limits.known - side) >= limits.min_side)
     gain = split_information(table, side, limits.known) - within
     if allowed & (gain > best.gain + limits.tie):
         return _Best(gain, side, below, best.cuts + 1)

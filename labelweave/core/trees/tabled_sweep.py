@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.trees.layout import SMALLEST_GAP, Tally, inlined, inner, split_information, xlogx
+from labelweave.core.trees.layout import Limits, Tally, inlined, inner, log2, split_information
 
 # Near ties are settled in order, as in the general sweep, among the cuts this many ties from the best.
 _TIES_IN_REACH = 4
@@ -31,7 +31,7 @@ def fill_terms(members: Array, n_classes: int, tally: Tally, terms: Terms) -> bo
             return False
     for left in range(len(members)):
         terms.information[left] = split_information(tally.table, left, len(members))
-    start = 0
+    start = np.int64(0)
     for label in range(n_classes):
         total = np.int64(tally.total[label] + 0.5)
         terms.class_start[label] = start
@@ -43,24 +43,24 @@ def fill_terms(members: Array, n_classes: int, tally: Tally, terms: Terms) -> bo
 
 @inner
 def sweep_with_terms(
-    entries: Array, tally: Tally, n_classes: int, terms: Terms, min_side: int, tie: float, candidate: Any
+    entries: Array, tally: Tally, n_classes: int, terms: Terms, limits: Limits, candidate: Any
 ) -> bool:
     """Fills in the column's best cut, and returns whether it is valid."""
-    size = len(entries)
+    size, min_side, tie = len(entries), np.int64(np.ceil(limits.min_side)), limits.tie
     if size < 2 * min_side:
         return False
     first, stop = np.uint64(min_side), np.uint64(size - min_side + 1)
     if n_classes == 2:
-        top, cuts = _two_classes(entries, tally.label, terms, first, stop)
+        top, cuts = _two_classes(entries, tally.label, terms, limits.gap, first, stop)
     else:
-        top, cuts = _many_classes(entries, tally.label, n_classes, terms, first, stop)
-    penalty = xlogx(tally.table, cuts) / max(cuts, 1)
+        top, cuts = _many_classes(entries, tally.label, n_classes, terms, limits.gap, first, stop)
+    penalty = log2(tally.table, cuts)
     if top - penalty <= tie:
         return False
     best, chosen = max(top - _TIES_IN_REACH * tie, 0.0), first
     for left in range(first, stop):
         if terms.gains[left] > best + tie:
-            best, chosen = terms.gains[left], left
+            best, chosen = terms.gains[left], np.uint64(left)
             if best == top:
                 break
     candidate.gain, candidate.information = best - penalty, terms.information[chosen]
@@ -69,32 +69,36 @@ def sweep_with_terms(
 
 
 @inlined
-def _two_classes(entries: Array, labels: Array, terms: Terms, first: Any, stop: Any) -> tuple[float, int]:
+def _two_classes(
+    entries: Array, labels: Array, terms: Terms, gap: float, first: Any, stop: Any
+) -> tuple[float, Any]:
     of_zeros, of_ones = terms.within, terms.within[terms.class_start[1] :]
-    ones, below, top, cuts = np.uint64(0), 0.0, 0.0, 0
+    ones, below, top, cuts = np.uint64(0), 0.0, 0.0, np.int64(0)
     for left in range(first):
         ones, below = ones + labels[entries[left].row], entries[left].value
     for left in range(first, stop):
         entry = entries[left]
         above, label = entry.value, labels[entry.row]
-        top, cuts = _record(terms, left, of_zeros[left - ones] + of_ones[ones], below, above, top, cuts)
+        top, cuts = _record(
+            terms, left, of_zeros[left - ones] + of_ones[ones], below + gap < above, top, cuts
+        )
         ones, below = ones + label, above
     return top, cuts
 
 
 @inlined
 def _many_classes(
-    entries: Array, labels: Array, n_classes: int, terms: Terms, first: Any, stop: Any
-) -> tuple[float, int]:
+    entries: Array, labels: Array, n_classes: int, terms: Terms, gap: float, first: Any, stop: Any
+) -> tuple[float, Any]:
     for label in range(n_classes):
         terms.cursor[label] = terms.class_start[label]
-    within, below, top, cuts = 0.0, 0.0, 0.0, 0
+    within, below, top, cuts = 0.0, 0.0, 0.0, np.int64(0)
     for left in range(first):
         within, below = within + _advance(terms, labels[entries[left].row]), entries[left].value
     for left in range(first, stop):
         entry = entries[left]
         above, label = entry.value, labels[entry.row]
-        top, cuts = _record(terms, left, within, below, above, top, cuts)
+        top, cuts = _record(terms, left, within, below + gap < above, top, cuts)
         within, below = within + _advance(terms, label), above
     return top, cuts
 
@@ -108,10 +112,7 @@ def _advance(terms: Terms, label: int) -> float:
 
 
 @inlined
-def _record(
-    terms: Terms, left: Any, within: float, below: float, above: float, top: float, cuts: int
-) -> tuple[float, int]:
-    is_cut = below + SMALLEST_GAP < above
+def _record(terms: Terms, left: Any, within: float, is_cut: bool, top: float, cuts: int) -> tuple[float, Any]:
     gain = terms.information[left] - within
     gain = gain if is_cut else 0.0
     terms.gains[left] = gain

@@ -95,6 +95,14 @@ def test_equals_plain_c45_on_mixed_columns(seed, n_classes, missing, weighted, *
     assert plain.root.children
 
 
+@pytest.mark.parametrize("n", [1, 2, 4, 7, 20])
+@given(seed=st.integers(0, 10**6), missing=st.sampled_from([0, 0.8]), width=st.integers(1, 10))
+def test_equals_plain_c45_on_tiny_tables(n, seed, missing, width):
+    X, y = mixed_table(seed, n, missing=missing)
+    nominal = [column for column in NOMINAL if column < width]
+    assert_same_as_plain(X[:, :width], y, X[:, :width], nominal=nominal, min_leaf=1)
+
+
 @pytest.mark.parametrize("values", ["presence", "counts", "signed"])
 @pytest.mark.parametrize("missing", [0, 0.02])
 def test_equals_plain_c45_on_deep_sparse_trees_with_raising(values, missing):
@@ -148,6 +156,15 @@ def test_extreme_values_are_split_apart():
     X = np.array([[-1.7e308], [-1.7e308], [1e308], [1e308], [1.7e308], [1.7e308]]).repeat(3, axis=0)
     y = np.arange(3).repeat(6)
     assert_array_equal(C45().fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_tiny_units_give_the_same_tree(form):
+    X, y = mixed_table(3)
+    X = np.delete(X, 1, axis=1).round(1)
+    tree = C45().fit(form(X * 2.0**-40), y)
+    assert tree.n_leaves_ > 3
+    assert_allclose(tree.predict_proba(form(X * 2.0**-40)), C45().fit(X, y).predict_proba(X))
 
 
 def test_features_from_another_process_compile_nothing_new():
