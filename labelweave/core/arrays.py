@@ -21,9 +21,18 @@ def stored_values(X: Matrix) -> int:
 
 
 def squared_norms(X: Matrix) -> Array:
-    if sparse.issparse(X):
-        return np.asarray(X.power(2).sum(axis=1)).ravel()
-    return np.einsum("ij,ij->i", X, X)
+    if not sparse.issparse(X):
+        return np.einsum("ij,ij->i", X, X)
+    X = X.tocsr()
+    norms = np.zeros(X.shape[0], dtype=X.dtype)
+    filled = X.indptr[1:] > X.indptr[:-1]
+    norms[filled] = np.add.reduceat(X.data**2, X.indptr[:-1][filled])
+    return norms
+
+
+def take_rows(X: Matrix, rows: slice) -> Matrix:
+    """`X[rows]`, without the copy that scipy makes where that is all of them."""
+    return X if rows.stop - rows.start == X.shape[0] else X[rows]
 
 
 def blocks(count: int, size: int) -> list[slice]:

@@ -9,7 +9,7 @@ an argument to later work arrives as its value, so results can stay where they w
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -146,11 +146,15 @@ class Runner(ABC):
             parts.append(self.start(_plan(stage, detail, function, (group, *shared), cost, mapped=True)))
         return Gathered(parts, chained=True)
 
-    def concurrently(self, branches: dict[str, Callable[[], T]]) -> list[T]:
-        """Run named branches, such as folds, that each hand work to this runner and wait for it."""
+    def concurrently(self, branches: Mapping[str, Callable[[], T]], named: bool = True) -> list[T]:
+        """Run branches, such as folds, that each hand work to this runner and wait for it.
+
+        If `named`, a branch's key begins the names of its tasks.
+        """
 
         def run(name: str) -> T:
-            _scope.set((*_scope.get(), name))
+            if named:
+                _scope.set((*_scope.get(), name))
             _runner.set(self)
             return branches[name]()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.arrays import Array, Matrix, blocks, stored_values
+from labelweave.core.arrays import Array, Matrix, blocks, stored_values, take_rows
 from labelweave.core.cascade.centres import LinearCentres, RbfCentres
 from labelweave.core.cascade.neighbourhood import THRESHOLD, Neighbourhood, find_neighbourhood
 from labelweave.core.runner import Runner, check_cancelled
@@ -13,7 +13,6 @@ from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 
 EPSILON = 1e-12
-_LABELS_PER_BLOCK = 32
 _ROWS_PER_BLOCK = 8192
 
 
@@ -47,6 +46,7 @@ class Settings:
     # The most reference rows kept of each pseudo-class; None keeps all.
     class_limit: int | None = None
     seed: int = 0
+    labels_per_block: int = 8
 
 
 @stored("cascade.profile")
@@ -86,26 +86,21 @@ class Profile:
             centres = RbfCentres.of(reference, neighbourhoods, X)
         radii = np.zeros((3, len(weights)))
         for rows in blocks(X.shape[0], _ROWS_PER_BLOCK):
-            distances = centres.distances(X[rows], reference, neighbourhoods)
+            distances = centres.distances(take_rows(X, rows), reference, neighbourhoods)
             distances[:, 0] *= ~positive[rows]
             distances[:, 1] *= positive[rows]
             radii = np.maximum(radii, distances.max(axis=0))
         return cls(labels.start, origin, reference, neighbourhoods, centres, radii)
 
-    def degrees(
-        self, X: Matrix, scores: Array, new_rows: bool, wanted: Array | None = None
-    ) -> tuple[Array, Array]:
+    def degrees(self, X: Matrix, scores: Array, new_rows: bool, wanted: Array | None) -> tuple[Array, Array]:
         """μ and ν for this block's labels, given the first stage's `scores` for all labels.
 
         `new_rows` says that they are not the reference rows. ν is found only for the `wanted` cells.
         """
         scores = scores[:, self.labels]
         X = X if self.origin is None else X - self.origin
-        membership = np.vstack(
-            [self._membership(X[rows], scores[rows]) for rows in blocks(len(scores), _ROWS_PER_BLOCK)]
-            if len(scores) > _ROWS_PER_BLOCK
-            else [self._membership(X, scores)]
-        )
+        parts = blocks(len(scores), _ROWS_PER_BLOCK)
+        membership = np.vstack([self._membership(take_rows(X, rows), scores[rows]) for rows in parts])
         rho = np.zeros(scores.shape)
         asked = np.ones(scores.shape, dtype=bool) if wanted is None else wanted[:, self.labels]
         for c in np.flatnonzero(asked.any(axis=0)):
@@ -128,25 +123,28 @@ class Profile:
         return np.maximum(0, 1 - weight * own - (1 - weight) * ratios[:, 2])
 
 
-def label_blocks(q: int) -> list[slice]:
-    return blocks(q, min(_LABELS_PER_BLOCK, max(4, -(-q // 2))))
-
-
 def fit_profiles(
     runner: Runner, X: Matrix, weights: Array, scores: Array, settings: Settings
 ) -> list[Profile]:
-    parts = label_blocks(len(weights))
+    parts = blocks(len(weights), settings.labels_per_block)
     seconds = len(weights) / len(parts) * (5e-4 + 2e-9 * stored_values(X))
     return runner.map("membership", _profile, parts, X, weights, scores, settings, seconds=seconds).result()
 
 
 def find_degrees(
-    runner: Runner, profiles: list[Profile], X: Matrix, scores: Array, new_rows: bool = True
+    runner: Runner,
+    profiles: list[Profile],
+    X: Matrix,
+    scores: Array,
+    new_rows: bool = True,
+    wanted: Array | None = None,
 ) -> tuple[Array, Array]:
     """μ and ν, each n × q."""
     parts = [profile.labels for profile in profiles]
     seconds = 3e-6 * scores.size / len(parts)
-    found = runner.map("membership", _degrees, parts, profiles, X, scores, new_rows, seconds=seconds).result()
+    found = runner.map(
+        "membership", _degrees, parts, profiles, X, scores, new_rows, wanted, seconds=seconds
+    ).result()
     return np.hstack([mu for mu, _ in found]), np.hstack([nu for _, nu in found])
 
 
@@ -155,7 +153,7 @@ def _profile(labels: slice, X: Matrix, weights: Array, scores: Array, settings: 
 
 
 def _degrees(
-    labels: slice, profiles: list[Profile], X: Matrix, scores: Array, new_rows: bool
+    labels: slice, profiles: list[Profile], X: Matrix, scores: Array, new_rows: bool, wanted: Array | None
 ) -> tuple[Array, Array]:
     profile = next(profile for profile in profiles if profile.labels == labels)
-    return profile.degrees(X, scores, new_rows)
+    return profile.degrees(X, scores, new_rows, wanted)

@@ -1,0 +1,173 @@
+"""From the experts' opinions to one probability for each cell, learnt on out-of-fold scores.
+
+A non-negative blend of the opinions comes first. One logistic model for all labels then reads the blend,
+its place in the row, the label's frequency and each opinion. Sharing it is what calibrates rare labels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, optimize
+from scipy.special import expit, logit
+
+from labelweave.core.arrays import Array, blocks
+from labelweave.core.seeds import stream
+from labelweave.core.stored import stored
+
+_MOST_CELLS = 60_000
+_STRONGEST_RIDGE = 20.0
+_CELLS_IN_CACHE = 2**15
+_BLEND_FEATURES = 11
+
+
+@stored("weave.calibration")
+@dataclass
+class Calibration:
+    rates: Array  # q, smoothed
+    probabilistic: Array  # m, which opinions are probabilities
+    blend: Array  # m
+    weights: Array
+    intercept: float
+
+    def probabilities(self, opinions: Array) -> Array:
+        """n × q, from m × n × q."""
+        _, n, q = opinions.shape
+        log_odds = np.full((n, q), self.intercept)
+        for rows in blocks(n, max(1, _CELLS_IN_CACHE // q)):
+            part = opinions[:, rows].astype(np.float32, copy=False)
+            blended = self.blended(part)
+            top, total = blended.max(axis=1, keepdims=True), blended.clip(0, 1).sum(axis=1, keepdims=True)
+            features = self.features(part, blended, top, total, self.rates)
+            log_odds[rows] += sum(
+                weight * feature for weight, feature in zip(self.weights, features, strict=True)
+            )
+        return expit(log_odds.clip(-30, 30, out=log_odds), out=log_odds)
+
+    def blended(self, opinions: Array) -> Array:
+        return np.asarray(sum(weight * opinion for weight, opinion in zip(self.blend, opinions, strict=True)))
+
+    def features(
+        self, opinions: Array, blended: Array, top: Array, total: Array, rates: Array
+    ) -> Iterator[Array]:
+        """`_BLEND_FEATURES` of the blend, then two of each opinion. The arguments broadcast together."""
+        prior = logit(rates) - np.log(self.rates).mean()
+        noise = 0.1 * np.sqrt(rates) + 0.004
+
+        def surprise(scores: Array) -> Array:
+            # A small score says more of a rare label than of a common one.
+            return np.arcsinh((scores - rates) / noise)
+
+        share, lift, top = blended.clip(0, 1), surprise(blended), top.clip(0, 1)
+        yield from (
+            prior,
+            prior**2,
+            top,
+            total,
+            share,
+            np.sqrt(share),
+            share / (top + 0.02),
+            np.log(1.02 - share),
+        )
+        yield from (prior * share, lift, prior * lift)
+        for opinion, probabilistic in zip(opinions, self.probabilistic, strict=True):
+            clipped = opinion.clip(0, 1)
+            yield clipped
+            yield np.log((clipped + 3e-4) / (1.01 - clipped)) if probabilistic else surprise(opinion)
+
+
+@dataclass(frozen=True)
+class Fit:
+    calibration: Calibration
+    loss: float
+    weights: Array  # of the standardised features
+    covariance: Array
+
+    def loss_without(self, opinions: Array) -> float:
+        """About how much the loss would rise without these opinions' own features."""
+        own = _BLEND_FEATURES + np.concatenate([2 * opinions, 2 * opinions + 1])
+        weights = self.weights[own]
+        return float(weights @ np.linalg.solve(self.covariance[np.ix_(own, own)], weights)) / 2
+
+
+def smoothed_rates(Y: Array) -> Array:
+    """A label never seen is as likely as one seen once: both turn up in new rows about as often."""
+    return ((np.maximum(Y.sum(axis=0), 1) + 0.5) / (len(Y) + 2)).astype(np.float32)
+
+
+def blend_weights(opinions: Array, Y: Array) -> Array:
+    """Non-negative least squares, from the opinions' Gram matrix."""
+    flat = opinions.reshape(len(opinions), -1)
+    gram, agreement = np.zeros((len(flat), len(flat))), np.zeros(len(flat))
+    for cells in blocks(Y.size, 2**16):
+        part = flat[:, cells].astype(float)
+        gram += part @ part.T
+        agreement += part @ Y.reshape(-1)[cells]
+    root = linalg.cholesky(gram + (1e-6 * gram.diagonal().mean() + 1e-9) * np.eye(len(gram)))
+    return optimize.nnls(root, linalg.solve_triangular(root, agreement, trans="T"))[0].astype(np.float32)
+
+
+def fit_calibration(
+    opinions: Array, probabilistic: Array, Y: Array, rates: Array, varies: Array, seed: int
+) -> Fit:
+    """`opinions` is m × n × q. Only the labels that `varies` marks are learnt from."""
+    calibration = Calibration(rates, probabilistic, blend_weights(opinions, Y), np.empty(0), 0.0)
+    blended = calibration.blended(opinions)
+    rows, labels, counts = _sample_cells(blended, Y, varies, seed)
+    top, total = blended.max(axis=1)[rows], blended.clip(0, 1).sum(axis=1)[rows]
+    features = np.array(
+        list(
+            calibration.features(opinions[:, rows, labels], blended[rows, labels], top, total, rates[labels])
+        )
+    )
+    shares = counts / counts.sum()
+    means = features @ shares
+    features -= means[:, None]
+    scales = np.sqrt(features**2 @ shares)
+    scales[scales < 1e-4] = np.inf
+    design = np.vstack([features / scales[:, None], np.ones_like(counts)])
+    weights, loss, hessian = _logistic(design, Y[rows, labels].astype(np.float32), counts)
+    calibration.weights = (weights[:-1] / scales).astype(np.float32)
+    calibration.intercept = float(weights[-1] - calibration.weights.astype(float) @ means)
+    return Fit(calibration, loss, weights, np.linalg.inv(hessian))
+
+
+def _sample_cells(blended: Array, Y: Array, varies: Array, seed: int) -> tuple[Array, Array, Array]:
+    """Cells, and how many each stands for. Those that the blend gets plainly right are thinned most."""
+    chance = np.ones(Y.shape, dtype=np.float32)
+    if Y.size > _MOST_CELLS:
+        errors = np.abs(Y - blended)
+        interest = errors + errors.mean() / 2 + 1e-9
+        chance = np.minimum(1, interest * (max(_MOST_CELLS, Y.size / 50) / interest.sum()))
+    kept = stream(seed, "calibration").random(Y.shape, dtype=np.float32) < chance
+    rows, labels = np.nonzero(kept & varies if varies.any() else kept)
+    return rows, labels, 1 / chance[rows, labels]
+
+
+def _logistic(design: Array, y: Array, counts: Array) -> tuple[Array, float, Array]:
+    """Newton's method on features × cells, the last feature being the constant."""
+    positives, cells = float(counts @ y), float(counts.sum())
+    ridge = np.full(len(design), min(_STRONGEST_RIDGE, 1 + min(positives, cells - positives) / 30))
+    ridge[-1] = 1e-2
+
+    def evaluate(weights: Array) -> tuple[Array, float]:
+        log_odds = weights.astype(np.float32) @ design
+        losses = np.log1p(np.exp(-np.abs(log_odds).clip(max=30))) + np.maximum(log_odds, 0) - y * log_odds
+        return log_odds, float((counts * losses).sum(dtype=float) + ridge @ weights**2 / 2)
+
+    weights = np.zeros(len(design))
+    weights[-1] = logit((positives + 0.5) / (cells + 1))
+    log_odds, loss = evaluate(weights)
+    for _ in range(30):
+        p = 1 / (1 + np.exp(-log_odds.clip(-15, 15)))
+        weighted = design * np.sqrt(counts * p * (1 - p))
+        hessian = weighted @ weighted.T + np.diag(ridge)
+        gradient = design @ (counts * (p - y)) + ridge * weights
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < 0.02 + 1e-5 * loss:
+            break
+        while (tried := evaluate(weights - step))[1] > loss and np.abs(step).max() > 1e-6:
+            step /= 3
+        weights -= step
+        log_odds, loss = tried
+    return weights, loss, hessian

@@ -1,0 +1,95 @@
+"""From probabilities to labels: thresholds tuned out of fold for one metric."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelweave.core.arrays import Array
+from labelweave.core.stored import stored
+
+OBJECTIVES = ("micro_f1", "macro_f1", "hamming_loss", "subset_accuracy")
+_THRESHOLDS = np.arange(1, 100) / 100
+
+
+@stored("weave.decision")
+@dataclass
+class Decision:
+    thresholds: Array  # q
+    fewest: int
+    most: int | None
+
+    def labels(self, probabilities: Array) -> Array:
+        return _bounded(probabilities, self.thresholds, self.fewest, self.most) > self.thresholds
+
+
+def fit_decision(probabilities: Array, Y: Array, objective: str, fewest: int, most: int | None) -> Decision:
+    q = Y.shape[1]
+    # Half the truth and half what the probabilities expect: the truth alone makes a jagged curve.
+    truth = (Y + probabilities) / 2
+    if objective == "macro_f1":
+        curves = [_f1(*_counts_above(probabilities[:, c], truth[:, c])) for c in range(q)]
+        return Decision(np.array([_peak(curve) for curve in curves]), fewest, most)
+
+    # Where rows always have a label, giving each its likeliest one may pay.
+    options = sorted({fewest, max(fewest, 1)}) if Y.any(axis=1).mean() > 0.99 and q > 1 else [fewest]
+    best, best_value = Decision(np.full(q, 0.5), fewest, most), -np.inf
+    for least in options:
+        bounded = _bounded(probabilities, np.zeros(q), least, most)
+        if objective == "subset_accuracy":
+            curve = _exact_rows(bounded, Y)
+        else:
+            hits, tags, positives = _counts_above(bounded.ravel(), truth.ravel())
+            curve = _f1(hits, tags, positives) if objective == "micro_f1" else 2 * hits - tags
+        if curve.max() > best_value:
+            best, best_value = Decision(np.full(q, _peak(curve)), least, most), curve.max()
+    return best
+
+
+def _bounded(probabilities: Array, thresholds: Array, fewest: int, most: int | None) -> Array:
+    """The probabilities, with 2 for labels that a row must have and −1 for those that it has no room for."""
+    if fewest == 0 and most is None:
+        return probabilities
+    bounded = probabilities.copy()
+    # Labels over their threshold go first, so that a limit never swaps one for a label under its own.
+    standing = probabilities + (probabilities > thresholds)
+    if fewest == 1 and most is None:
+        bounded[np.arange(len(bounded)), standing.argmax(axis=1)] = 2
+        return bounded
+    order = np.argsort(-standing, axis=1, kind="stable")
+    np.put_along_axis(bounded, order[:, :fewest], 2, axis=1)
+    if most is not None:
+        np.put_along_axis(bounded, order[:, most:], -1, axis=1)
+    return bounded
+
+
+def _passed(values: Array) -> Array:
+    """How many of the thresholds each value is above."""
+    return np.clip(np.ceil(values * 100) - 1, 0, len(_THRESHOLDS)).astype(np.intp)
+
+
+def _above(values: Array, weights: Array | None = None) -> Array:
+    """The total weight of the values above each threshold."""
+    return np.bincount(_passed(values), weights, minlength=len(_THRESHOLDS) + 1)[::-1].cumsum()[::-1][1:]
+
+
+def _counts_above(probabilities: Array, truth: Array) -> tuple[Array, Array, float]:
+    return _above(probabilities, truth), _above(probabilities), float(truth.sum())
+
+
+def _f1(hits: Array, tags: Array, positives: float) -> Array:
+    return 2 * hits / (tags + positives + 1e-12)
+
+
+def _exact_rows(probabilities: Array, Y: Array) -> Array:
+    """A row is exactly right for thresholds between its highest wrong label and its lowest right one."""
+    lowest_on = np.where(Y == 1, probabilities, 2).min(axis=1)
+    highest_off = np.where(Y == 0, probabilities, -1).max(axis=1)
+    possible = highest_off < lowest_on
+    curve = _above(lowest_on[possible]) - _above(highest_off[possible])
+    return np.convolve(np.pad(curve, 3, mode="edge"), np.full(7, 1 / 7), mode="valid")
+
+
+def _peak(curve: Array) -> float:
+    """Of the thresholds that tie for the best, the one nearest 0.5."""
+    tied = _THRESHOLDS[curve >= curve.max() - 1e-12]
+    return float(tied[np.abs(tied - 0.5).argmin()])

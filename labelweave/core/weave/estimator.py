@@ -1,0 +1,266 @@
+"""Weave, the default model."""
+
+import time
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from labelweave.core.arrays import Array, Matrix, blocks, stored_values, take_rows
+from labelweave.core.base import FeatureView, MultiLabelClassifier, Prediction
+from labelweave.core.cascade.membership import Explanation
+from labelweave.core.cascade.neighbourhood import THRESHOLD
+from labelweave.core.errors import UserError
+from labelweave.core.linear.llsf import LLSF
+from labelweave.core.memory import require_memory
+from labelweave.core.runner import Runner, SerialRunner, running
+from labelweave.core.seeds import resolve_seed, stream
+from labelweave.core.stored import stored
+from labelweave.core.weave.calibration import smoothed_rates
+from labelweave.core.weave.decisions import OBJECTIVES
+from labelweave.core.weave.expert import Plan, Trial
+from labelweave.core.weave.first_stage import FirstStage, Reading, fit_first_stage
+from labelweave.core.weave.panel import EXPERTS, Panel, judge_experts, try_experts
+from labelweave.core.weave.policy import Wishes, fit_policy, settle_constants
+from labelweave.core.weave.views import Views, fit_scaling
+
+_ROWS_PER_BLOCK = 4096
+_DOUBTFUL_ODDS = 2.0
+# Of a time budget: what the first stage may take, and by when the experts must be done.
+_FIRST_STAGE_SHARE = 0.35
+_EXPERTS_SHARE = 0.8
+_FIRST_TRY_ROWS = 1000
+
+
+@stored("Weave")
+class Weave(MultiLabelClassifier):
+    """A three-way cascade that sets itself up from out-of-fold predictions.
+
+    LLSF scores every row. Its margins, membership and non-membership select the rows that go on to a panel
+    of experts. Both paths end in calibrated probabilities. Features need no scaling, and may have gaps.
+
+    Parameters
+    ----------
+    optimize : "micro_f1", "macro_f1", "hamming_loss" or "subset_accuracy"
+        What the thresholds are tuned for.
+    defer : float or "auto"
+        The share of rows that go to the experts. "auto" is the smallest share that is within 0.002 average
+        precision of the best.
+    target_precision : float or None
+        If set, rows are marked for review so that the tags of the others have this precision. If not, the
+        mark goes to rows that expect more wrong labels than nine in ten training rows did.
+    time_budget : float or None
+        Seconds for `fit`. Experts are cut short or left out, and rows are sampled if need be.
+    min_labels : int, default 0
+    max_labels : int or None
+        The least and most labels for a row.
+    experts : "auto" or a list of "lemll", "network", "forest" and "cckel"
+        "auto" tries those that suit the data's shape, and keeps those that help.
+    random_state : int or None, default 0
+        Governs the inner folds, the network and the forest.
+
+    Attributes
+    ----------
+    base_ : LLSF
+        Fitted to the scaled features.
+    thresholds_ : array of shape (q,)
+    suspects_ : array of shape (m, 3)
+        Training cells whose given value looks wrong: row, label and out-of-fold probability.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_multilabel_classification
+    >>> X, Y = make_multilabel_classification(300, random_state=0)
+    >>> Weave().fit(X, Y).predict(X[:2]).shape
+    (2, 5)
+    """
+
+    _parameter_constraints = {
+        **MultiLabelClassifier._parameter_constraints,
+        "optimize": [StrOptions(set(OBJECTIVES))],
+        "defer": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both")],
+        "target_precision": [Interval(Real, 0, 1, closed="neither"), None],
+        "time_budget": [Interval(Real, 0, None, closed="neither"), None],
+        "min_labels": [Interval(Integral, 0, None, closed="left")],
+        "max_labels": [Interval(Integral, 1, None, closed="left"), None],
+        "experts": [StrOptions({"auto", *EXPERTS}), list, tuple],
+    }
+    _scores_are_probabilities = True
+    _accepts_missing = True
+
+    def __init__(
+        self,
+        *,
+        optimize: str = "micro_f1",
+        defer: float | str = "auto",
+        target_precision: float | None = None,
+        time_budget: float | None = None,
+        min_labels: int = 0,
+        max_labels: int | None = None,
+        experts: Any = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.optimize = optimize
+        self.defer = defer
+        self.target_precision = target_precision
+        self.time_budget = time_budget
+        self.min_labels = min_labels
+        self.max_labels = max_labels
+        self.experts = experts
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def feature_view(self) -> FeatureView:
+        return "raw"
+
+    @property
+    def base_(self) -> LLSF:
+        return self.first_stage_.model
+
+    @property
+    def thresholds_(self) -> Array:
+        return self.policy_.decision.thresholds
+
+    def explain(self, X: Any) -> Explanation:
+        """Each row's pseudo-labels, membership, non-membership and hesitation, and whether it is deferred."""
+        X = self._check(X)
+        views = self.scaling_.views(X)
+        with running(self.n_jobs) as runner:
+            reading = self.first_stage_.read(views, runner)
+            degrees = self.first_stage_.all_degrees(views, reading.scores, runner)
+        deferred = self.policy_.selection.defers(reading, self._cheap_probabilities(reading))
+        return Explanation((reading.scores >= THRESHOLD).astype(np.int64), *degrees, deferred)
+
+    def linear_view(self, X: Any) -> tuple[Matrix, Matrix]:
+        X = self._check(X)
+        return self.scaling_.views(X).plain[:, : X.shape[1]], self.base_.coef_[:, : X.shape[1]]
+
+    def training_summary(self) -> dict[str, Any]:
+        return self.summary_
+
+    def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
+        started = time.monotonic()
+        named = self._check_request(X, Y)
+        seed = resolve_seed(self.random_state)
+        rows, views, plan, reading = self._fit_first_stage(X, Y, seed, runner)
+        all_rates, Y = Y.mean(axis=0), Y[rows]
+
+        first = Trial("llsf", None, reading.scores.astype(np.float32)[None], probabilities=False)
+        judging = Y[plan.judged], smoothed_rates(Y), self.constant_ < 0, seed
+        cheap = runner.submit(
+            "calibration", judge_experts, [first.held_out], [False], *judging, False, detail="LLSF"
+        )
+        deadline = np.inf if self.time_budget is None else started + _EXPERTS_SHARE * self.time_budget
+        trials = [first, *try_experts(runner, views, Y, plan, first, named, deadline)]
+        opinions = [trial.held_out for trial in trials], [trial.probabilities for trial in trials]
+        full = runner.submit(
+            "calibration", judge_experts, *opinions, *judging, named is None, detail="experts"
+        )
+        share = None if isinstance(self.defer, str) else self.defer
+        wishes = Wishes(self.optimize, share, self.target_precision, self.min_labels, self.max_labels)
+        found = runner.submit(
+            "selection", fit_policy, reading, cheap, full, judging[0], self.constant_, wishes
+        )
+
+        self.calibration_, verdict = cheap.result().calibration, full.result()
+        kept = [trials[place] for place in verdict.kept]
+        weights = {trial.name: weight for trial, weight in zip(kept, verdict.weights, strict=True)}
+        self.panel_ = Panel([trial.expert for trial in kept if trial.expert], verdict.calibration)
+        self.policy_, self.summary_, self.suspects_ = found.result()
+        self.suspects_[:, 0] = rows[plan.judged[self.suspects_[:, 0].astype(int)]]
+        self.summary_ |= {
+            "expert_weights": weights,
+            "label_rates": all_rates.tolist(),
+            "rows_used": len(rows),
+        }
+        if len(rows) < X.shape[0]:
+            self.summary_["notes"].append(
+                f"The time budget allowed for {len(rows):,} of {X.shape[0]:,} rows."
+            )
+
+    def _check_request(self, X: Matrix, Y: Array) -> list[str] | None:
+        """The experts that the user named, if any."""
+        n, q = Y.shape
+        if n < 2:
+            raise UserError(
+                "Weave judges itself on held-out rows, so 1 sample is too few. Give it 30 or more."
+            )
+        if self.min_labels > min(q, self.max_labels or q):
+            raise UserError(
+                f"min_labels is {self.min_labels}, but a row can have {min(q, self.max_labels or q)} at most."
+            )
+        needed = 60 * stored_values(X) + 6 * n * q + 150 * min(n, 20_000) * q + X.shape[1] * (64 * q + 2048)
+        require_memory(needed, f"Weave on {n:,} rows and {q:,} labels", "Use fewer rows, features or labels.")
+        named = [self.experts] if isinstance(self.experts, str) else list(self.experts)
+        if unknown := [name for name in named if name not in (*EXPERTS, "auto")]:
+            raise UserError(f"There is no expert {unknown[0]!r}. Choose from: {', '.join(EXPERTS)}.")
+        return [] if self.defer == 0 else None if "auto" in named else named
+
+    def _fit_first_stage(
+        self, X: Matrix, Y: Array, seed: int, runner: Runner
+    ) -> tuple[Array, Views, Plan, Reading]:
+        """On all rows; or, with a time budget, on growing samples until a larger one would take too long."""
+        n = len(Y)
+        deadline = time.monotonic() + _FIRST_STAGE_SHARE * (self.time_budget or np.inf)
+        order = stream(seed, "budget").permutation(n)
+        size = n if self.time_budget is None else min(n, _FIRST_TRY_ROWS)
+        while True:
+            started = time.monotonic()
+            rows = np.sort(order[:size])
+            sample, labels = (X, Y) if size == n else (X[rows], Y[rows])
+            prepared = runner.submit(
+                "scaling", _prepare, sample, labels, seed, seconds=5e-8 * stored_values(sample)
+            )
+            self.scaling_, views, plan = prepared.result()
+            self.first_stage_: FirstStage
+            self.first_stage_, reading = fit_first_stage(runner, views, labels, plan)
+            now = time.monotonic()
+            growth = min(8, (deadline - now) / (now - started))
+            if size == n or growth < min(1.5, n / size):
+                return rows, views, plan, reading
+            size = min(n, int(size * growth))
+
+    def _cheap_probabilities(self, reading: Reading) -> Array:
+        return settle_constants(self.calibration_.probabilities(reading.scores[None]), self.constant_)
+
+    def _read(self, X: Matrix, runner: Runner) -> tuple[Array, Array]:
+        """Probabilities, and the rows that need review whatever their probabilities say."""
+        rows = blocks(X.shape[0], _ROWS_PER_BLOCK)
+        seconds = (4e-5 + 2e-7 * self.n_labels_) * X.shape[0] / len(rows)
+        parts = runner.map("cascade", _read_rows, rows, X, self, unit="rows", seconds=seconds).result()
+        return np.vstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+    def _scores(self, X: Matrix, runner: Runner) -> Array:
+        return self._read(X, runner)[0]
+
+    def _threshold(self) -> Array:
+        return self.thresholds_
+
+    def _predict(self, X: Matrix, runner: Runner) -> Prediction:
+        probabilities, strange = self._read(X, runner)
+        labels, doubt, review = self.policy_.apply(probabilities, strange)
+        odds = self.thresholds_ / (1 - self.thresholds_)
+        low, high = odds / (_DOUBTFUL_ODDS + odds), _DOUBTFUL_ODDS * odds / (1 + _DOUBTFUL_ODDS * odds)
+        return Prediction(
+            labels, probabilities, (probabilities > low) & (probabilities < high), doubt, review
+        )
+
+
+def _prepare(X: Matrix, Y: Array, seed: int) -> tuple[Any, Views, Plan]:
+    scaling = fit_scaling(X, seed)
+    return scaling, scaling.views(X), Plan.of(Y, seed)
+
+
+def _read_rows(rows: slice, X: Matrix, model: Weave) -> tuple[Array, Array]:
+    views = model.scaling_.views(take_rows(X, rows))
+    reading = model.first_stage_.read(views, SerialRunner())
+    probabilities = model._cheap_probabilities(reading)
+    deferred = model.policy_.selection.defers(reading, probabilities)
+    if deferred.any():
+        doubtful = views if deferred.all() else views[deferred]
+        second = model.panel_.probabilities(doubtful, reading.scores[deferred])
+        probabilities[deferred] = settle_constants(second, model.constant_)
+    return probabilities, reading.needs_review(deferred)

@@ -1,0 +1,62 @@
+"""What an expert is: a model, and its scores for training rows that it had not seen."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from labelweave.core.arrays import Array
+from labelweave.core.folds import stratified_folds
+from labelweave.core.weave.views import Views
+
+_FOLDS = 4
+# Past this many rows, one held-out fold is enough to judge by.
+_MOST_ROWS_FOR_ALL_FOLDS = 8000
+_MOST_HELD_OUT_ROWS = 20_000
+
+
+class Expert(Protocol):
+    def scores(self, views: Views) -> Array:
+        """m × n × q: the expert's m opinions on each cell, each on the 0-1 scale."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    expert: Expert | None  # None for the first stage
+    held_out: Array  # m × judged rows × q
+    # Probabilities are compared as log-odds. Regression scores may leave the range from 0 to 1.
+    probabilities: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which rows are held out when. It follows from the labels and the seed alone."""
+
+    fold_of_row: Array
+    folds: int  # folds 0 to `folds` − 1 are held out in turn
+    seed: int
+
+    @classmethod
+    def of(cls, Y: Array, seed: int) -> "Plan":
+        n = len(Y)
+        if n <= _MOST_ROWS_FOR_ALL_FOLDS:
+            folds = min(_FOLDS, n)
+            return cls(stratified_folds(Y, folds, seed), folds, seed)
+        return cls(stratified_folds(Y, max(5, -(-n // _MOST_HELD_OUT_ROWS)), seed), 1, seed)
+
+    @property
+    def judged(self) -> Array:
+        """The rows that have out-of-fold scores."""
+        return np.flatnonzero(self.fold_of_row < self.folds)
+
+    def split(self, fold: int) -> tuple[Array, Array]:
+        """Training rows and held-out rows."""
+        return np.flatnonzero(self.fold_of_row != fold), np.flatnonzero(self.fold_of_row == fold)
+
+    def join(self, parts: list[Array]) -> Array:
+        """Each fold's held-out values as one array, in the order of `judged`."""
+        order = np.argsort(self.fold_of_row[self.judged], kind="stable")
+        joined = np.concatenate(parts)
+        joined[order] = joined.copy()
+        return joined

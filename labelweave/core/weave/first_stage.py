@@ -1,0 +1,114 @@
+"""The cheap stage that every row passes through: LLSF, and membership of its pseudo-classes."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from labelweave.core.arrays import Array, Matrix, stored_values
+from labelweave.core.cascade.membership import Profile, Settings, find_degrees, fit_profiles
+from labelweave.core.cascade.neighbourhood import THRESHOLD
+from labelweave.core.linear.llsf import LLSF
+from labelweave.core.runner import Runner, running
+from labelweave.core.stored import stored
+from labelweave.core.weave.expert import Plan
+from labelweave.core.weave.views import Views
+
+_REFERENCE_ROWS_PER_CLASS = 32
+_MOST_PROFILED_ROWS = 20_000
+_LABELS_PER_BLOCK = 64
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the first stage makes of n rows."""
+
+    scores: Array  # n × q
+    # n × 4: μ and ν of the label nearest its threshold, the mean μ, and the share of labels with μ = 0.
+    degrees: Array
+
+    @property
+    def outliers(self) -> Array:
+        """Rows further out than any training row, for most labels."""
+        return self.degrees[:, 3] > 0.5
+
+    @property
+    def contradicted(self) -> Array:
+        """Rows with ν ≥ μ, and outliers: the worst cases, which the paper's rule takes for sure."""
+        membership, non_membership = self.degrees[:, 0], self.degrees[:, 1]
+        return self.outliers | ((non_membership >= membership) & (non_membership > 0))
+
+    def needs_review(self, deferred: Array) -> Array:
+        """Experts are no surer of an outlier, and a contradicted row that none saw is left to a person."""
+        return self.outliers | (self.contradicted & ~deferred)
+
+
+@stored("weave.first_stage")
+@dataclass
+class FirstStage:
+    model: LLSF
+    profiles: list[Profile]
+
+    def read(self, views: Views, runner: Runner) -> Reading:
+        X = _features(views)
+        scores = self.model._scores(X, runner)
+        rows, nearest = np.arange(len(scores)), np.abs(scores - THRESHOLD).argmin(axis=1)
+        # Counting neighbours for every label would cost more than the experts that it is meant to spare.
+        wanted = np.zeros(scores.shape, dtype=bool)
+        wanted[rows, nearest] = True
+        mu, nu = find_degrees(runner, self.profiles, X, scores, wanted=wanted)
+        with_features = [
+            len(label.features) > 0 for profile in self.profiles for label in profile.neighbourhoods
+        ]
+        far = (mu < 1e-9).sum(axis=1) / max(1, sum(with_features))
+        return Reading(scores, np.column_stack([mu[rows, nearest], nu[rows, nearest], mu.mean(axis=1), far]))
+
+    def all_degrees(self, views: Views, scores: Array, runner: Runner) -> tuple[Array, Array]:
+        return find_degrees(runner, self.profiles, _features(views), scores)
+
+
+def fit_first_stage(runner: Runner, views: Views, Y: Array, plan: Plan) -> tuple[FirstStage, Reading]:
+    """The stage fitted to all rows, and its out-of-fold reading of the judged rows."""
+    if plan.folds == 1:
+        # Large data: each of the two fits spreads its labels over the workers.
+        held_out, stage = runner.concurrently(
+            {
+                "held out": partial(_read_fold, 0, views, Y, plan),
+                "all rows": partial(_fit, views, Y, plan.seed),
+            }
+        )
+        return stage, held_out  # type: ignore[return-value]
+    seconds = 0.02 + 5e-9 * stored_values(views.plain) * Y.shape[1]
+    folds = runner.map(
+        "label fit", _read_fold, range(plan.folds), views, Y, plan, unit="inner folds", seconds=seconds
+    )
+    model = runner.submit("label fit", _fit_model, views, Y, detail="all rows", seconds=seconds).result()
+    stage = _with_profiles(runner, model, views, plan.seed)
+    readings = folds.result()
+    return stage, Reading(plan.join([r.scores for r in readings]), plan.join([r.degrees for r in readings]))
+
+
+def _read_fold(fold: int, views: Views, Y: Array, plan: Plan) -> Reading:
+    train, held = plan.split(fold)
+    with running() as runner:
+        return _fit(views[train], Y[train], plan.seed).read(views[held], runner)
+
+
+def _fit(views: Views, Y: Array, seed: int) -> FirstStage:
+    with running() as runner:
+        return _with_profiles(runner, _fit_model(views, Y), views, seed)
+
+
+def _fit_model(views: Views, Y: Array) -> LLSF:
+    # The scores are calibrated afterwards, so a rough optimum ranks as well as an exact one.
+    return LLSF(tol=2e-3).fit(_features(views), Y)
+
+
+def _with_profiles(runner: Runner, model: LLSF, views: Views, seed: int) -> FirstStage:
+    X = _features(views[:: -(-len(views) // _MOST_PROFILED_ROWS)])
+    settings = Settings(class_limit=_REFERENCE_ROWS_PER_CLASS, seed=seed, labels_per_block=_LABELS_PER_BLOCK)
+    return FirstStage(model, fit_profiles(runner, X, model.coef_, model._scores(X, runner), settings))
+
+
+def _features(views: Views) -> Matrix:
+    return views.plain.astype(float)

@@ -1,0 +1,54 @@
+"""Which rows a person should check."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelweave.core.arrays import Array
+from labelweave.core.stored import stored
+
+_REVIEWED_SHARE = 0.1
+# A row that expects fewer wrong labels than this is never reviewed for doubt alone.
+_LEAST_DOUBT = 0.1
+# One-sided 95%. The cut is chosen among many, so it must hold with room to spare.
+_STANDARD_ERRORS = 1.645
+
+
+@stored("weave.review")
+@dataclass
+class Review:
+    """Marks rows whose doubt is above `cutoff`."""
+
+    for_precision: bool
+    cutoff: float
+
+    def doubt(self, probabilities: Array, labels: Array) -> Array:
+        """The expected number of wrong labels; or, for a target precision, the expected share of wrong tags.
+
+        A row with no tag then has the chance that it should have one.
+        """
+        if not self.for_precision:
+            return np.abs(labels - probabilities).sum(axis=1)
+        tags = labels.sum(axis=1)
+        wrong_share = (labels * (1 - probabilities)).sum(axis=1) / np.maximum(tags, 1)
+        return np.where(tags > 0, wrong_share, 1 - (1 - probabilities).prod(axis=1))
+
+
+def fit_review(probabilities: Array, labels: Array, Y: Array, target_precision: float | None) -> Review:
+    """From out-of-fold predictions. A target that cannot be met gives a cutoff of −1: every row is marked."""
+    review = Review(target_precision is not None, -1.0)
+    doubt = review.doubt(probabilities, labels)
+    if target_precision is None:
+        review.cutoff = max(_LEAST_DOUBT, float(np.quantile(doubt, 1 - _REVIEWED_SHARE)))
+        return review
+    order = np.argsort(doubt, kind="stable")
+    tags, hits = labels.sum(axis=1)[order].cumsum(), (labels * Y).sum(axis=1)[order].cumsum()
+    # The lower end of Wilson's interval is at least the target. A cut cannot part rows of equal doubt.
+    spare = hits - target_precision * tags
+    holds = (tags > 0) & (
+        spare >= _STANDARD_ERRORS * np.sqrt(tags * target_precision * (1 - target_precision))
+    )
+    holds &= np.append(np.diff(doubt[order]) > 0, True)
+    if holds.any():
+        review.cutoff = float(doubt[order][np.flatnonzero(holds)[-1]])
+    return review
