@@ -1,38 +1,35 @@
 """The files of a comparison."""
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from labelweave.data.output import spreadsheet_safe
 from labelweave.report import study_tables as tables
+from labelweave.report.charts import Chart
 from labelweave.report.page import render_page
 from labelweave.report.study_charts import critical_difference_diagram
-from labelweave.report.study_results import TITLES, Study
+from labelweave.report.study_results import Study
 from labelweave.report.tables import Best, Table, markdown_text
 
 _LATEX_PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{adjustbox}."
+
+
+@dataclass(frozen=True)
+class _Section:
+    """One measure: its values, and for each ranking its tests and, over several data sets, its diagram."""
+
+    values: Table
+    holm_tables: list[Table]
+    diagrams: list[Chart | None]
 
 
 def study_files(study: Study) -> dict[str, str]:
     """The text of each file, by its name."""
     failures = _filled([tables.failure_table(study)])
     overview, sweeps = _overview(study), _sweeps(study)
-    sections = [
-        {
-            "title": TITLES[measure],
-            "values": tables.measure_table(study, measure),
-            "tests": [
-                (
-                    tables.holm_table(ranking, verdict),
-                    verdict.friedman and critical_difference_diagram(verdict),
-                )
-                for ranking, verdicts in study.verdicts
-                for verdict in verdicts
-                if verdict.measure == measure and verdict.contrasts
-            ],
-        }
-        for measure in study.measures
-    ]
-    details = [table for part in sections for table in (part["values"], *(holm for holm, _ in part["tests"]))]
+    sections = [_section(study, measure) for measure in study.measures]
+    details = [table for section in sections for table in (section.values, *section.holm_tables)]
     everything = [*failures, *overview, *details, *sweeps]
     files = {
         "results.csv": _csv(study.results),
@@ -63,6 +60,20 @@ def _overview(study: Study) -> list[Table]:
     makers = (tables.rank_table, tables.place_table, tables.friedman_table, tables.outcome_table)
     ranked = _filled([make(ranking, verdicts) for ranking, verdicts in study.verdicts for make in makers])
     return [tables.single_table(study), *ranked] if len(study.datasets) == 1 else ranked
+
+
+def _section(study: Study, measure: str) -> _Section:
+    tested = [
+        (ranking, verdict)
+        for ranking, verdicts in study.verdicts
+        for verdict in verdicts
+        if verdict.measure == measure and verdict.contrasts
+    ]
+    return _Section(
+        tables.measure_table(study, measure),
+        [tables.holm_table(ranking, verdict) for ranking, verdict in tested],
+        [critical_difference_diagram(verdict) if verdict.friedman else None for _, verdict in tested],
+    )
 
 
 def _sweeps(study: Study) -> list[Table]:
