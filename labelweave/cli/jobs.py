@@ -50,10 +50,9 @@ def demo(as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
     for what in ("report", "predictions", "model"):
         click.echo(f"  {what:<12} {files[what]}")
     click.echo(
-        "\nOpen the report in a browser. Then try a file of your own, shaped like "
-        f"{shlex.quote(files['tickets'])}:\n"
-        "  labelweave train tickets.csv --labels tags --out tickets.model\n"
-        "  labelweave predict tickets.model new.csv --out predictions.csv"
+        "\nOpen the report in a browser. Then run the steps yourself, on these files or your own:\n"
+        f"  labelweave train {shlex.quote(files['tickets'])} --labels tags --out my.model\n"
+        f"  labelweave predict my.model {shlex.quote(files['new'])} --out my-predictions.csv"
     )
 
 

@@ -45,7 +45,7 @@ def demo(out: str | Path | None = None, *, seed: int = 0) -> dict[str, Any]:
         with atomic_path(path) as temporary:
             frame.to_csv(temporary, index=False)
 
-    model = train(files["tickets"], files["model"], labels="tags", id="id", seed=seed)
+    model = train(files["tickets"], files["model"], labels="tags", seed=seed)
     predict(model, files["new"], files["predictions"], explain=True)
     measured = evaluate(files["new"], folder, model=model)
 

@@ -7,11 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from labelweave.core.arrays import Array
-from labelweave.core.seeds import stream
-from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model
 
-REFERENCE_ROWS = 500
 # A rate has drifted if it passes all three: the chance of a false alarm in a file, a difference, a ratio.
 FALSE_ALARM_CHANCE = 0.001
 LEAST_DIFFERENCE = 0.02
@@ -34,40 +31,37 @@ class Totals:
         self.notes += [note for note in other.notes if note not in self.notes]
 
 
-def training_reference(model: Model, dataset: Dataset) -> dict[str, Any]:
-    """The rates to expect: out of fold where the method has them, else on a sample of its training rows."""
-    if "label_rates" in model.summary and "review_share" in model.summary:
-        rates, review_share = model.summary["label_rates"], model.summary["review_share"]
-        return {"label_rates": rates, "review_share": review_share, "rows": len(dataset), "held_out": True}
-    rows = np.sort(stream(0, "reference").permutation(len(dataset))[:REFERENCE_ROWS])
-    prediction = model.predict_all(dataset.take(rows))
-    rates, review_share = prediction.labels.mean(axis=0).tolist(), float(prediction.review.mean())
-    return {"label_rates": rates, "review_share": review_share, "rows": len(rows), "held_out": False}
-
-
 def measure_drift(model: Model, totals: Totals) -> dict[str, Any]:
-    """Each label's rate and the review share, now and in training, and which of them have drifted."""
+    """Each label's rate and the review share, now and in training, and which of them have drifted.
+
+    A rate is normal anywhere between the model's references and a label's rate in the training labels.
+    """
+    references = model.summary.get("references", [])
     given = np.asarray(model.summary["label_counts"]) / model.summary["rows"]
-    reference = model.summary.get("reference", {})
-    expected = np.asarray(reference.get("label_rates", given))
-    sizes = totals.rows, reference.get("rows", model.summary["rows"])
+    usual_rates = [given, *(np.asarray(reference["label_rates"]) for reference in references)]
+    usual_shares = [reference["review_share"] for reference in references]
+    sizes = totals.rows, min([model.summary["rows"], *(reference["rows"] for reference in references)])
     tests = len(given) + 1
-    rates = totals.labels / max(totals.rows, 1)
-    # A model may give a label more or less often than people did: any rate between the two is normal.
-    nearest = np.clip(rates, np.minimum(given, expected), np.maximum(given, expected))
-    moved = _differs(rates, nearest, sizes, tests)
-    review_share, usual_share = totals.review / max(totals.rows, 1), reference.get("review_share")
+
+    rates, share = totals.labels / max(totals.rows, 1), totals.review / max(totals.rows, 1)
+    moved = _is_outside(rates, usual_rates, sizes, tests)
     # A model is surer of the rows that it has seen, so only a held-out share is a fair standard.
-    review_moved = bool(reference.get("held_out") and _differs(review_share, usual_share, sizes, tests))
-    columns = zip(model.label_names, expected.tolist(), rates.tolist(), moved.tolist(), strict=True)
+    is_fair = any(reference["held_out"] for reference in references)
+    share_moved = is_fair and bool(_is_outside(share, usual_shares, sizes, tests))
+    columns = zip(model.label_names, usual_rates[-1].tolist(), rates.tolist(), moved.tolist(), strict=True)
     return {
-        "drifted": bool(moved.any()) or review_moved,
-        "review_share": {"training": usual_share, "now": review_share, "drifted": review_moved},
+        "drifted": bool(moved.any()) or share_moved,
+        "review_share": {
+            "training": usual_shares[-1] if references else None,
+            "now": share,
+            "drifted": share_moved,
+        },
         "labels": [dict(zip(("label", "training", "now", "drifted"), row, strict=True)) for row in columns],
     }
 
 
-def _differs(now: Any, then: Any, sizes: tuple[int, int], tests: int) -> Array:
+def _is_outside(now: Any, usual: list[Any], sizes: tuple[int, int], tests: int) -> Array:
+    then = np.clip(now, np.min(usual, axis=0), np.max(usual, axis=0))
     low, high = np.minimum(now, then), np.maximum(now, then)
     distance = np.abs(_anscombe(now, sizes[0]) - _anscombe(then, sizes[1]))
     noise = np.sqrt(1 / (sizes[0] + 0.5) + 1 / (sizes[1] + 0.5))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from labelweave.core.errors import UserError
 from labelweave.core.fingerprint import Fingerprints
@@ -23,7 +23,7 @@ from labelweave.flows.contest import contest_split, vanished_labels
 from labelweave.flows.job import job
 from labelweave.flows.locks import exclusively
 from labelweave.flows.reading import Columns, Options, Source, load_dataset, log
-from labelweave.flows.scoring import score_model, score_split
+from labelweave.flows.scoring import score_model, score_split, unfitted_copy
 from labelweave.flows.training import train_model
 from labelweave.report.files import read_record, write_json
 from labelweave.report.names import METRIC_TITLES
@@ -87,7 +87,7 @@ def retrain(
     with exclusively(model):
         if exists(model):
             champion = load_model(model, trust=tuple(trust or ()))
-            estimator = make_estimator(_unfitted(champion) if method is None else method, settings, seed)
+            estimator = make_estimator(unfitted_copy(champion) if method is None else method, settings, seed)
             dataset = load_dataset(data, _options_for(champion, options), like=champion)
             result = _challenge(champion, estimator, dataset, model, min_new_rows, seed)
         else:
@@ -103,13 +103,6 @@ def retrain(
         f"retrain.{result['outcome'].replace('_', '-')}", "model", {"model": display_name(model), **result}
     )
     return {"model": display_name(model), **result}
-
-
-def _unfitted(model: Model) -> Any:
-    """A copy of its estimator. Which features are categories is found anew, since they may have moved."""
-    estimator = clone(model.estimator)
-    filled_in = [name for name in estimator.get_params() if name.endswith("categorical_features")]
-    return estimator.set_params(**dict.fromkeys(filled_in))
 
 
 def _options_for(champion: Model, given: DataOptions) -> DataOptions:

@@ -45,6 +45,13 @@ def score_model(model: Model, test: Dataset, fit_seconds: float = 0.0) -> Scored
     return Scored(model, prediction, metrics, fit_seconds, predict_seconds)
 
 
+def unfitted_copy(model: Model) -> Any:
+    """A copy of its estimator. Which features are categories is found anew, since they may have moved."""
+    estimator = clone(model.estimator)
+    filled_in = [name for name in estimator.get_params() if name.endswith("categorical_features")]
+    return estimator.set_params(**dict.fromkeys(filled_in))
+
+
 def splits_of(dataset: Dataset, folds: int, repeats: int, seed: int) -> list[Split]:
     check_repeats(dataset.times is not None, repeats)
     return split_rows(dataset.Y, folds, repeats, seed, dataset.groups, dataset.times)

@@ -13,9 +13,9 @@ from labelweave.data.model_file import save_model
 from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
 from labelweave.flows.checks import check_outputs, check_training, inputs_of
-from labelweave.flows.drift import training_reference
 from labelweave.flows.job import job
 from labelweave.flows.reading import Columns, Options, Source, load_dataset, log, tell
+from labelweave.flows.references import training_references
 from labelweave.tasks import publish
 
 
@@ -71,5 +71,5 @@ def train_model(dataset: Dataset, estimator: Any) -> Model:
 def keep_for_later(model: Model, dataset: Dataset) -> Model:
     """Records in the model's summary what `retrain` and drift checks will compare with."""
     model.summary["data_fingerprint"] = dataset.fingerprint()
-    model.summary["reference"] = training_reference(model, dataset)
+    model.summary["references"] = training_references(model, dataset)
     return model

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from labelweave import load_model
 from labelweave.cli.main import main
 from labelweave.cli.shared import parse_settings
 from labelweave.core.metrics import METRICS
@@ -121,3 +122,14 @@ def test_light_commands_import_little(run, command, unwanted):
     loaded = set(done.stdout.split())
     assert "labelweave.cli.jobs" in loaded
     assert not loaded & unwanted
+
+
+def test_weaves_options_reach_the_saved_model(run):
+    choices = "--optimize macro_f1 --target-precision 0.9 --min-labels 2 --max-labels 2 --seed 7"
+    status, _, err = run(f"train rows.csv --labels tags --out w {choices} --set defer=0 --direct")
+    assert status == 0
+    assert "review" in err
+    model = load_model("w")
+    weave = model.estimator
+    assert (weave.optimize, weave.target_precision, weave.random_state) == ("macro_f1", 0.9, 7)
+    assert set(map(len, model.predict("rows.csv")["labels"])) == {2}

@@ -140,3 +140,23 @@ def test_a_dataset_that_was_read_another_way_is_refused():
         evaluate(dataset, group="id", method="br", **DIRECT)
     with pytest.raises(UserError, match="like="):
         evaluate(dataset, test=read_dataset(rule_table(40).query("a < 0"), "tags"), method="br", **DIRECT)
+
+
+@pytest.mark.parametrize("with_test", [False, True])
+def test_the_report_names_the_training_row_that_was_tagged_wrongly(tmp_path, with_test):
+    table = rule_table(200)
+    wrong = table["tags"].eq("high,wide").idxmax()
+    table.loc[wrong, "tags"] = "high"
+    test = rule_table(30, first=200) if with_test else None
+    evaluate(
+        table,
+        tmp_path,
+        labels="tags",
+        test=test,
+        folds=None if with_test else 2,
+        settings={"defer": 0},
+        **DIRECT,
+    )
+    texts = Page((tmp_path / "report.html").read_text(encoding="utf-8")).texts
+    assert "Training rows whose labels look wrong" in texts
+    assert set(texts) & set(table["id"]) == {table.loc[wrong, "id"]}

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.neighbors import KNeighborsClassifier
 
 from labelweave import UserError
 from labelweave.core.runner import SerialRunner, use_runner
@@ -168,6 +169,21 @@ def test_drift_raises_an_event_and_usual_data_does_not(model, folders, monkeypat
     predict(model, source, out, **DIRECT)
     assert [name for name, _ in events] == ["drift.none", "drift.detected"]
     assert [(rate["label"], rate["now"]) for rate in events[1][1]["labels"]] == [("wide", 1.0)]
+
+
+def test_a_model_that_knows_its_training_rows_by_heart_raises_no_false_alarm(tmp_path):
+    # The rare tag is noise. The model gives it to the training rows that have it, and to hardly any other.
+    table = rule_table(1000)
+    table.loc[table.sample(100, random_state=0).index, "tags"] += ",rare"
+    by_heart = train(table, labels="tags", method=KNeighborsClassifier(200, weights="distance"), **DIRECT)
+    drift = predict(by_heart, rule_table(1000, first=1000), tmp_path / "p.csv", **DIRECT)["drift"]
+    assert next(rate["now"] for rate in drift["labels"] if rate["label"] == "rare") < 0.02
+    assert not drift["drifted"]
+
+
+def test_settings_too_large_for_half_of_the_rows_still_train():
+    model = train(rule_table(60), labels="tags", method=KNeighborsClassifier(50), **DIRECT)
+    assert [reference["held_out"] for reference in model.summary["references"]] == [False]
 
 
 @pytest.mark.parametrize("rows", [0, 1, 5, 50, 5000])

@@ -1,0 +1,56 @@
+"""What a model's predictions look like on rows like those it was trained on: the standard for drift."""
+
+from typing import Any
+
+import numpy as np
+
+from labelweave.core.runner import running
+from labelweave.core.seeds import stream
+from labelweave.data.dataset import Dataset
+from labelweave.data.model import Model, fit_model
+from labelweave.flows.scoring import unfitted_copy
+from labelweave.tasks.errors import EngineError
+
+MOST_ROWS = 1000
+LEAST_ROWS_TO_HOLD_OUT = 20
+
+
+def training_references(model: Model, dataset: Dataset) -> list[dict[str, Any]]:
+    """Label rates and review shares, the most telling last.
+
+    A method with out-of-fold figures gives those. Any other treats the rows that it has seen unlike new
+    ones, so a copy is fitted to a sample and tried on other rows. The model should lie between the two.
+    """
+    if "predicted_rates" in model.summary and "review_share" in model.summary:
+        rates, share = model.summary["predicted_rates"], model.summary["review_share"]
+        return [{"label_rates": rates, "review_share": share, "rows": len(dataset), "held_out": True}]
+
+    order = stream(0, "reference").permutation(len(dataset))
+    size = min(MOST_ROWS, len(dataset) // 2)
+    if size < LEAST_ROWS_TO_HOLD_OUT:
+        return [_measure(model, dataset, held_out=False)]
+    tried, learnt = (dataset.take(np.sort(rows)) for rows in (order[:size], order[size : 2 * size]))
+
+    def on_other_rows() -> list[dict[str, Any]]:
+        try:
+            return [_measure(fit_model(learnt, unfitted_copy(model)), tried, held_out=True)]
+        except EngineError:
+            raise
+        except ValueError:
+            # Settings that suit all rows may not suit a sample, as with more neighbours than it has rows.
+            return []
+
+    with running() as runner:
+        seen, unseen = runner.concurrently(
+            {
+                "drift standard, seen rows": lambda: [_measure(model, tried, held_out=False)],
+                "drift standard, unseen rows": on_other_rows,
+            }
+        )
+    return seen + unseen
+
+
+def _measure(model: Model, dataset: Dataset, held_out: bool) -> dict[str, Any]:
+    prediction = model.predict_all(dataset)
+    rates, share = prediction.labels.mean(axis=0).tolist(), float(prediction.review.mean())
+    return {"label_rates": rates, "review_share": share, "rows": len(dataset), "held_out": held_out}
