@@ -3,7 +3,6 @@
 import inspect
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import is_dataclass
 from functools import cache, reduce
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -13,6 +12,8 @@ from prefect.runtime import deployment, flow_run
 from prefect.states import Completed, State
 
 from labelweave import __version__, flows
+from labelweave.core.errors import UserError
+from labelweave.core.methods import METHODS
 from labelweave.flows.credentials import restore_credentials
 from labelweave.flows.job import Job
 from labelweave.tasks.redaction import describe
@@ -20,7 +21,15 @@ from labelweave.tasks.task_runs import state_of
 
 ON_DEMAND = "on-demand"
 _ENGINE_TYPES = {"cluster": str | None, "workers": int | None, "tls": str | None, "fresh": bool}
-_ENGINE_HELP = {
+# Where a flow's docstring is silent, or speaks to a caller in Python.
+_FIELD_HELP = {
+    "data": "A path or URL.",
+    "model": "The path or URL of a model file.",
+    "method": f"One of: {', '.join(METHODS)}.",
+    "labels": "A column of tags, or the 0/1 columns.",
+    "id": "The column that names each row.",
+    "ignore": "Columns that are not features.",
+    "options": 'Further options for reading the data, such as {"delimiter": ";"}.',
     "cluster": "A Dask scheduler's address. By default, the cluster of `labelweave up`.",
     "workers": "Use an embedded cluster of this size instead.",
     "tls": "A folder with the ca.pem, cert.pem and key.pem for the scheduler.",
@@ -43,8 +52,8 @@ def deployed_flow(name: str) -> Flow[..., Any]:
             result = job.run_deployed(**restore_credentials(deployment.name, parameters))
         except Exception as error:
             return state_of(error)
-        if isinstance(result, dict) and result.get("failed") and name == "predict":
-            return state_of(ValueError(f"{len(result['failed'])} files could not be predicted. See the log."))
+        if name == "predict" and result.get("failed"):
+            return state_of(UserError(f"Could not predict: {', '.join(result['failed'])}. See the log."))
         return Completed()
 
     def run_name() -> str:
@@ -69,11 +78,8 @@ def _form(job: Job[Any]) -> inspect.Signature:
     """The job's parameters, with only the types that a form can supply."""
     own = inspect.signature(job.body, eval_str=True).parameters.values()
     parameters = [p.replace(kind=p.KEYWORD_ONLY, annotation=_json_type(p.annotation) or Any) for p in own]
-    for parameter in parameters:
-        if parameter.name == "out":  # From Python a job may return its result. Here that would be lost.
-            parameters[parameters.index(parameter)] = parameter.replace(
-                annotation=str, default=parameter.empty
-            )
+    # From Python a job may return its result instead of writing it. Here that would be lost.
+    parameters = [p.replace(annotation=str, default=p.empty) if p.name == "out" else p for p in parameters]
     engine = inspect.signature(job).parameters
     return inspect.Signature(
         [*parameters, *(engine[n].replace(annotation=t) for n, t in _ENGINE_TYPES.items())]
@@ -89,12 +95,7 @@ def _json_type(annotation: Any) -> Any:
         return list[_json_type(members[0]) or Any]  # type: ignore[misc]
     if origin in (dict, Mapping):
         return dict[str, Any]
-    is_options = is_dataclass(annotation) and getattr(annotation, "__name__", "").endswith("Options")
-    return (
-        annotation
-        if is_options or origin is Literal or annotation in (str, int, float, bool, NoneType)
-        else None
-    )
+    return annotation if origin is Literal or annotation in (str, int, float, bool, NoneType) else None
 
 
 def _form_help(job: Job[Any]) -> str:
@@ -108,5 +109,5 @@ def _form_help(job: Job[Any]) -> str:
         else:
             lines = []
             help_of |= dict.fromkeys(line.partition(" : ")[0].split(", "), lines)
-    texts = {name: " ".join(lines) for name, lines in help_of.items() if lines} | _ENGINE_HELP
+    texts = {name: " ".join(lines) for name, lines in help_of.items() if lines} | _FIELD_HELP
     return "\n".join([job.description, "", "Args:", *(f"    {name}: {text}" for name, text in texts.items())])

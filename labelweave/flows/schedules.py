@@ -25,6 +25,7 @@ from tzlocal import get_localzone_name
 
 from labelweave import flows
 from labelweave.core.errors import UserError
+from labelweave.data.options import DataOptions
 from labelweave.flows.credentials import forget_credentials, withhold_credentials
 from labelweave.flows.deployed import ON_DEMAND, deployed_flow
 from labelweave.flows.deployments import create_pool, deploy
@@ -184,6 +185,12 @@ def _parameters(call: Intercepted) -> dict[str, Any]:
         raise UserError("A schedule runs through Prefect, so it cannot be --direct. Try --workers N.")
     engine = {name: getattr(call.settings, name) for name in ("cluster", "workers", "tls", "fresh")}
     given = {name: value for name, value in call.arguments.items() if value not in (None, (), [], {})}
+    if isinstance(given.get("options"), DataOptions):
+        # An option that has a field of its own in the form goes there.
+        options = given.pop("options").to_dict()
+        fields = deployed_flow(call.job.name).parameters.properties
+        given = {name: options.pop(name) for name in list(options) if name in fields} | given
+        given |= {"options": options} if options else {}
     try:
         parameters = to_jsonable_python(given | {name: value for name, value in engine.items() if value})
     except PydanticSerializationError as error:

@@ -1,6 +1,7 @@
 """Finding the Dask cluster for a job, and connecting to it."""
 
 import logging
+import os
 import ssl
 import warnings
 from collections.abc import Iterator
@@ -26,10 +27,8 @@ SECONDS_TO_CLOSE = 5
 
 @contextmanager
 def connect(settings: EngineSettings) -> Iterator[Connection]:
-    """The cluster in `settings`, or else that of `labelweave up`, or else an embedded one."""
-    cluster, tls = settings.cluster, settings.tls
-    if cluster is None and settings.workers is None and (service := running_service()):
-        cluster, tls = service.scheduler, service.tls
+    """The cluster in `settings`, in `LABELWEAVE_CLUSTER`, of `labelweave up`, or else an embedded one."""
+    cluster, tls = _choose(settings)
     # Large arguments go through the scheduler on purpose: there they outlive any worker.
     warnings.filterwarnings("ignore", "Sending large graph", UserWarning, "distributed")
     with ExitStack() as stack:
@@ -48,6 +47,15 @@ def connect(settings: EngineSettings) -> Iterator[Connection]:
             stack.callback(connection.try_to, lambda: client.scheduler.amm_handler(method="start"))
         stack.callback(connection.end)
         yield connection
+
+
+def _choose(settings: EngineSettings) -> tuple[Any, Any]:
+    if settings.cluster is not None or settings.workers is not None:
+        return settings.cluster, settings.tls
+    if address := os.environ.get("LABELWEAVE_CLUSTER"):
+        return address, os.environ.get("LABELWEAVE_TLS")
+    service = running_service()
+    return (service.scheduler, service.tls) if service else (None, None)
 
 
 def open_client(cluster: Any, tls: Any = None) -> Client:

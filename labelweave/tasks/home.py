@@ -17,6 +17,7 @@ def private_folder(*parts: str) -> Path:
     for part in parts:
         folder /= part
         folder.mkdir(mode=0o700, exist_ok=True)
+        folder.chmod(0o700)  # This also fails if someone else made the folder.
     return folder
 
 

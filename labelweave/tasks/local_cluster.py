@@ -21,6 +21,8 @@ _SETTINGS = {
     "distributed.scheduler.work-stealing": False,
     # A local worker's death shows at once. Silence only means that a task holds the GIL.
     "distributed.scheduler.worker-ttl": None,
+    # By default a worker that takes over 15 s to restart is given up for good.
+    "distributed.deploy.lost-worker-timeout": "3650d",
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.tick.interval": "500ms",

@@ -12,7 +12,10 @@ _SECRET_NAME = re.compile(
     r"(^|_)(password|secret|token|credentials?|api_?key|storage_options)$", re.IGNORECASE
 )
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)""")
-_BEFORE_A_NAME = re.compile(r"(column|label|setting|method|named|attribute|parameter)s? $", re.IGNORECASE)
+_BEFORE_A_NAME = re.compile(
+    r"(column|label|setting|method|named|attribute|parameter)s?\)?:? ('[^']*'(, | and | or ))*$",
+    re.IGNORECASE,
+)
 _MOST_ITEMS = 100
 _MOST_CHARACTERS = 1000
 

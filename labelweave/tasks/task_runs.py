@@ -52,6 +52,15 @@ class TaskRuns:
             _followed.reset(token)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """A line about the ending of every task would bury the job's own messages, and the state has it."""
+    routine = str(record.msg).startswith(("Finished in state", "Task run failed with"))
+    return not (routine and _followed.get(None))
+
+
+logging.getLogger("prefect.task_runs").addFilter(_is_news)
+
+
 def _stage_task(stage: str) -> Task[..., Any]:
     task = Task(
         _on_dask,

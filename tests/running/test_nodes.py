@@ -13,8 +13,7 @@ import pandas as pd
 import pytest
 
 from labelweave import flows
-from labelweave.tasks.local_cluster import write_certificate
-from tests.servers import Process, Up, environment, eventually, is_alive, write_tickets
+from tests.servers import ROOT, Process, Up, environment, eventually, is_alive, write_tickets
 
 pytestmark = pytest.mark.slow
 HOSTS = {"scheduler": "10.77.0.1", "flow": "10.77.0.2", "ada": "10.77.0.3", "bea": "10.77.0.4"}
@@ -86,9 +85,9 @@ def query(postgres, sql):
 @pytest.fixture
 def cluster(on, tmp_path):
     """The folder of the certificate. The cluster sees an empty folder in the place of the user's."""
-    (tls := tmp_path / "tls").mkdir()
+    tls = tmp_path / "tls"
     (hidden := tmp_path / "user").mkdir()
-    write_certificate(tls)
+    subprocess.run([ROOT / "deploy" / "make-certificate.sh", tls], check=True, capture_output=True)
     blind = ["sh", "-c", 'mount -t tmpfs tmpfs "$0" && exec "$@"', hidden]
     secure = ["--tls-ca-file", tls / "ca.pem", "--tls-cert", tls / "cert.pem", "--tls-key", tls / "key.pem"]
 

@@ -1,7 +1,9 @@
 """`labelweave up` and its schedules."""
 
 import json
+import shutil
 import stat
+import sys
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
@@ -18,7 +20,7 @@ from labelweave import flows, load_model
 from labelweave.cli.main import cli
 from labelweave.core.errors import UserError
 from labelweave.tasks.local_cluster import read_security, write_certificate
-from tests.servers import PATIENCE, eventually
+from tests.servers import PATIENCE, ROOT, Process, eventually
 
 pytestmark = pytest.mark.slow
 TRAIN = ["--", "train", "tickets.csv", "--labels", "tags", "--method", "llsf"]
@@ -159,3 +161,16 @@ def test_a_users_own_estimator_runs_on_workers_that_cannot_import_it(up, tmp_pat
     )
     X = np.random.default_rng(0).normal(size=(20, 6))
     np.testing.assert_array_equal(mine.estimator.predict_scores(X), plain.estimator.predict_scores(X))
+
+
+def test_the_prefect_yaml_deploys_every_flow(up, tmp_path):
+    shutil.copy(ROOT / "deploy" / "prefect.yaml", tmp_path)
+    access = {"PREFECT_API_URL": up.prefect.url, "PREFECT_API_AUTH_STRING": up.prefect.password}
+    command = [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"]
+    with Process(
+        command, tmp_path / "log", env={**up.environment, **access, "DO_NOT_TRACK": "1"}, cwd=tmp_path
+    ) as deploy:
+        deploy.succeed()
+    deployed = up.prefect.post("/deployments/filter", deployments={"name": {"any_": ["team"]}})
+    assert {entry["entrypoint"].rpartition(".")[2] for entry in deployed} == set(flows.__all__)
+    assert all("data" in entry["parameter_openapi_schema"]["required"] for entry in deployed)

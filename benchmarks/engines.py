@@ -1,0 +1,139 @@
+"""What Prefect and Dask cost and gain, as whole commands by the wall clock."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import Row, data_file
+
+LABELWEAVE = [sys.executable, "-c", "from labelweave.cli.main import main; main()"]
+# The inputs of each row: in a quick run, and in a full one.
+OVERHEAD_DATA = ("emotions", "enron")
+FOLDS_DATA = ("emotions", "bibtex")
+FIT_DATA = ("emotions", "delicious")
+
+
+class Bench:
+    """A folder with a labelweave home of its own, in which commands run."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "LABELWEAVE_"))}
+        self._environment = {**kept, "LABELWEAVE_HOME": str(folder), "PREFECT_HOME": str(folder / "prefect")}
+
+    def seconds(self, *command: str) -> float:
+        start = time.perf_counter()
+        done = subprocess.run(command, env=self._environment, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        return time.perf_counter() - start
+
+    def job(self, job: str, data: str, *options: str) -> float:
+        """Checkpoints are written, as in any run, and never read."""
+        out = self.folder / job
+        return self.seconds(
+            *LABELWEAVE, job, str(data_file(f"{data}.arff.gz")), f"--out={out}", "--fresh", *options
+        )
+
+    @contextmanager
+    def up(self) -> Iterator[None]:
+        command = [*LABELWEAVE, "up", "--port=0"]
+        with subprocess.Popen(command, env=self._environment, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout is not None
+                if not any("labelweave is up" in line for line in server.stdout):
+                    raise RuntimeError("labelweave up did not start")
+                yield
+            finally:
+                server.terminate()
+
+
+@contextmanager
+def _bench() -> Iterator[Bench]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Bench(Path(folder))
+
+
+def overhead(quick: bool) -> list[Row]:
+    data = OVERHEAD_DATA[not quick]
+    with _bench() as bench:
+        bench.job("train", data, "--direct")
+        direct = bench.job("evaluate", data, "--direct")
+        with bench.up():
+            bench.job("train", data)
+            served = bench.job("evaluate", data)
+        embedded = bench.job("evaluate", data)
+    cases = (
+        ("a flow, with `labelweave up` running", 3, served),
+        ("a flow with nothing running", 12, embedded),
+    )
+    return [
+        Row(
+            work,
+            f"`--direct` + 10% + {allowed} s",
+            1.0,
+            {data: (1.1 * direct + allowed) / seconds},
+            note=f"`evaluate` with Weave: {seconds:.1f} s, and {direct:.1f} s direct",
+        )
+        for work, allowed, seconds in cases
+    ]
+
+
+def second_worker(job: str, work: str, inputs: tuple[str, str], quick: bool) -> list[Row]:
+    data = inputs[not quick]
+    with _bench() as bench, bench.up():
+        bench.job("train", inputs[0], "--direct")
+        two, one = (bench.job(job, data, f"--workers={workers}") for workers in (2, 1))
+    note = f"`{job}` with Weave, start-up included: {two:.1f} s, and {one:.1f} s on one worker"
+    return [Row(f"a flow with 2 workers: {work}", "1 worker", 1.8, {data: one / two}, note=note)]
+
+
+def start_up(quick: bool) -> list[Row]:
+    import numpy as np
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(600, 20))).add_prefix("x")
+    table["tags"] = ["|".join(np.array(list("abcde"))[row > 0.3]) for row in table.to_numpy()[:, :5]]
+    with _bench() as bench:
+        data, new, model, out = (str(bench.folder / name) for name in ("data.csv", "new.csv", "m", "out.csv"))
+        table[100:].to_csv(data, index=False)
+        table[:100].drop(columns="tags").to_csv(new, index=False)
+        bench.seconds(*LABELWEAVE, "train", data, "--labels=tags", f"--out={model}", "--direct")
+
+        def best(*command: str) -> float:
+            return min(bench.seconds(*command) for _ in range(2 if quick else 5))
+
+        peer = best(sys.executable, "-c", "import sklearn.ensemble")
+        cases = (
+            ("`labelweave --help`", 0.3, best(*LABELWEAVE, "--help")),
+            (
+                "`predict --direct` on 100 rows",
+                2.0,
+                best(*LABELWEAVE, "predict", model, new, f"--out={out}", "--direct"),
+            ),
+        )
+    return [
+        Row(
+            work,
+            "`import sklearn.ensemble`",
+            1 / share,
+            {"made-up": peer / ours},
+            note=f"{ours:.2f} s beside {peer:.2f} s",
+        )
+        for work, share, ours in cases
+    ]
+
+
+BENCHMARKS: dict[str, Callable[[bool], list[Row]]] = {
+    "overhead": overhead,
+    "workers-folds": partial(second_worker, "evaluate", "folds", FOLDS_DATA),
+    "workers-fit": partial(second_worker, "train", "one fit", FIT_DATA),
+    "start-up": start_up,
+}
