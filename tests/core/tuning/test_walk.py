@@ -5,10 +5,10 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 
 from labelweave import LLSF
-from labelweave.core.methods import make_estimator
+from labelweave.core.methods import METHODS, make_estimator
 from labelweave.core.metrics import score_all, scores_of
 from labelweave.core.runner import SerialRunner
-from labelweave.core.tuning.spaces import candidates_of
+from labelweave.core.tuning.spaces import candidates_of, space_for
 from labelweave.core.tuning.walk import Fold, plan_walks, walk
 from tests.samples import dense_problem
 
@@ -57,6 +57,15 @@ def test_sharing_work_changes_no_score(method, space, shared, computed):
     assert {stage: computed[stage] for stage in shared} == shared
     assert found == [pytest.approx(fitted_alone(estimator, candidate)) for candidate in candidates]
     assert any(result != found[0] for result in found)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_method_spoils_the_results_that_it_shares(method):
+    estimator = make_estimator(method)
+    first, second = candidates_of(space_for(estimator, "default"))[:2]
+    found = walk(estimator, [first, second, first], FOLD)
+    assert found[0] == found[2]
+    assert found[1] == pytest.approx(fitted_alone(estimator, second))
 
 
 def test_cckels_lambdas_cost_no_new_tasks(computed):
