@@ -4,6 +4,7 @@ No engine can stop a thread, so a piece with a time limit runs in a child proces
 for the next piece, and end when their parent does.
 """
 
+import math
 import os
 import pickle
 import queue
@@ -13,6 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from threading import Thread
 from typing import IO, Any
 
@@ -24,7 +26,7 @@ from labelweave.core.runner import Call, check_cancelled
 from labelweave.tasks.threads import no_nested_threads
 
 _POLL_SECONDS = 0.1
-_ENDED = object()
+_ENDED, _LATE = object(), object()
 # Interrupts are the parent's to handle. The search path comes first, so that the child finds what it does.
 _CHILD = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[1:];"
@@ -34,7 +36,7 @@ _CHILD = (
 
 @dataclass(frozen=True)
 class Outcome:
-    """A piece's `value`, or the `error` that took its place, and the `seconds` that it ran."""
+    """A piece's `value`, or the `error` that took its place, and its `seconds`, compilation aside."""
 
     value: Any = None
     error: str | None = None
@@ -63,15 +65,20 @@ def failure_of(result: Any) -> str | None:
     return next((part.error for part in parts if isinstance(part, Outcome) and part.error), None)
 
 
-def _outcome(function: Callable[..., Any], *arguments: Any) -> Outcome:
-    start = time.perf_counter()
-    try:
-        value = function(*arguments)
-    except Cancelled:
-        raise
-    except Exception as error:
-        return Outcome(error=_explain(error), seconds=time.perf_counter() - start)
-    return Outcome(value, seconds=time.perf_counter() - start)
+def _outcome(
+    function: Callable[..., Any], *arguments: Any, report: Callable[[float | None], None] = lambda _: None
+) -> Outcome:
+    from labelweave.tasks.work_clock import (
+        WorkClock,
+    )  # It imports numba, which most jobs' start can do without.
+
+    with WorkClock(report) as clock:
+        try:
+            return Outcome(function(*arguments), seconds=clock.seconds)
+        except Cancelled:
+            raise
+        except Exception as error:
+            return Outcome(error=_explain(error), seconds=clock.seconds)
 
 
 def _explain(error: Exception) -> str:
@@ -90,17 +97,17 @@ class _Child:
 
     def run(self, timeout: float, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Outcome:
         with suppress(BrokenPipeError):
-            _write(self._process.stdin, (function, arguments))
-        # The first reply says that the piece is loaded, so imports are off the clock.
-        reply = self._reply(float("inf"))
-        start = time.perf_counter()
-        if reply is not _ENDED:
-            reply = self._reply(start + timeout)
-        seconds = time.perf_counter() - start
+            _write(self._process.stdin, cloudpickle.dumps((function, arguments)))
+        # The child says how long it has worked whenever its clock starts, and None when that stops.
+        reply, worked, since = self._reply(math.inf), 0.0, time.perf_counter()
+        while reply is None or isinstance(reply, float):
+            worked, since = reply or worked, time.perf_counter()
+            reply = self._reply(math.inf if reply is None else since + timeout - worked)
+        seconds = worked + time.perf_counter() - since
         if isinstance(reply, bytes):
             return pickle.loads(reply)
         self.kill()
-        if reply is None:
+        if reply is _LATE:
             return Outcome(
                 error=f"Stopped at the time limit of {timeout:g} s.", timed_out=True, seconds=seconds
             )
@@ -114,7 +121,7 @@ class _Child:
             check_cancelled()
             with suppress(queue.Empty):
                 return self._replies.get(timeout=min(left, _POLL_SECONDS))
-        return None
+        return _LATE
 
     def kill(self) -> None:
         if self.alive:
@@ -149,24 +156,23 @@ def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a piece prints must not land among the replies.
     requests = _listen(os.fdopen(os.dup(0), "rb"), lambda: os._exit(0))
+    timed = partial(_outcome, report=partial(_write, replies))
     while True:
-        loaded = _outcome(pickle.loads, requests.get())
-        _write(replies, "loaded")
-        outcome = loaded
-        if loaded.error is None:
-            function, arguments = loaded.value
+        outcome = _outcome(pickle.loads, requests.get())  # Imports happen here, off the clock.
+        if outcome.error is None:
+            function, arguments = outcome.value
             with no_nested_threads():
-                outcome = Call(_outcome, (None,) * (1 + len(arguments)), mapped=False)(function, *arguments)
-        _write(replies, outcome)
+                outcome = Call(timed, (None,) * (1 + len(arguments)), mapped=False)(function, *arguments)
+        _write(replies, cloudpickle.dumps(outcome))
 
 
 def _write(stream: Any, message: Any) -> None:
-    pickle.dump(cloudpickle.dumps(message), stream)
+    pickle.dump(message, stream)
     stream.flush()
 
 
 def _listen(stream: IO[bytes] | None, at_end: Callable[[], None]) -> queue.SimpleQueue[Any]:
-    """The messages that arrive on `stream`, still pickled, and then `_ENDED`."""
+    """The messages that arrive on `stream`, and then `_ENDED`."""
     assert stream is not None
     messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
 

@@ -3,6 +3,7 @@ import time
 
 import psutil
 import pytest
+from numba.core import compiler_lock
 
 from labelweave.tasks.attempt import attempt, end_idle_children
 
@@ -31,3 +32,12 @@ def test_a_child_serves_many_pieces_until_one_overruns_or_dies():
 
     died = attempt(60, os._exit, 9)
     assert "exit status 9" in died.error and not died.timed_out
+
+
+def test_compiling_is_off_the_clock():
+    def compiles_for_long():
+        with compiler_lock.global_compiler_lock:
+            time.sleep(1.5)
+
+    outcome = attempt(1, compiles_for_long)
+    assert outcome.error is None and outcome.seconds < 1
