@@ -74,7 +74,7 @@ def file_options(command: Command) -> Command:
     return _with_options(command, _FILE_OPTIONS)
 
 
-def _with_options(command: Command, declarations: list[Callable[[Command], Command]]) -> Command:
+def _with_options(command: Command, declarations: list[Any]) -> Command:
     @wraps(command)
     def collect(*arguments: Any, **keywords: Any) -> Any:
         given = {option.name: keywords.pop(option.name, None) for option in fields(DataOptions)}

@@ -65,7 +65,7 @@ def _warning_lines(facts: dict[str, Any]) -> Iterator[str]:
     if leaks := facts.get("leaks"):
         for leak in leaks[:_MOST_LEAKS]:
             yield f"possible leak: {leak['column']!r} gives away {listing(leak['labels'])}: {leak['reason']}"
-        yield f"({len(leaks):,} in all. Leave out with --ignore any that is not known before a row is tagged.)"
+        yield f"({len(leaks):,} in all. Use --ignore on any that is not known before a row is tagged.)"
     if rare := facts.get("rare_labels"):
         yield f"rare labels, on under {RARE_BELOW} rows: {listing(rare)}"
     if empty := facts.get("empty_labels"):

@@ -81,6 +81,8 @@ class Conventions:
 
     def _evidence(self, question: _Question, names: list[str], tables: Iterable[Table]) -> set[str]:
         for table in tables:
+            if not table.cells:
+                break
             columns = [table.cells[p] for p in locate(names, table.names) if p in table.cells]
             found = {a for cells in columns if is_text(cells) for a in question.evidence(trimmed(cells))}
             if found:

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 from uuid import uuid4
@@ -13,6 +14,17 @@ from uuid import uuid4
 from labelweave.core.errors import UserError
 
 Location: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class _Download:
+    """A URL whose content is at hand."""
+
+    url: str
+    copy: Path
+
+    def __fspath__(self) -> str:
+        return self.url
 
 
 def is_url(location: Location) -> bool:
@@ -58,13 +70,30 @@ def is_folder(location: Location) -> bool:
         return path.is_dir()
     system, inner = filesystem(location)
     # Over HTTP, fsspec calls anything that answers a folder.
-    return not inner.startswith(("http://", "https://")) and bool(system.isdir(inner))
+    return not _is_web(location) and bool(system.isdir(inner))
+
+
+@contextmanager
+def at_hand(location: Location) -> Iterator[Location]:
+    """A location that can be read more than once and in any order, which not every web server allows."""
+    if not _is_web(location):
+        yield location
+        return
+    system, url = filesystem(location)
+    with tempfile.TemporaryDirectory(prefix="labelweave-") as folder:
+        copy = Path(folder) / "download"
+        try:
+            system.get_file(url, str(copy))
+        except Exception as error:  # The HTTP client's errors share no base with Python's.
+            cause = getattr(error, "status", None) or type(error).__name__
+            raise UserError(f"Cannot download {display_name(location)} ({cause}).") from error
+        yield _Download(url, copy)
 
 
 def open_binary(location: Location) -> IO[bytes]:
     name = display_name(location)
     try:
-        if path := local_path(location):
+        if path := location.copy if isinstance(location, _Download) else local_path(location):
             return path.open("rb")
         system, inner = filesystem(location)
         return system.open(inner, "rb")
@@ -98,6 +127,9 @@ def atomic_path(location: Location) -> Iterator[Path]:
         with _uploading(location) if path is None else _renaming(path.resolve()) as temporary:
             yield temporary
     except OSError as error:
+        # A lost connection to the cluster is an OSError too, and no fault of this path.
+        if path is not None and (error.errno is None or isinstance(error, (ConnectionError, TimeoutError))):
+            raise
         raise UserError(f"Cannot write {display_name(location)}: {_cause(error)}.") from error
 
 
@@ -128,6 +160,10 @@ def _uploading(url: Location) -> Iterator[Path]:
         partial = f"{inner}.{uuid4().hex[:12]}.partial"
         system.put_file(str(temporary), partial)
         system.mv(partial, inner)
+
+
+def _is_web(location: Location) -> bool:
+    return os.fspath(location).startswith(("http://", "https://"))
 
 
 def _overlaps(out: Location, source: Location) -> bool:

@@ -86,7 +86,10 @@ def _measured_kind(name: str, values: pa.Array, sample: pa.Array, variety: float
         return None
     if looks_like_date(sample).mean() >= _MOSTLY:
         return "date"
-    if looks_like_number(sample).mean() < _MOSTLY:
+    is_number = looks_like_number(sample)
+    if np.count_nonzero(~is_number & matches(sample, r"\d+([,;|] ?\d+)+")) > 2:
+        return "text"  # Lists of codes, such as 6,9,27.
+    if is_number.mean() < _MOSTLY:
         return "number" if unit_of(sample) else None
     if not matches(sample, r"\d+").all():
         return "number"

@@ -133,9 +133,9 @@ def _chosen_kinds(table: Table, options: DataOptions, label_positions: list[int]
         chosen |= dict.fromkeys(select([pattern], table.names, "--type", table.source), kind)
     chosen |= dict.fromkeys(label_positions, "label")
     chosen |= dict.fromkeys(select(options.ignore, table.names, "--ignore", table.source), "ignored")
-    for role, pattern in (("group", options.group), ("id", options.id)):
-        if pattern is not None:
-            position = select_one(pattern, table.names, f"--{role}", table.source)
+    for role, name in (("group", options.group), ("id", options.id)):
+        if name is not None:
+            position = select_one(name, table.names, f"--{role}", table.source)
             if chosen.get(position) == "label":
                 raise UserError(f"Column {table.names[position]!r} cannot be both a label and the --{role}.")
             chosen[position] = role

@@ -19,7 +19,7 @@ _LEAST_AGREEMENT = 0.98
 _ROWS_PER_CATEGORY = 10
 
 # A column's name, why it is suspect, and the position of the label.
-_Finding = tuple[str, str, int]
+_Finding = tuple[str, str, int | np.integer]
 
 
 @dataclass(frozen=True)

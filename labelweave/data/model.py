@@ -165,12 +165,9 @@ def prepare_features(dataset: Dataset, view: View) -> tuple[FeatureSteps, Matrix
 def fit_prepared(dataset: Dataset, steps: FeatureSteps, X: Matrix, estimator: Any) -> Model:
     """The rest of `fit_model`, for those who fit several estimators on the same features."""
     if categories := steps.categorical_features:
-        settings = estimator.get_params()
-        unset = [
-            name for name in settings if name.endswith("categorical_features") and settings[name] is None
-        ]
+        takers = [name for name in estimator.get_params() if name.endswith("categorical_features")]
         # The outermost takes them, and hands them on to its parts.
-        estimator.set_params(**dict.fromkeys(sorted(unset, key=len)[:1], categories))
+        estimator.set_params(**dict.fromkeys(sorted(takers, key=len)[:1], categories))
     found = {}
     if isinstance(estimator, MultiLabelClassifier):
         found = estimator.fit(X, dataset.Y).training_summary()

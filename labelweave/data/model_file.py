@@ -16,7 +16,7 @@ from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
 from labelweave.core.stored import stored_class
 from labelweave.data import limits
-from labelweave.data.files import Location, atomic_path, display_name, open_binary
+from labelweave.data.files import Location, at_hand, atomic_path, display_name, open_binary
 from labelweave.data.model import Model
 from labelweave.data.packing import Packer, UnknownClass, Unpacker
 
@@ -76,7 +76,7 @@ def read_summary(path: Location) -> dict[str, Any]:
 @contextmanager
 def _open_archive(path: Location) -> Iterator[zipfile.ZipFile]:
     name = display_name(path)
-    with open_binary(path) as stream:
+    with at_hand(path) as location, open_binary(location) as stream:
         if stream.read(2) != b"PK":
             raise UserError(f"{name} is not a labelweave model. `labelweave train` makes one.")
         try:

@@ -46,6 +46,8 @@ def unique_names(header: Iterable[str]) -> list[str]:
 
 def locate(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
     """The position of each wanted name. An exact match comes before one that differs in case or spacing."""
+    if not wanted:
+        return []
     exact = {name: position for position, name in enumerate(names)}
     found = [exact.get(name) for name in wanted]
     if None not in found:

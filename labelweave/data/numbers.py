@@ -41,7 +41,8 @@ def without_unit(text: pa.Array, unit: str | None) -> pa.Array:
 
 def decimal_marks(text: pa.Array) -> set[str]:
     """The decimal marks that some cell leaves no doubt about."""
-    text = _bare(pc.replace_substring_regex(text, r"(\d)\pZ?[\pL°][\pL/²³]*$", r"\1"))
+    if not _is_plain(text):
+        text = _bare(pc.replace_substring_regex(text, r"(\d)\pZ?[\pL°][\pL/²³]*$", r"\1"))
     point, comma = matches(text, _WITH_POINT), matches(text, _WITH_COMMA)
     return {mark for mark, only in (("point", point & ~comma), ("comma", comma & ~point)) if only.any()}
 
@@ -69,9 +70,13 @@ def parse_numbers(text: pa.Array, settle: Callable[[int], str]) -> Array:
     return np.where(matches(text, ".*%.*"), numbers / 100, numbers)
 
 
+def _is_plain(text: pa.Array) -> bool:
+    return bool(matches(text.drop_null(), r"[-+]?[\d.,]+(e[-+]?\d+)?").all())
+
+
 def _bare(text: pa.Array) -> pa.Array:
     """Without currency or percent signs, and with any way of writing a negative made a leading minus."""
-    if matches(text.drop_null(), r"[-+]?[\d.,]+(e[-+]?\d+)?").all():
+    if _is_plain(text):
         return text
     text = pc.if_else(matches(text, "[！-～]+"), pc.utf8_normalize(text, "NFKC"), text)
     for pattern, replacement in (

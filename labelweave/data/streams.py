@@ -20,17 +20,16 @@ from labelweave.data.files import Location, display_name, open_binary
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zip")
 SAMPLE_BYTES = 4 * limits.MEGABYTE
 UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_COMMONEST = {"utf_8", "cp1252"}
 WINDOWS_CODE_PAGES = [f"cp{page}" for page in (1252, 1250, 1251, *range(1253, 1259), 874, 932, 949, 950)]
 
 
 @contextmanager
-def open_unpacked(location: Location) -> Iterator[io.BufferedReader]:
+def open_unpacked(location: Location) -> Iterator[IO[bytes]]:
     name = display_name(location)
     with open_binary(location) as packed:
         if not packed.seekable():
             raise UserError(f"{name} can be read only once, like a pipe. Save it as a file first.")
-        with io.BufferedReader(_Unpacked(packed, name), limits.MEGABYTE) as stream:
+        with io.BufferedReader(_Unpacked(packed, name)) as stream:
             yield stream
 
 
@@ -63,15 +62,22 @@ def _guess_encoding(location: Location, usual: str | None) -> str:
     while len(sample) == SAMPLE_BYTES and end > 4 and sample[end - 1] >= 0x80:
         end -= 4
     others = [usual] if usual and not usual.startswith("utf") else [*WINDOWS_CODE_PAGES, "gb18030"]
-    guesses = charset_normalizer.from_bytes(sample[:end], cp_isolation=UNICODE + others)
-    if not guesses:
+    readings = charset_normalizer.from_bytes(
+        sample[:end], threshold=10, cp_isolation=UNICODE + others, preemptive_behaviour=False
+    )
+    best = min(readings, key=_implausibility, default=None)
+    if best is None or _implausibility(best)[0] > 1:
         raise UserError(
             f"{display_name(location)} is a binary file, or text in an unusual encoding. "
             "Name its format with --format, or its encoding with --encoding."
         )
-    # Of equally clean readings, the library would rank Czech above French. The commonest encoding wins.
-    guess = min(guesses, key=lambda g: (g.chaos, _COMMONEST.isdisjoint(g.could_be_from_charset)))
-    return guess.encoding
+    return best.encoding
+
+
+def _implausibility(reading: charset_normalizer.CharsetMatch) -> tuple[float, bool]:
+    """Left to itself, the library ranks Japanese above odd but valid UTF-8, and Czech above French."""
+    is_utf8 = reading.encoding.startswith("utf_8") and 0 not in reading.raw[:2]
+    return -1 if is_utf8 else reading.chaos, "cp1252" not in reading.could_be_from_charset
 
 
 class _Unpacked(io.RawIOBase):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix, dense, stored_values
 from labelweave.core.errors import UserError
 from labelweave.data.cells import TEXT, as_text
+from labelweave.data.names import name_key
 from labelweave.data.options import DataOptions
 
 BLOCK_ROWS = 20_000
@@ -28,6 +30,10 @@ class Request:
     # The `style` of the training file, and the names that a file with no header may have, by its width.
     usual: dict[str, Any] = field(default_factory=dict)
     names_by_width: dict[int, list[str]] = field(default_factory=dict)
+
+    @cached_property
+    def expected_keys(self) -> set[str]:
+        return set(map(name_key, filter(None, self.expected)))
 
 
 @dataclass(eq=False)
@@ -68,7 +74,9 @@ class Table:
         assert self.matrix is not None
         if list(positions) == list(range(positions[0], positions[-1] + 1)):
             return self.matrix[:, positions[0] : positions[-1] + 1]
-        return self.matrix[:, positions]
+        return (
+            self.matrix[:, positions] if sparse.issparse(self.matrix) else self.matrix.take(positions, axis=1)
+        )
 
     def error(self, row: int, position: int, cause: str) -> UserError:
         """An error about one cell. `cause` follows the cell's value."""

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from labelweave.core.errors import UserError
-from labelweave.data.files import Location, display_name, is_folder, open_binary
+from labelweave.data.files import Location, at_hand, display_name, is_folder, open_binary
 from labelweave.data.streams import COMPRESSED_SUFFIXES, open_unpacked
 from labelweave.data.table import Request, Table
 
@@ -31,7 +31,14 @@ _OPENINGS = {
 
 def read_tables(source: Any, request: Request) -> Iterator[Table]:
     """The rows of a path, URL or data frame, in blocks."""
-    kind = (request.options.format or _format_of(source)) if is_location(source) else "frame"
+    if not is_location(source):
+        yield from _read("frame", source, request)
+        return
+    with at_hand(source) as location:
+        yield from _read(request.options.format or _format_of(location), location, request)
+
+
+def _read(kind: str, source: Any, request: Request) -> Iterator[Table]:
     reader = import_module(f"{__name__}.{_READERS.get(kind, kind)}")
     for number, table in enumerate(reader.read(source, request)):
         table.style["format"] = kind

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from labelweave.data import limits
 from labelweave.data.cells import distinct, matches, to_numpy
 from labelweave.data.files import Location, display_name, exists
 from labelweave.data.formats import plain_name
+from labelweave.data.formats.arff_digits import DigitRows
 from labelweave.data.formats.arff_header import Header, meka_labels, mulan_labels, read_header
 from labelweave.data.formats.arff_values import Values, cut_lines, cut_plain
 from labelweave.data.names import listing
@@ -37,19 +39,15 @@ def read(location: Location, request: Request) -> Iterator[Table]:
         header = read_header(stream, source)
         labels = [] if request.options.labels or request.usual else _declared_labels(location, header)
         converter = _Converter(header, source)
-        line, width = header.lines + 1, len(header.names)
-        block = None
-        while block is None or block:
-            is_first = block is None
-            block = stream.read(_BLOCK_CHARACTERS) + stream.readline()
-            if block or is_first:
-                table = converter.convert(
-                    cut_plain(block, line, width) or cut_lines(block, line, width, source)
-                )
-                table.label_columns = labels
-                table.style["encoding"] = stream.encoding
-                yield table
-                line += block.count("\n")
+        line = header.lines + 1
+        block = stream.read(_BLOCK_CHARACTERS) + stream.readline()
+        while True:
+            table, line = converter.read(block, line)
+            table.label_columns = labels
+            table.style["encoding"] = stream.encoding
+            yield table
+            if not (block := stream.read(_BLOCK_CHARACTERS) + stream.readline()):
+                return
 
 
 def _declared_labels(location: Location, header: Header) -> list[str]:
@@ -68,6 +66,7 @@ class _Converter:
     def __init__(self, header: Header, source: str) -> None:
         self.header, self.source = header, source
         self.width = len(header.names)
+        self.digits = DigitRows(header)
         self.written = [*header.strings, *header.dates]
         self.is_number = np.ones(self.width, dtype=bool)
         self.is_number[[*header.levels, *self.written]] = False
@@ -78,16 +77,20 @@ class _Converter:
         self.code_row = np.full(self.width, -1)
         self.code_row[list(header.levels)] = [rows[id(levels)] for levels in header.levels.values()]
 
-    def convert(self, values: Values) -> Table:
-        if values.columns is None:
-            matrix = self._dense(values)
+    def read(self, block: str, line: int) -> tuple[Table, int]:
+        """The rows of a block that starts at this line, and the line that follows it."""
+        rows = block.strip("\n")
+        first = line + block.index(rows[:1])
+        cells = {}
+        if (matrix := self.digits.read(rows)) is not None:
+            lines, last = np.arange(first, first + len(matrix)), first + len(matrix) - 1
         else:
-            self._check_indices(values)
-            matrix = self._sparse(values)
-        cells = {position: self._written_column(values, position) for position in self.written}
-        return Table(
-            self.source, self.header.names, values.lines, cells, matrix=matrix, levels=self.header.levels
-        )
+            values = cut_plain(rows, first, self.width) or cut_lines(rows, first, self.width, self.source)
+            matrix = self._dense(values) if values.columns is None else self._sparse(values)
+            cells = {position: self._written_column(values, position) for position in self.written}
+            lines, last = values.lines, first + rows.count("\n")
+        table = Table(self.source, self.header.names, lines, cells, matrix=matrix, levels=self.header.levels)
+        return table, last + len(block) - len(rows) - (first - line)
 
     def _dense(self, values: Values) -> Array:
         columns = np.tile(np.arange(self.width, dtype=np.int32), len(values.lines))
@@ -95,6 +98,7 @@ class _Converter:
 
     def _sparse(self, values: Values) -> sparse.csr_array:
         assert values.columns is not None and values.row_starts is not None
+        self._check_indices(values)
         parts = self._numbers(values, values.columns), values.columns, values.row_starts.astype(np.int32)
         matrix = sparse.csr_array(parts, shape=(len(values.lines), self.width), copy=True)
         if not matrix.has_canonical_format:
@@ -166,12 +170,12 @@ class _Converter:
                 f"{values.columns[place]} is past the last attribute, which has index {self.width - 1}."
             )
 
-    def _rows(self, values: Values, places: Array) -> Array:
+    def _rows(self, values: Values, places: Array | np.integer) -> Any:
         if values.row_starts is None:
             return places // self.width
         return np.searchsorted(values.row_starts, places, side="right") - 1
 
-    def _error(self, values: Values, place: Array, cause: str) -> UserError:
+    def _error(self, values: Values, place: np.integer, cause: str) -> UserError:
         column = place % self.width if values.columns is None else values.columns[place]
         return UserError(
             f"{self.source}, line {values.lines[self._rows(values, place)]}, attribute "

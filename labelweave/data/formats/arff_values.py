@@ -47,10 +47,10 @@ def cut_plain(block: str, first_line: int, width: int) -> Values | None:
     counts = np.diff(np.searchsorted(edges, newlines, side="right")) // 2
     commas = np.count_nonzero(raw == _COMMA)
     if not is_sparse:
-        rows = np.flatnonzero(counts)
-        if (counts[rows] != width).any() or commas != len(rows) * (width - 1):
+        filled = np.flatnonzero(counts)
+        if (counts[filled] != width).any() or commas != len(filled) * (width - 1):
             return None
-        return Values(_strings(raw, edges), first_line + rows)
+        return Values(_strings(raw, edges), first_line + filled)
 
     rows = _braced_lines(raw, newlines, edges, counts)
     if rows is None or (counts % 2).any() or commas != len(starts) // 2 - np.count_nonzero(counts):
@@ -88,7 +88,7 @@ def _cut_line(line: str, width: int) -> tuple[list[int] | None, list[str]]:
         raise ValueError("this row has a weight, and rows with weights are not supported")
     if not line.startswith("{"):
         values = split_values(line.removesuffix(","))
-        if len(values) == 1 and width > 1:
+        if len(values) < width and "," not in re.sub(QUOTED, "", line):
             values = re.findall(rf"{QUOTED}|\S+", line)
         if len(values) != width:
             raise ValueError(f"the row has {len(values)} values, and the header has {width} attributes")

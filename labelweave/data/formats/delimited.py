@@ -3,8 +3,10 @@
 import csv
 import io
 import re
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -25,6 +27,7 @@ def read(location: Location, request: Request) -> Iterator[Table]:
     source, options = display_name(location), request.options
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
     with open_text(location, options.encoding, request.usual.get("encoding"), newline="") as stream:
+        reopen = partial(open_text, location, stream.encoding, newline="")
         sample = stream.readlines(_SAMPLE_CHARACTERS)
         if any("\0" in line for line in sample[:1]):
             raise UserError(f"{source} is a binary file, not a table. If it is text, give its --encoding.")
@@ -33,7 +36,7 @@ def read(location: Location, request: Request) -> Iterator[Table]:
             delimiter, sample[0] = delimiter or hint[1], "\n"
         is_tsv = options.format == "tsv" or plain_name(location).suffix.lower() in (".tsv", ".tab")
         delimiter = delimiter or _find_delimiter("".join(sample), request, "\t" if is_tsv else ",")
-        rows = _rows(chain(sample, stream), _find_quoting(sample, delimiter), source)
+        rows = _rows(chain(sample, stream), _find_quoting(sample, delimiter, reopen), source)
         for table in read_grid(rows, source, "line", request):
             table.style |= {"encoding": stream.encoding, "delimiter": delimiter}
             yield table
@@ -73,24 +76,28 @@ def _find_delimiter(sample: str, request: Request, usual: str) -> str:
     return best if share >= 0.5 or named > merits[usual][0] else usual
 
 
-def _find_quoting(sample: list[str], delimiter: str) -> dict[str, Any]:
+def _find_quoting(sample: list[str], delimiter: str, reopen: Callable[[], Any]) -> dict[str, Any]:
     """Standard quoting, unless the file breaks it and keeps to another."""
     padded = re.compile(rf'{re.escape(delimiter)} +"[^"]')
     standard = {
         "delimiter": delimiter,
         "skipinitialspace": delimiter == " " or any(map(padded.search, sample)),
     }
-    dialects = [standard, {**standard, "escapechar": "\\"}]
-    if delimiter == "\t":
-        dialects.append({**standard, "quoting": csv.QUOTE_NONE})
-    return next((dialect for dialect in dialects if _keeps_to(sample, dialect)), standard)
+    for dialect in (standard, {**standard, "escapechar": "\\"}):
+        # Many TSV files use no quoting at all, which shows only where a text starts with a quote.
+        with reopen() if delimiter == "\t" else nullcontext(sample) as lines:
+            if _keeps_to(lines, dialect):
+                return dialect
+    return {**standard, "quoting": csv.QUOTE_NONE} if delimiter == "\t" else standard
 
 
-def _keeps_to(sample: list[str], dialect: dict[str, Any]) -> bool:
-    reader = csv.reader(sample, strict=True, **dialect)
+def _keeps_to(lines: Iterable[str], dialect: dict[str, Any]) -> bool:
+    reader = csv.reader(lines, strict=True, **dialect)
+    last_whole = 0
     try:
-        deque(reader, maxlen=0)
-    except csv.Error:
-        # A sample may end inside a quoted cell, which is no fault of the dialect.
-        return reader.line_num == len(sample) and sum(map(len, sample)) >= _SAMPLE_CHARACTERS
+        for _ in reader:
+            last_whole = reader.line_num
+    except csv.Error as error:
+        # A last line that ends inside quotes is cut short, which is no fault of the dialect.
+        return "end of data" in str(error) and reader.line_num == last_whole + 1
     return True

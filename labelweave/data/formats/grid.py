@@ -21,6 +21,7 @@ from labelweave.data.table import BLOCK_CHARACTERS, Request, Table, shorten
 Row: TypeAlias = tuple[int, list[Any]]
 
 HEAD_ROWS = 100
+_BETWEEN_TAGS = re.compile(r" *[,;|] *")
 _TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt|totaal)\s*:?\s*")
 _SIGN_OFF = re.compile(
     r"(?i)\W*(total|generated|exported|printed|source:|end of|\d+ (rows?|records?)\b).*|# .*|```"
@@ -63,9 +64,9 @@ def read_grid(rows: Iterator[Row], source: str, unit: str, request: Request) -> 
 
 
 def count_expected(row: Sequence[Any], request: Request) -> int:
-    """How many cells of a row are names that the header should hold."""
-    expected = {name_key(name) for name in request.expected if name and not name.isdigit()}
-    return len(expected.intersection(name_key(cell) for cell in row if isinstance(cell, str)))
+    """How many cells of a row are names that the header should hold. A number proves nothing."""
+    words = (cell for cell in row if isinstance(cell, str) and cell.strip("-+.,0123456789"))
+    return len(request.expected_keys.intersection(map(name_key, words)))
 
 
 def _find_start(rows: list[list[str]], request: Request) -> tuple[int, bool]:
@@ -98,7 +99,8 @@ def _looks_like_data(rows: list[list[str]], request: Request) -> bool:
         is_binary = len(column) > 20 and set(column) == {"0", "1"}
         if (typed[1:].mean() > 0.9 and not typed[0]) or (is_binary and top not in column):
             return False
-        is_like_others |= bool(typed.mean() > 0.9 or top in column)
+        tags_below = set(_BETWEEN_TAGS.split(",".join(column)))
+        is_like_others |= bool(typed.mean() > 0.9) or tags_below.issuperset(_BETWEEN_TAGS.split(top))
     return is_like_others
 
 

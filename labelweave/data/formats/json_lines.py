@@ -97,7 +97,7 @@ def _members(record: Any, source: str, place: int, unit: str = "line") -> dict[s
             f"{source}, {unit} {place}: expected an object, and found {shorten(json.dumps(record))}."
         )
     while dict in map(type, record.values()):
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, value in record.items():
             flat |= {f"{name}.{k}": v for k, v in value.items()} if type(value) is dict else {name: value}
         record = flat

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from labelweave.core.errors import UserError
 from labelweave.data import limits
@@ -51,9 +58,9 @@ def _choose_sheet(book: CalamineWorkbook, source: str, request: Request) -> tupl
             raise UserError(
                 f"{source} has no sheet {request.options.sheet!r}, only {listing(book.sheet_names)}."
             )
-        return book.get_sheet_by_index(position), []
+        return _load(book, book.sheet_names[position]), []
     shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-    sheets = [book.get_sheet_by_name(s.name) for s in book.sheets_metadata if (s.typ, s.visible) == shown]
+    sheets = [_load(book, s.name) for s in book.sheets_metadata if (s.typ, s.visible) == shown]
     sheets = [sheet for sheet in sheets if sheet.height]
     if not sheets:
         raise UserError(f"{source} is empty.")
@@ -64,6 +71,13 @@ def _choose_sheet(book: CalamineWorkbook, source: str, request: Request) -> tupl
         raise UserError(f"Several sheets of {source} have the columns: {names}. Choose one with --sheet.")
     sheet = max(likely, key=lambda sheet: sheet.height * sheet.width)
     return sheet, [f"Read the sheet {sheet.name!r}. --sheet chooses another."] if len(sheets) > 1 else []
+
+
+def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
