@@ -11,7 +11,7 @@ from labelweave.core.errors import UserError
 
 @click.group(
     commands=[*jobs.COMMANDS, *describe.COMMANDS, *study.COMMANDS, *service.COMMANDS],
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(__version__)
 def cli() -> None:

@@ -1,9 +1,10 @@
 """The `evaluate` flow."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePath
 from threading import Thread
 from typing import Any
 
@@ -27,7 +28,7 @@ from labelweave.flows.checks import (
 )
 from labelweave.flows.examining import Trial, examine
 from labelweave.flows.job import job
-from labelweave.flows.reading import Columns, Options, Source, load_dataset, log, open_model
+from labelweave.flows.reading import Columns, Options, Source, load_dataset, log, open_model, paths_among
 from labelweave.flows.scoring import (
     Fit,
     check_repeats,
@@ -123,6 +124,8 @@ def evaluate(
             findings = _cross_validate(dataset, estimator, fit, folds, repeats, seed)
         else:
             findings = _score_test(dataset, load_dataset(test, options, like=dataset), estimator, fit)
+    for path in paths_among(data if test is None else test):
+        findings = replace(findings, data=PurePath(display_name(path)).name)
     if wants_report:
         _report(findings, out)
     return findings.to_dict()

@@ -20,7 +20,8 @@ from labelweave.report.findings import Findings, Suspect, TopFeatures
 from labelweave.report.intervals import Metrics, fold_intervals, frequency_baseline, mean_over, row_intervals
 
 _MOST_ROWS_FOR_TOP_FEATURES = 5000
-_EXCERPT_CHARACTERS, _EXCERPT_VALUES = 240, 5
+_FORMATS_OF_LINES = ("csv", "tsv", "jsonl", "arff", "libsvm")
+_EXCERPT_CHARACTERS, _EXCERPT_VALUES = 240, 3
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ def _leak_warnings(test: Dataset, model: Model, training: Dataset | None) -> lis
 
 def _shares_a_group(test: Dataset, training: Dataset) -> Array:
     # Each file numbers its own groups, so they are compared by name.
-    (column,) = training.layout.named("group") or [training.id_name]
+    column = str(training.layout.options["group"])
     known = {name.strip().casefold() for name in training.column(column) if name} - {""}
     return np.array([bool(name) and name.strip().casefold() in known for name in test.column(column)])
 
@@ -163,9 +164,10 @@ def _own_suspects(model: Model, training: Dataset) -> list[Any]:
 
 def _suspects(dataset: Dataset, cells: list[Any]) -> list[Suspect]:
     names = dataset.label_names
+    place = "line" if dataset.layout.style.get("format") in _FORMATS_OF_LINES else "row"
     return [
         Suspect(
-            row=f"row {dataset.row_numbers[row]}" if dataset.ids is None else str(dataset.ids[row]),
+            row=f"{place} {dataset.row_numbers[row]}" if dataset.ids is None else str(dataset.ids[row]),
             excerpt=_excerpt(dataset.features.take([row])),
             given=[names[given] for given in np.flatnonzero(dataset.Y[row])],
             label=names[label],

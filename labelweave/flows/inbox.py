@@ -44,7 +44,7 @@ class _File:
 
     def digest(self) -> str:
         with open_binary(self.url) as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def is_inbox(data: Any, out: Any) -> bool:
