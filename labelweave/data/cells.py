@@ -23,6 +23,7 @@ NOT_A_VALUE = (
     *MISSING, "missing", "unknown", "undefined", "(blank)", "n.d.", "k.a.", "tbd", "..", "...", "---",
     "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv", "0000-00-00", "0000-00-00 00:00:00",
 )  # fmt: skip
+_SHORTEST_VECTOR = 8
 YES = ("true", "yes", "y", "t", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "si", "sim", "waar")
 NO = ("false", "no", "n", "f", "falsch", "nein", "faux", "non", "falso", "não", "onwaar", "nee")
 
@@ -53,6 +54,8 @@ def value_text(value: Any) -> str | None:
     if isinstance(value, (list, tuple, set, frozenset, np.ndarray)):
         items = sorted(value, key=str) if isinstance(value, (set, frozenset)) else value
         return json.dumps([value_text(item) for item in items], ensure_ascii=False)
+    if isinstance(value, dict) and "name" in value:
+        return value_text(value["name"])  # As issue trackers export their tags.
     if pd.isna(value):
         return None
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
@@ -60,6 +63,12 @@ def value_text(value: Any) -> str | None:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return value.isoformat(" ") if isinstance(value, datetime) else str(value)
+
+
+def is_vector(value: Any) -> bool:
+    """Whether a cell holds an embedding, whose numbers are each a column, rather than a list of tags."""
+    is_long = isinstance(value, (list, np.ndarray)) and len(value) >= _SHORTEST_VECTOR
+    return is_long and any(isinstance(item, (float, np.floating)) for item in value)
 
 
 def without_point_zero(code: str) -> str:

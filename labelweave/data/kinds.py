@@ -84,12 +84,12 @@ def _measured_kind(name: str, values: pa.Array, sample: pa.Array, variety: float
     sample = trimmed(sample, NOT_A_VALUE).drop_null()
     if not len(sample):
         return None
-    if looks_like_date(sample).mean() >= _MOSTLY:
+    if _mostly(looks_like_date(sample)):
         return "date"
     is_number = looks_like_number(sample)
     if np.count_nonzero(~is_number & matches(sample, r"\d+([,;|] ?\d+)+")) > 2:
         return "text"  # Lists of codes, such as 6,9,27.
-    if is_number.mean() < _MOSTLY:
+    if not _mostly(is_number):
         return "number" if unit_of(sample) else None
     if not matches(sample, r"\d+").all():
         return "number"
@@ -98,6 +98,11 @@ def _measured_kind(name: str, values: pa.Array, sample: pa.Array, variety: float
         return "id" if variety > 0.95 else "category"
     whole = values.filter(matches(values, r"\d+"))
     return _numeric_kind(name, to_numpy(whole.cast(pa.float64())))
+
+
+def _mostly(fits: np.ndarray) -> bool:
+    """In a short column, one mistake is a large share."""
+    return bool(fits.mean() >= _MOSTLY or np.count_nonzero(~fits) == 1 < np.count_nonzero(fits))
 
 
 def _numeric_kind(name: str, numbers: np.ndarray) -> str:

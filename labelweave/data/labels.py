@@ -127,7 +127,7 @@ def _is_binary(states: Array) -> bool:
     """A few odd cells among 0s and 1s are mistakes. In one column, they may be the rarer tags."""
     filled = np.count_nonzero(states != _BLANK)
     odd = np.count_nonzero(states == _OTHER)
-    return bool(odd == 0 or (states.shape[1] > 1 and odd < 0.5 * filled))
+    return bool(odd < 0.5 * filled if states.shape[1] > 1 else filled and not odd)
 
 
 def _from_states(table: Table, positions: list[int], states: Array, blank_labels: str | None) -> Labels:

@@ -180,6 +180,17 @@ def test_json_members_may_be_nested_or_left_out(write):
     np.testing.assert_array_equal(data.X, [[30, np.nan], [np.nan, 1.5]])
 
 
+def test_an_embedding_is_a_column_for_each_number_and_a_tag_may_be_an_object(tmp_path):
+    vectors = np.arange(24).reshape(3, 8) / 4
+    frame = pd.DataFrame({"v": [*vectors[:2], None], "tags": [[{"name": "bug", "id": 4}], [], []]})
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    for source in (frame, *tmp_path.iterdir()):
+        data = read_dataset(source, "tags")
+        np.testing.assert_array_equal(data.X, [*vectors[:2], [np.nan] * 8])
+        assert (data.label_names, data.feature_names[-1]) == (["bug"], "v.7")
+
+
 def test_a_file_without_a_header_goes_by_column_number(write):
     rows = '"Hi" she said to me\t27\teeb1qej\nWhat a lovely day\t2,14\ted00q6i\nNot at all sure\t2\tee2lygj\n'
     data = read_dataset(write(rows, "a.tsv"), "2", id=3)
@@ -216,6 +227,8 @@ def test_libsvm_and_extreme_classification_text(write):
         ("a.csv", "x;tags\n1.234;a\n950;b\n", "line 2, column 'x': '1.234' .*--decimal"),
         ("a.csv", "x,tags\n01/02/2024,a\n03/04/2024,b\n", "line 2, column 'x': '01/02/2024' .*--date-order"),
         ("a.csv", "x,tags\n13/02/2024,a\n02/13/2024,a\n03/04/2024,b\n", "line 4.*--date-order"),
+        ("a.csv", "x,tags\n1,\n2,\n", "no tags in 'tags'"),
+        ("a.csv", "x,tags\n1,a\n2,a\nabc,b\n", "line 4, column 'x': 'abc' is not a number"),
         ("a.csv", "x,tag\n1,a\n", "no column 'tags' for --labels. Did you mean 'tag'"),
         ("a.csv", "id,tags\n1,a\n2,b\n", "no column to learn from"),
         ("a.jsonl", '{"x": 1, "tags": "a"}\n{"x": 2, "ta', "line 2, character 10 is not valid JSON"),

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from labelweave.core.arrays import blocks
 from labelweave.core.errors import UserError
-from labelweave.data.cells import from_values
+from labelweave.data.cells import from_values, is_vector
 from labelweave.data.names import unique_names
 from labelweave.data.table import Request, Table
 
@@ -30,10 +31,27 @@ def read(frame: Any, request: Request) -> Iterator[Table]:
 def from_arrow(rows: pa.Table, source: str, start: int) -> Table:
     while any(pa.types.is_struct(column.type) for column in rows.columns):
         rows = rows.flatten()
-    columns = [column.combine_chunks() for column in rows.columns]
-    columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
+    names, columns = [], []
+    for name, chunks in zip(rows.column_names, rows.columns, strict=True):
+        column = chunks.combine_chunks()
+        if width := _vector_width(column):
+            names += [f"{name}.{k}" for k in range(width)]
+            columns += [pc.list_element(column, k) for k in range(width)]
+        else:
+            names.append(name)
+            columns.append(column.dictionary_decode() if pa.types.is_dictionary(column.type) else column)
     places = np.arange(start + 1, start + len(rows) + 1)
-    return Table(source, unique_names(rows.column_names), places, dict(enumerate(columns)), "row")
+    return Table(source, unique_names(names), places, dict(enumerate(columns)), "row")
+
+
+def _vector_width(column: pa.Array) -> int:
+    """The length of the embeddings in a column, or 0 if it holds anything else."""
+    if not pa.types.is_nested(column.type) or not is_vector(
+        next(iter(column.drop_null()[:1].to_pylist()), None)
+    ):
+        return 0
+    widths = pc.list_value_length(column).drop_null().unique()
+    return widths[0].as_py() if len(widths) == 1 else 0
 
 
 def _from_pandas(frame: pd.DataFrame) -> pa.Table:
@@ -45,6 +63,8 @@ def _from_pandas(frame: pd.DataFrame) -> pa.Table:
 def _column(values: pd.Series) -> pa.Array:
     if isinstance(values.dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
-    if values.dtype == object or isinstance(values.dtype, (pd.CategoricalDtype, pd.PeriodDtype)):
+    if values.dtype == object and values.notna().any() and all(map(is_vector, values.dropna())):
+        return pa.array(values, pa.list_(pa.float64()), from_pandas=True)
+    if values.dtype in (object, complex) or isinstance(values.dtype, (pd.CategoricalDtype, pd.PeriodDtype)):
         return from_values(values.tolist())
     return pa.array(values, from_pandas=True)

@@ -99,8 +99,8 @@ def _looks_like_data(rows: list[list[str]], request: Request) -> bool:
         is_binary = len(column) > 20 and set(column) == {"0", "1"}
         if (typed[1:].mean() > 0.9 and not typed[0]) or (is_binary and top not in column):
             return False
-        tags_below = set(_BETWEEN_TAGS.split(",".join(column)))
-        is_like_others |= bool(typed.mean() > 0.9) or tags_below.issuperset(_BETWEEN_TAGS.split(top))
+        tags_below = set(_BETWEEN_TAGS.split(",".join(column))) - {""}
+        is_like_others |= bool(typed.mean() > 0.9) or not tags_below.isdisjoint(_BETWEEN_TAGS.split(top))
     return is_like_others
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from labelweave.core.errors import UserError
 from labelweave.data import limits
-from labelweave.data.cells import from_values
+from labelweave.data.cells import from_values, is_vector
 from labelweave.data.files import Location, display_name
 from labelweave.data.names import locate
 from labelweave.data.streams import open_text
@@ -96,9 +96,12 @@ def _members(record: Any, source: str, place: int, unit: str = "line") -> dict[s
         raise UserError(
             f"{source}, {unit} {place}: expected an object, and found {shorten(json.dumps(record))}."
         )
-    while dict in map(type, record.values()):
-        flat: dict[str, Any] = {}
-        for name, value in record.items():
-            flat |= {f"{name}.{k}": v for k, v in value.items()} if type(value) is dict else {name: value}
-        record = flat
-    return record
+    return record if {dict, list}.isdisjoint(map(type, record.values())) else dict(_flatten(record, ""))
+
+
+def _flatten(record: dict[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in record.items():
+        if type(value) is dict or is_vector(value):
+            yield from _flatten(value if type(value) is dict else dict(enumerate(value)), f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import IO, Any
 
@@ -30,7 +31,7 @@ def read(location: Location, request: Request) -> Iterator[Table]:
             sheet, notes = _choose_sheet(CalamineWorkbook.from_filelike(stream), source, request)
         except (CalamineError, zipfile.BadZipFile, OSError) as error:
             raise UserError(
-                f"{source} cannot be read as a workbook ({error}). It may be damaged, cut short or locked."
+                f"{source} cannot be read as a workbook ({error}). Is it damaged, locked, or too large?"
             ) from error
     for table in read_grid(_rows(sheet), source, "row", request):
         table.notes, notes = notes + table.notes, []
@@ -84,13 +85,10 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
     """The rows, with the value of a cell that is merged downwards repeated in each."""
     if not sheet.start:
         return
-    if sheet.height * sheet.width > limits.WORKBOOK_CELLS:
-        raise UserError(
-            f"Sheet {sheet.name!r} spans over {limits.WORKBOOK_CELLS:,} cells, which is the limit."
-        )
     merges: dict[int, list[tuple[int, int]]] = {}
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        merges.setdefault(top, []).append((left - sheet.start[1], bottom))
+    with suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+            merges.setdefault(top, []).append((left - sheet.start[1], bottom))
     carried: dict[int, tuple[int, Any]] = {}
     for row, values in enumerate(sheet.iter_rows(empty_as_none=True)):
         cells: list[Any] = list(values)
