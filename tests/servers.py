@@ -5,14 +5,16 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import numpy as np
 import pandas as pd
 import psutil
+from click.testing import CliRunner
 
+from labelweave.cli.main import cli
 from tests.samples import dense_problem
 
 ROOT = Path(__file__).parent.parent
@@ -46,6 +48,20 @@ def write_tickets(path, n=300, seed=0):
     table["tags"] = ["|".join(np.array(["billing", "login", "outage"])[row == 1]) for row in Y]
     table.to_csv(path, index=False)
     return path
+
+
+@contextmanager
+def schedule_command():
+    """`labelweave schedule` in this process. Leaving the context removes the schedules."""
+
+    def run(*words):
+        result = CliRunner().invoke(cli, ["schedule", *map(str, words)], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    yield run
+    for row in json.loads(run("list", "--json")):
+        run("remove", row["name"])
 
 
 class Process:
@@ -126,7 +142,9 @@ class Up(Process):
         self.home, self.folder, self.prefix = Path(home), Path(folder), prefix
         self.environment = environment(home, **variables)
         command = [*prefix, *LABELWEAVE, "up", "--port", "0", *options]
-        super().__init__(command, self.folder / "up-log", env=self.environment, cwd=folder)
+        super().__init__(
+            command, self.folder / "up-log", env=self.environment, cwd=folder, start_new_session=True
+        )
         try:
             self.wait_for_line("labelweave is up")
         except BaseException:

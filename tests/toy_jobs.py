@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -91,4 +92,5 @@ def single(function, *arguments):
 
 
 def main():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell job ignores Ctrl-C.
     print(json.dumps(sums(**json.loads(sys.argv[1]))))

@@ -50,7 +50,7 @@ def make_timetable(cron: str | None, every: str | None, timezone: str | None) ->
                 f'{cron!r} is not a cron expression. Give minute, hour, day, month and weekday: "0 2 * * *".'
             ) from None
     try:
-        seconds = parse_timedelta(every) if re.match(r"\s*\d", every or "") else 0
+        seconds = parse_timedelta(every) if every and re.match(r"\s*\d", every) else 0
         if seconds >= 1:
             return IntervalSchedule(interval=timedelta(seconds=seconds), timezone=zone)
     except (ValueError, KeyError, OverflowError):
@@ -142,7 +142,7 @@ class Schedules:
         return deployment
 
     def _describe(self, deployment: DeploymentResponse) -> dict[str, Any]:
-        timetables = [
+        timetables: list[Any] = [
             entry.schedule for entry in deployment.schedules if entry.active and not deployment.paused
         ]
         zone = ZoneInfo(next((t.timezone for t in timetables if t.timezone), "UTC"))

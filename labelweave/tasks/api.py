@@ -12,6 +12,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 from threading import Lock, Thread
+from typing import Any
 from uuid import UUID
 
 from labelweave.tasks.children import Child
@@ -56,7 +57,7 @@ def prefect_api(*modules: str, api: Api | None = None) -> Iterator[Api]:
         _users += 1
     from prefect import settings
 
-    own = {
+    own: dict[Any, Any] = {
         settings.PREFECT_API_URL: api.url,
         settings.PREFECT_API_AUTH_STRING: password(),
         settings.PREFECT_API_KEY: None,
@@ -79,9 +80,15 @@ def _find_api(modules: tuple[str, ...]) -> Api:
     from prefect.settings import get_current_settings
 
     configured = get_current_settings().api.url
-    chosen = configured and (os.environ.get("PREFECT_API_URL") or FlowRunContext.get())
-    service = running_service()
-    if service and (not chosen or configured == service.api):
+    try:
+        service = running_service()
+    except PermissionError as error:
+        raise EngineError(
+            f"Cannot use {error.filename}. Set LABELWEAVE_HOME to a folder of your own."
+        ) from None
+    if (outer := FlowRunContext.get()) and not (service and configured == service.api):
+        return Api(str(outer.client.api_url), ours=False)
+    if service and (not os.environ.get("PREFECT_API_URL") or configured == service.api):
         return Api(service.api, ours=True)
     if configured:
         return Api(configured, ours=False)

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import dask
 from distributed import Client, Security
 from distributed.comm.addressing import parse_address, parse_host_port
 from distributed.utils import silence_logging_cmgr
@@ -95,7 +96,7 @@ def _address(typed: str, tls: Any) -> str:
         raise UserError(
             f"{shown} is not encrypted, but --tls is given. Write it as tls://{redact(typed)[6:]}."
         )
-    if scheme == "tls" and not tls and not Security().tls_ca_file:
+    if scheme == "tls" and not tls and not dask.config.get("distributed.comm.tls.ca-file"):
         raise UserError(f"{shown} needs a certificate. Add --tls FOLDER, with {', '.join(TLS_FILES)} in it.")
     return f"{scheme}://{place}"
 

@@ -67,7 +67,8 @@ class Connection:
         async def run() -> Any:
             return await call()
 
-        return asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+        tornado_loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(run(), tornado_loop.asyncio_loop)
 
     def _await(self, call: Callable[[], Coroutine[Any, Any, Any]], timeout: float = float("inf")) -> Any:
         self.check()

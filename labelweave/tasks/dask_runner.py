@@ -131,6 +131,7 @@ class DaskRunner(JobRunner):
         return piece
 
     def fetch(self, piece: Piece) -> Any:
+        assert piece.future is not None
         try:
             return self._connection.fetch(piece.future).value
         except Exception as error:

@@ -68,9 +68,7 @@ class Keys(Fingerprints):
         elif isinstance(value, (FunctionType, type)):
             digest.update(self._code(value).encode())
         elif is_dataclass(value) and type(value).__module__.startswith("labelweave."):
-            self._feed(
-                (type(value), vars(value) if hasattr(value, "__dict__") else value.__getstate__()), digest
-            )
+            self._feed((type(value), object.__getstate__(value)), digest)
         else:
             digest.update(self._pickled(value))
 

@@ -29,13 +29,12 @@ from labelweave.tasks.progress import Tally
 from labelweave.tasks.redaction import redact
 from labelweave.tasks.run_watch import watching
 from labelweave.tasks.settings import EngineSettings
-from labelweave.tasks.task_runs import RunLogHandler, TaskRuns, state_of
+from labelweave.tasks.task_runs import TaskRuns, copy_to_run_log, state_of
 
 T = TypeVar("T")
 SECONDS_TO_RECORD = 60
 
 log = logging.getLogger("labelweave")
-_run_log = RunLogHandler()
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def run_on_dask(
     work: Callable[[Runner], T], settings: EngineSettings, checkpoints: Checkpoints | None, tally: Tally
 ) -> T:
     """Does `work` within the current flow run."""
-    log.addHandler(_run_log)
+    log.addFilter(copy_to_run_log)
     if log.level == logging.NOTSET:
         log.setLevel(logging.INFO)
     with (

@@ -7,6 +7,7 @@ from threading import Event, Thread
 from uuid import UUID
 
 import httpx
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.context import FlowRunContext
 from prefect.exceptions import PrefectException
@@ -23,6 +24,7 @@ class _Watch:
     def __init__(self, connection: Connection, tally: Tally) -> None:
         context = FlowRunContext.get()
         assert context is not None and context.flow_run is not None
+        assert isinstance(context.client, SyncPrefectClient)
         self._client, self._run_id = context.client, context.flow_run.id
         self._connection, self._tally = connection, tally
         self._progress: UUID | None = None

@@ -32,13 +32,11 @@ class TaskRuns:
     def __init__(self) -> None:
         self._tasks: dict[str, Task[..., Any]] = {}
         self._lock = Lock()
-        self.count = 0
 
     def __call__(self, piece: Piece, wait: Callable[[], Ending]) -> None:
         with self._lock:
             if piece.stage not in self._tasks:
                 self._tasks[piece.stage] = _stage_task(piece.stage)
-            self.count += 1
         token = _followed.set((redact(piece.name), wait))
         try:
             run_task_sync(
@@ -55,7 +53,8 @@ class TaskRuns:
 def _is_news(record: logging.LogRecord) -> bool:
     """A line about the ending of every task would bury the job's own messages, and the state has it."""
     routine = str(record.msg).startswith(("Finished in state", "Task run failed with"))
-    return not (routine and _followed.get(None))
+    ours = _followed.get(None) is not None
+    return not (routine and ours)
 
 
 logging.getLogger("prefect.task_runs").addFilter(_is_news)
@@ -102,10 +101,9 @@ def _shown(message: str) -> str:
     return without_data(message, str(context.parameters) if context else "")
 
 
-class RunLogHandler(logging.Handler):
-    """Copies labelweave's messages to the log of the run that they come from."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if publish.active():
-            with suppress(MissingContextError):
-                get_run_logger().log(record.levelno, "%s", _shown(record.getMessage()))
+def copy_to_run_log(record: logging.LogRecord) -> bool:
+    """A filter for labelweave's logger. A handler would keep Python from showing warnings by default."""
+    if publish.active():
+        with suppress(MissingContextError):
+            get_run_logger().log(record.levelno, "%s", _shown(record.getMessage()))
+    return True

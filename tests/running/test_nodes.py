@@ -119,7 +119,8 @@ def test_many_nodes_predict_as_direct_does_and_a_schedule_survives_a_restart(on,
 
     def assert_stops(up, how):
         family = up.family()
-        up.popen.send_signal(how)
+        # A terminal sends Ctrl-C to the whole group.
+        (os.killpg if how == signal.SIGINT else os.kill)(up.popen.pid, how)
         assert "Traceback" not in up.succeed()
         eventually(lambda: not any(map(is_alive, family)), 20)
         assert not (up.home / "up.json").exists()

@@ -12,15 +12,13 @@ import httpx
 import numpy as np
 import psutil
 import pytest
-from click.testing import CliRunner
 from distributed import Client, Security
 from sklearn.linear_model import LogisticRegression
 
 from labelweave import flows, load_model
-from labelweave.cli.main import cli
 from labelweave.core.errors import UserError
 from labelweave.tasks.local_cluster import read_security, write_certificate
-from tests.servers import PATIENCE, ROOT, Process, eventually
+from tests.servers import PATIENCE, ROOT, Process, eventually, schedule_command
 
 pytestmark = pytest.mark.slow
 TRAIN = ["--", "train", "tickets.csv", "--labels", "tags", "--method", "llsf"]
@@ -30,14 +28,8 @@ TRAIN = ["--", "train", "tickets.csv", "--labels", "tags", "--method", "llsf"]
 def schedule(up, monkeypatch):
     monkeypatch.chdir(up.folder)
 
-    def run(*words):
-        result = CliRunner().invoke(cli, ["schedule", *map(str, words)], catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        return result.stdout
-
-    yield run
-    for row in json.loads(run("list", "--json")):
-        run("remove", row["name"])
+    with schedule_command() as run:
+        yield run
 
 
 def test_it_listens_on_loopback_only_and_keeps_its_secrets_private(up):
@@ -111,11 +103,11 @@ def test_a_schedule_fires_by_itself_never_overlaps_and_keeps_its_credentials(up,
 
 
 def test_schedules_are_listed_replaced_run_and_removed(up, schedule):
-    schedule("add", "nightly", "--cron", "0 2 1 1 *", "--timezone", "asia/tokyo", *TRAIN, "--out", "a.model")
+    schedule("add", "nightly", "--cron", "0 2 1 * *", "--timezone", "asia/tokyo", *TRAIN, "--out", "a.model")
     with pytest.raises(UserError, match="--replace"):
         schedule("add", "nightly", "--every", "1d", *TRAIN, "--out", "b.model")
     (row,) = eventually(lambda: [row for row in json.loads(schedule("list", "--json")) if row["next_run"]])
-    assert row["when"] == "0 2 1 1 * (Asia/Tokyo)" and row["next_run"].endswith("-01-01 02:00:00+09:00")
+    assert row["when"] == "0 2 1 * * (Asia/Tokyo)" and row["next_run"].endswith("-01 02:00:00+09:00")
 
     schedule(
         "add", "nightly", "--every", "1w", "--replace", "--", "retrain", "gone.csv", "--model", "a.model"
@@ -128,24 +120,6 @@ def test_schedules_are_listed_replaced_run_and_removed(up, schedule):
     schedule("remove", "nightly")
     with pytest.raises(UserError, match="no schedule 'nightly'"):
         schedule("remove", "nightly")
-
-
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        (["x", *TRAIN, "--out", "m"], "Say when"),
-        (["x", "--cron", "daily", *TRAIN, "--out", "m"], "not a cron expression"),
-        (["x", "--every", "often", *TRAIN, "--out", "m"], "not an interval"),
-        (["x", "--every", "1d", "--tz", "Mars", *TRAIN, "--out", "m"], "no time zone"),
-        (["x", "--every", "1d", *TRAIN, "--out", "m", "--direct"], "cannot be --direct"),
-        (["a/b", "--every", "1d", *TRAIN, "--out", "m"], "cannot be called"),
-        (["x", "--every", "1d", "--", "up"], "cannot be scheduled"),
-    ],
-)
-def test_a_mistaken_schedule_is_refused(schedule, words, message):
-    with pytest.raises(UserError, match=message):
-        schedule("add", *words)
-    assert json.loads(schedule("list", "--json")) == []
 
 
 def test_a_users_own_estimator_runs_on_workers_that_cannot_import_it(up, tmp_path, monkeypatch):

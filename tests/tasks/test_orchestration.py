@@ -121,3 +121,13 @@ def test_two_first_runs_at_once_are_quiet_recorded_and_leave_nothing(tmp_path):
     with closing(sqlite3.connect(home / "prefect-server" / "prefect.db")) as database:
         states = database.execute("select state_name, count(*) from task_run group by 1").fetchall()
     assert states == [("Completed", 28)]
+
+
+def test_a_job_in_a_users_own_flow_is_its_subflow(prefect):
+    with prefect_api():
+        from prefect import flow
+
+        assert flow(lambda: single(abs, -3, workers=1), name="mine", flow_run_name="outer")() == 3
+    (outer,) = prefect.runs("outer")
+    (link,) = prefect.of_run("task_runs", outer)
+    assert prefect.runs("single")[0]["parent_task_run_id"] == link["id"]
