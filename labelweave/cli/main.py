@@ -1,5 +1,7 @@
 """The `labelweave` command. Heavy imports wait until a command runs."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -19,6 +21,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Spares Python a last sweep through every object of the numerical libraries on its way out.
+    atexit.register(gc.freeze)
     try:
         cli(prog_name="labelweave")
     except UserError as error:
