@@ -33,9 +33,9 @@ class Prediction:
     def from_margins(cls, labels: Array, scores: Array, margins: Array) -> "Prediction":
         """Marks for review each row with a score within `REVIEW_MARGIN` of its threshold."""
         distance = np.abs(margins)
-        doubtful = distance < REVIEW_MARGIN
+        doubtful = np.less(distance, REVIEW_MARGIN)
         doubt = 1 / (1 + distance.min(axis=1) / REVIEW_MARGIN)
-        return cls(labels, scores, doubtful, doubt, doubtful.any(axis=1))
+        return cls(labels, scores, doubtful, doubt, np.asarray(doubtful.any(axis=1)))
 
 
 class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
@@ -47,8 +47,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     n_labels_ : int
-    classes_ : array of shape (q, 2)
-        Each row is (0, 1).
+    classes_ : array
+        The labels' numbers. With one or two labels, (0, 1) for each.
     constant_ : array of shape (q,)
         The value of each label that never varied in training, and -1 for the others.
     """
@@ -69,7 +69,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         Y = check_labels(y, X.shape[0])
         positives = Y.sum(axis=0, dtype=np.int64)
         self.n_labels_ = Y.shape[1]
-        self.classes_ = np.tile([0, 1], (self.n_labels_, 1))
+        # scikit-learn's scorers would take two numbered labels for one binary target.
+        self.classes_ = np.arange(Y.shape[1]) if Y.shape[1] > 2 else np.tile([0, 1], (Y.shape[1], 1))
         self.constant_ = np.select([positives == 0, positives == len(Y)], [0, 1], -1)
         with running(self.n_jobs) as runner:
             self._fit(X, Y, runner)

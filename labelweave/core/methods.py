@@ -65,7 +65,7 @@ def make_estimator(method: Any, settings: Mapping[str, Any] | None = None, seed:
     else:
         estimator = clone(method)
     known = estimator.get_params()
-    if known.get("random_state", 0) is None:
+    if "random_state" in known and (isinstance(method, str) or known["random_state"] is None):
         estimator.set_params(random_state=seed)
     for setting in settings or {}:
         if setting.partition("__")[0] not in known:

@@ -13,6 +13,10 @@ from labelweave.core.errors import UserError
 
 def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     """`X` as a float64 `Matrix`. One that already is that comes back as the same object."""
+    if _is_ready(estimator, X, reset):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        return _canonical(X) if sparse.issparse(X) else X
     if hasattr(X, "dtypes") and hasattr(X, "columns"):
         _refuse_text_columns(X)
     finite = "allow-nan" if get_tags(estimator).input_tags.allow_nan else True
@@ -26,6 +30,9 @@ def check_labels(Y: Any, n_rows: int) -> Array:
     """`Y` as a C-ordered n × q array of uint8. Takes 0/1, booleans or ±1; a vector is one label."""
     if Y is None:
         raise UserError("Training requires y to be passed, but the target y is None.")
+    integers = type(Y) is np.ndarray and Y.ndim == 2 and len(Y) == n_rows and Y.size and Y.dtype.kind in "biu"
+    if integers and Y.min() >= 0 and Y.max() <= 1:
+        return np.ascontiguousarray(Y, dtype=np.uint8)
     if sparse.issparse(Y):
         Y = sparse.csr_array(Y)
         if np.isin(Y.data, (0, 1)).all():
@@ -48,7 +55,17 @@ def check_labels(Y: Any, n_rows: int) -> Array:
             f"Unknown label type: Y must hold only 0 and 1, one column for each label, but it has {found}. "
             "Only binary classification is supported for each label, not classes or continuous values."
         )
-    return np.ascontiguousarray(Y) if Y.dtype == np.uint8 else np.ascontiguousarray(on).view(np.uint8)
+    return np.ascontiguousarray(on).view(np.uint8)
+
+
+def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:
+    """Spares scikit-learn's checks where they would change nothing: they outweigh a small fit or one row."""
+    if type(X) not in (np.ndarray, sparse.csr_array) or X.dtype != np.float64 or X.ndim != 2 or 0 in X.shape:
+        return False
+    if hasattr(estimator, "feature_names_in_") or not (reset or X.shape[1] == estimator.n_features_in_):
+        return False
+    values = X.data if sparse.issparse(X) else X
+    return bool(values.flags.c_contiguous and np.isfinite(np.vdot(values, values)))
 
 
 def _refuse_text_columns(frame: Any) -> None:

@@ -10,6 +10,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "tune": "tuning",
     "compare": "comparison",
+    "study": "studies",
     "retrain": "retraining",
 }
 __all__ = sorted(_HOMES)

@@ -46,7 +46,7 @@ class Weave(MultiLabelClassifier):
         What the thresholds are tuned for.
     defer : float or "auto"
         The share of rows that go to the experts. "auto" is the smallest share that is within 0.002 average
-        precision of the best.
+        precision, and 1% ranking loss, of the best.
     target_precision : float or None
         If set, rows are marked for review so that the tags of the others have this precision. If not, the
         mark goes to rows that expect more wrong labels than nine in ten training rows did.
@@ -148,14 +148,20 @@ class Weave(MultiLabelClassifier):
         rows, views, plan, reading = self._fit_first_stage(X, Y, seed, runner)
         all_rates, Y = Y.mean(axis=0), Y[rows]
 
-        first = Trial("llsf", None, reading.scores.astype(np.float32)[None], probabilities=False)
+        first = Trial("llsf", None, reading.opinions.astype(np.float32), reading.probabilistic)
         judging = Y[plan.judged], smoothed_rates(Y), self.constant_ < 0, seed
         cheap = runner.submit(
-            "calibration", judge_experts, [first.held_out], [False], *judging, False, detail="LLSF"
+            "calibration",
+            judge_experts,
+            [first.held_out],
+            [first.probabilistic],
+            *judging,
+            False,
+            detail="LLSF",
         )
         deadline = np.inf if self.time_budget is None else started + _EXPERTS_SHARE * self.time_budget
         trials = [first, *try_experts(runner, views, Y, plan, first, named, deadline)]
-        opinions = [trial.held_out for trial in trials], [trial.probabilities for trial in trials]
+        opinions = [trial.held_out for trial in trials], [trial.probabilistic for trial in trials]
         full = runner.submit(
             "calibration", judge_experts, *opinions, *judging, named is None, detail="experts"
         )
@@ -224,7 +230,7 @@ class Weave(MultiLabelClassifier):
             size = min(n, int(size * growth))
 
     def _cheap_probabilities(self, reading: Reading) -> Array:
-        return settle_constants(self.calibration_.probabilities(reading.scores[None]), self.constant_)
+        return settle_constants(self.calibration_.probabilities(reading.opinions), self.constant_)
 
     def _read(self, X: Matrix, runner: Runner) -> tuple[Array, Array]:
         """Probabilities, and the rows that need review whatever their probabilities say."""
@@ -261,6 +267,6 @@ def _read_rows(rows: slice, X: Matrix, model: Weave) -> tuple[Array, Array]:
     deferred = model.policy_.selection.defers(reading, probabilities)
     if deferred.any():
         doubtful = views if deferred.all() else views[deferred]
-        second = model.panel_.probabilities(doubtful, reading.scores[deferred])
+        second = model.panel_.probabilities(doubtful, reading.opinions[:, deferred])
         probabilities[deferred] = settle_constants(second, model.constant_)
     return probabilities, reading.needs_review(deferred)

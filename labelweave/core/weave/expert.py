@@ -25,8 +25,8 @@ class Trial:
     name: str
     expert: Expert | None  # None for the first stage
     held_out: Array  # m × judged rows × q
-    # Probabilities are compared as log-odds. Regression scores may leave the range from 0 to 1.
-    probabilities: bool
+    # Which opinions are probabilities, to be read as log-odds. Regression scores may leave 0 to 1.
+    probabilistic: tuple[bool, ...]
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,7 @@ class Plan:
         """Training rows and held-out rows."""
         return np.flatnonzero(self.fold_of_row != fold), np.flatnonzero(self.fold_of_row == fold)
 
-    def join(self, parts: list[Array]) -> Array:
+    def join(self, parts: list[Array], axis: int = 0) -> Array:
         """Each fold's held-out values as one array, in the order of `judged`."""
         order = np.argsort(self.fold_of_row[self.judged], kind="stable")
-        joined = np.concatenate(parts)
-        joined[order] = joined.copy()
-        return joined
+        return np.concatenate(parts, axis).take(np.argsort(order), axis)

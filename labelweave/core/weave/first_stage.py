@@ -11,6 +11,7 @@ from labelweave.core.cascade.neighbourhood import THRESHOLD
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.runner import Runner, running
 from labelweave.core.stored import stored
+from labelweave.core.weave.affinity import Affinity
 from labelweave.core.weave.expert import Plan
 from labelweave.core.weave.views import Views
 
@@ -23,9 +24,18 @@ _LABELS_PER_BLOCK = 64
 class Reading:
     """What the first stage makes of n rows."""
 
-    scores: Array  # n × q
+    # m × n × q: LLSF's scores, and for sparse data the affinities.
+    opinions: Array
     # n × 4: μ and ν of the label nearest its threshold, the mean μ, and the share of labels with μ = 0.
     degrees: Array
+
+    @property
+    def scores(self) -> Array:
+        return self.opinions[0]
+
+    @property
+    def probabilistic(self) -> tuple[bool, ...]:
+        return (False, True)[: len(self.opinions)]
 
     @property
     def outliers(self) -> Array:
@@ -48,6 +58,7 @@ class Reading:
 class FirstStage:
     model: LLSF
     profiles: list[Profile]
+    affinity: Affinity | None
 
     def read(self, views: Views, runner: Runner) -> Reading:
         X = _features(views)
@@ -61,7 +72,10 @@ class FirstStage:
             len(label.features) > 0 for profile in self.profiles for label in profile.neighbourhoods
         ]
         far = (mu < 1e-9).sum(axis=1) / max(1, sum(with_features))
-        return Reading(scores, np.column_stack([mu[rows, nearest], nu[rows, nearest], mu.mean(axis=1), far]))
+        opinions = np.array([scores, self.affinity.probabilities(X)]) if self.affinity else scores[None]
+        return Reading(
+            opinions, np.column_stack([mu[rows, nearest], nu[rows, nearest], mu.mean(axis=1), far])
+        )
 
     def all_degrees(self, views: Views, scores: Array, runner: Runner) -> tuple[Array, Array]:
         return find_degrees(runner, self.profiles, _features(views), scores)
@@ -83,9 +97,11 @@ def fit_first_stage(runner: Runner, views: Views, Y: Array, plan: Plan) -> tuple
         "label fit", _read_fold, range(plan.folds), views, Y, plan, unit="inner folds", seconds=seconds
     )
     model = runner.submit("label fit", _fit_model, views, Y, detail="all rows", seconds=seconds).result()
-    stage = _with_profiles(runner, model, views, plan.seed)
+    stage = _complete(runner, model, views, Y, plan.seed)
     readings = folds.result()
-    return stage, Reading(plan.join([r.scores for r in readings]), plan.join([r.degrees for r in readings]))
+    return stage, Reading(
+        plan.join([r.opinions for r in readings], axis=1), plan.join([r.degrees for r in readings])
+    )
 
 
 def _read_fold(fold: int, views: Views, Y: Array, plan: Plan) -> Reading:
@@ -96,7 +112,7 @@ def _read_fold(fold: int, views: Views, Y: Array, plan: Plan) -> Reading:
 
 def _fit(views: Views, Y: Array, seed: int) -> FirstStage:
     with running() as runner:
-        return _with_profiles(runner, _fit_model(views, Y), views, seed)
+        return _complete(runner, _fit_model(views, Y), views, Y, seed)
 
 
 def _fit_model(views: Views, Y: Array) -> LLSF:
@@ -104,10 +120,12 @@ def _fit_model(views: Views, Y: Array) -> LLSF:
     return LLSF(tol=2e-3).fit(_features(views), Y)
 
 
-def _with_profiles(runner: Runner, model: LLSF, views: Views, seed: int) -> FirstStage:
-    X = _features(views[:: -(-len(views) // _MOST_PROFILED_ROWS)])
+def _complete(runner: Runner, model: LLSF, views: Views, Y: Array, seed: int) -> FirstStage:
+    sample = slice(None, None, -(-len(Y) // _MOST_PROFILED_ROWS))
+    X = _features(views[sample])
     settings = Settings(class_limit=_REFERENCE_ROWS_PER_CLASS, seed=seed, labels_per_block=_LABELS_PER_BLOCK)
-    return FirstStage(model, fit_profiles(runner, X, model.coef_, model._scores(X, runner), settings))
+    profiles = fit_profiles(runner, X, model.coef_, model._scores(X, runner), settings)
+    return FirstStage(model, profiles, Affinity.of(X, Y[sample]) if views.is_sparse else None)
 
 
 def _features(views: Views) -> Matrix:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.arrays import Array, blocks, dense
+from labelweave.core.arrays import Array, blocks
 from labelweave.core.compiled import kernel
 from labelweave.core.runner import Runner, check_cancelled
 from labelweave.core.seeds import stream
@@ -134,7 +134,7 @@ def _assemble(groves: list[_Grove], columns: Array | None, Y: Array, plan: Plan)
     forest = Forest(columns, np.array(roots[:-1], dtype=np.int32), np.vstack(all_nodes), *leaves, Y.shape[1])
     sums, counts = sum(grove.sums for grove in groves), sum(grove.counts for grove in groves)
     held_out = np.where(counts[:, None] > 0, sums / np.maximum(counts, 1)[:, None], Y.mean(axis=0))
-    return Trial("forest", forest, held_out.astype(np.float32)[None], probabilities=True)
+    return Trial("forest", forest, held_out.astype(np.float32)[None], probabilistic=(True,))
 
 
 @kernel(inline="always")

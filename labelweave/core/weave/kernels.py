@@ -122,7 +122,9 @@ def try_kernel(
     fit = _fit_exactly if size == n else _fit_on_landmarks
     expert, held_out = fit(runner, X, Y, plan, view, penalties, size, seconds)
     name = {"plain": "rbf", "even": "tf-idf" if views.is_sparse else "laplacian"}[view]
-    return Trial(f"lemll {name}", expert, held_out.astype(np.float32), probabilities=False)
+    return Trial(
+        f"lemll {name}", expert, held_out.astype(np.float32), probabilistic=(False,) * len(penalties)
+    )
 
 
 def _fit_exactly(
@@ -185,7 +187,7 @@ def _fit_on_landmarks(
         "LEMLL", _solve_moments, range(plan.folds + 1), Gathered(sums), chosen, X, plan, view, penalties,
         unit=f"{view} fits", seconds=2e-11 * size**3,
     ).result()  # fmt: skip
-    return fits[-1], plan.join([scores.swapaxes(0, 1) for scores in fits[:-1]]).swapaxes(0, 1)
+    return fits[-1], plan.join(fits[:-1], axis=1)
 
 
 def _landmarks(X: Matrix, Y: Array, plan: Plan, view: str, size: int) -> tuple[Basis, Array]:

@@ -54,7 +54,7 @@ def complete_trial(runner: Runner, first_fold: Array, views: Views, Y: Array, pl
     ]
     expert = _fit(views, Y)
     held_out = plan.join([first_fold, *(fold.result() for fold in others)])
-    return Trial("cckel", expert, held_out.astype(np.float32)[None], probabilities=False)
+    return Trial("cckel", expert, held_out.astype(np.float32)[None], probabilistic=(False,))
 
 
 def _fit(views: Views, Y: Array) -> LabelsetExpert:

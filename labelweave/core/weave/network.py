@@ -80,7 +80,7 @@ def try_network(runner: Runner, views: Views, Y: Array, plan: Plan, allowance: f
         network = runner.submit(
             "network", _refit, X, Y, epochs, plan.seed, allowance, seconds=seconds
         ).result()
-    return Trial("network", network, plan.join([fit.held_out for fit in fits])[None], probabilities=True)
+    return Trial("network", network, plan.join([fit.held_out for fit in fits])[None], probabilistic=(True,))
 
 
 def _fit_fold(fold: int, X: Matrix, Y: Array, plan: Plan, keep: bool, allowance: float) -> _Fitted:

@@ -33,8 +33,8 @@ class Panel:
     experts: list[Expert]
     calibration: Calibration
 
-    def probabilities(self, views: Views, first_scores: Array) -> Array:
-        opinions = [first_scores[None], *(expert.scores(views) for expert in self.experts)]
+    def probabilities(self, views: Views, first_opinions: Array) -> Array:
+        opinions = [first_opinions, *(expert.scores(views) for expert in self.experts)]
         return self.calibration.probabilities(np.concatenate(opinions, dtype=np.float32))
 
 
@@ -103,7 +103,7 @@ class Verdict:
 
 def judge_experts(
     held_out: list[Array],
-    probabilistic: list[bool],
+    probabilistic: list[tuple[bool, ...]],
     Y: Array,
     rates: Array,
     varies: Array,
@@ -115,7 +115,9 @@ def judge_experts(
     def calibrate(kept: list[int]) -> tuple[Fit, Array, list[Array]]:
         owner = np.repeat(kept, [len(held_out[place]) for place in kept])
         opinions = np.concatenate([held_out[place] for place in kept])
-        fit = fit_calibration(opinions, np.array(probabilistic)[owner], Y, rates, varies, seed)
+        fit = fit_calibration(
+            opinions, np.concatenate([probabilistic[place] for place in kept]), Y, rates, varies, seed
+        )
         return fit, opinions, [np.flatnonzero(owner == place) for place in kept]
 
     def shares(fit: Fit, parts: list[Array]) -> list[float]:

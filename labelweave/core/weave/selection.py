@@ -9,8 +9,12 @@ from labelweave.core.metrics import row_ranking
 from labelweave.core.stored import stored
 from labelweave.core.weave.first_stage import Reading
 
-# How much average precision may be given up for faster predictions.
-TOLERANCE = 0.002
+# What may be given up for faster predictions: so much average precision, and this share of the ranking
+# loss. Average precision alone hardly notices a rare second label that sinks to the bottom.
+_PRECISION_TOLERANCE = 0.002
+_LOSS_TOLERANCE = 0.01
+# With fewer rows than this that have some labels but not all, the Brier score stands in for both.
+_FEWEST_RANKED = 0.2
 _SHARES = np.linspace(0, 1, 51)
 
 
@@ -33,11 +37,11 @@ class Selection:
 
 def fit_selection(reading: Reading, cheap: Array, full: Array, Y: Array, share: float | None) -> Selection:
     """From out-of-fold probabilities of the first stage alone (`cheap`) and with the experts (`full`)."""
-    gains = row_quality(Y, full) - row_quality(Y, cheap)
-    signs = _signs_of_doubt(reading, cheap)
+    gains = _gains(Y, cheap, full)
     # What a row really gained is noisy. How far the experts moved it is steady, and counts for as much.
     moved = np.abs(full - cheap).sum(axis=1) / (full.sum(axis=1) + 0.5)
-    target = gains + moved * max(gains.mean(), TOLERANCE) / (moved.mean() + 1e-12)
+    target = gains.mean(axis=0) + moved * max(gains.mean(), 1) / (moved.mean() + 1e-12)
+    signs = _signs_of_doubt(reading, cheap)
     scales = np.where(signs.std(axis=0) > 1e-9, signs.std(axis=0), np.inf)
     standard = (signs - signs.mean(axis=0)) / scales
     ridge = (100 + 0.01 * len(Y)) * np.eye(len(scales))
@@ -47,7 +51,7 @@ def fit_selection(reading: Reading, cheap: Array, full: Array, Y: Array, share: 
     priority = selection.priority(reading, cheap)
     order = np.argsort(-priority, kind="stable")
     if share is None:
-        count = max(_fewest_rows(gains[order]), int(reading.contradicted.sum()), 1)
+        count = max(*(fewest_rows(gain[order]) for gain in gains), int(reading.contradicted.sum()), 1)
     else:
         count = round(share * len(Y))
     if count == 0:
@@ -57,25 +61,25 @@ def fit_selection(reading: Reading, cheap: Array, full: Array, Y: Array, share: 
     return selection
 
 
-def _fewest_rows(gains: Array) -> int:
-    """How many of the first rows to defer, to come within `TOLERANCE` of the best number.
-
-    It must hold by a standard error: the first share that merely seems good enough tends to be a lucky one.
-    """
+def fewest_rows(gains: Array) -> int:
+    """How many of the first rows to defer, for the mean gain to come within 1 of the best that any number gives."""
     counts = np.round(_SHARES * len(gains)).astype(int)
-    gained, variance = (np.append(0, np.cumsum(values))[counts] for values in (gains, gains**2))
-    best = gained.argmax()
-    given_up = gained[best] - gained + np.sqrt(np.abs(variance[best] - variance))
-    return int(counts[np.argmax(given_up <= TOLERANCE * len(gains))])
+    gained = np.append(0, np.cumsum(gains))[counts] / len(gains)
+    return int(counts[np.argmax(gained >= gained.max() - 1)])
 
 
-def row_quality(Y: Array, probabilities: Array) -> Array:
-    """Each row's part in the mean average precision. Where rows cannot be ranked, in minus the Brier score."""
-    precision = row_ranking(Y, probabilities).average_precision
-    ranked = ~np.isnan(precision)
-    if ranked.mean() < 0.2:
-        return -((Y - probabilities) ** 2).mean(axis=1)
-    return np.nan_to_num(precision) / ranked.mean()
+def _gains(Y: Array, cheap: Array, full: Array) -> Array:
+    """What each row gains from the experts, by each measure that counts, in units of what may be given up."""
+    before, after = row_ranking(Y, cheap), row_ranking(Y, full)
+    ranked = (~np.isnan(after.average_precision)).mean()
+    if ranked < _FEWEST_RANKED:
+        brier = ((Y - cheap) ** 2 - (Y - full) ** 2).mean(axis=1)
+        return brier[None] / (_LOSS_TOLERANCE * ((Y - full) ** 2).mean() + 1e-6)
+    precision = (after.average_precision - before.average_precision) / _PRECISION_TOLERANCE
+    loss = (before.ranking_loss - after.ranking_loss) / (
+        _LOSS_TOLERANCE * np.nanmean(after.ranking_loss) + 1e-5
+    )
+    return np.nan_to_num(np.array([precision, loss])) / ranked
 
 
 def _signs_of_doubt(reading: Reading, probabilities: Array) -> Array:

@@ -1,0 +1,43 @@
+"""How far a sparse row leans towards the centre of each label's rows.
+
+LLSF gives the labels that a row plainly lacks much the same score. This puts them in order, for one
+sparse product.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit
+
+from labelweave.core.arrays import Array, Matrix
+from labelweave.core.distances import sparse_products
+from labelweave.core.stored import stored
+
+
+@stored("weave.affinity")
+@dataclass
+class Affinity:
+    sums: Matrix  # d × q, each label's rows added up
+    mean_row: Array
+    counts: Array
+    scales: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, X: Matrix, Y: Array) -> "Affinity":
+        counts = Y.sum(axis=0).astype(float)
+        sums = sparse.csr_array(X.T @ sparse.csr_array(Y))
+        affinity = cls(sums, np.asarray(X.mean(axis=0)).ravel(), counts, np.empty(0), np.empty(0))
+        leaning = affinity._leaning(X)
+        spread = leaning.std(axis=0)
+        affinity.scales = 1 / np.where(spread > 1e-9, spread, np.inf)
+        # Less a half, so that the probabilities of a rare label average its rate.
+        affinity.offsets = logit((counts + 0.5) / (len(Y) + 1)) - leaning.mean(axis=0) * affinity.scales - 0.5
+        return affinity
+
+    def probabilities(self, X: Matrix) -> Array:
+        return expit(self._leaning(X) * self.scales + self.offsets)
+
+    def _leaning(self, X: Matrix) -> Array:
+        return sparse_products(X, self.sums) - np.outer(X @ self.mean_row, self.counts)
