@@ -81,7 +81,7 @@ class Greedy(ClassifierMixin, BaseEstimator):
         time.sleep(60)
         raise AssertionError(f"No limit stopped {held.nbytes} bytes")
 
-    def predict_proba(self, X):
+    def predict(self, X):
         raise AssertionError("It was never fitted")
 
 

@@ -26,6 +26,16 @@ from labelweave.tasks.versions import check_workers
 SECONDS_TO_CLOSE = 5
 
 
+class _Client(Client):
+    def start(self, **options: Any) -> None:
+        # Dask limits the wait for a connection, but not for the first answer on it.
+        try:
+            super().start(callback_timeout=patience() + 1, **options)
+        except TimeoutError:
+            _close(self)
+            raise
+
+
 @contextmanager
 def connect(settings: EngineSettings) -> Iterator[Connection]:
     """The cluster in `settings`, in `LABELWEAVE_CLUSTER`, of `labelweave up`, or else an embedded one."""
@@ -40,7 +50,8 @@ def connect(settings: EngineSettings) -> Iterator[Connection]:
         client = open_client(cluster, tls)
         stack.callback(_close, client)
         if not embedded:
-            check_workers(client)
+            with suppress(TimeoutError):  # A worker too busy to answer is checked at its first task.
+                check_workers(client, patience())
         connection = Connection(client, None if embedded else _dashboard(client))
         if not embedded and client.amm.running():
             # Dask's memory manager drops a worker's copy of the data between stages, to be sent again.
@@ -71,7 +82,9 @@ def open_client(cluster: Any, tls: Any = None) -> Client:
             f"cluster must be an address, a Dask client or a Dask cluster, not {type(cluster).__name__}."
         )
     try:
-        return Client(cluster, security=security, set_as_default=False, timeout=patience(), name="labelweave")
+        return _Client(
+            cluster, security=security, set_as_default=False, timeout=patience(), name="labelweave"
+        )
     except (OSError, TimeoutError) as error:
         address = redact(getattr(cluster, "scheduler_address", cluster))
         advice = "that --tls holds a certificate that it accepts" if security else "whether it needs --tls"

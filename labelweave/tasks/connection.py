@@ -36,9 +36,9 @@ class Connection:
         self.address = redact(client.scheduler.address)
         self.embedded = self.address.startswith("inproc")
         self.dashboard = dashboard
-        self.threads = sum(client.nthreads().values())
         self.error: Exception | None = None
         self._ended = Event()
+        self.threads = self._count_threads()
         self._worker_wait = float(os.environ.get("LABELWEAVE_WORKER_WAIT_SECONDS") or 600)
         if not self.embedded:
             Thread(target=self._watch, daemon=True, name="labelweave-cluster-watch").start()
@@ -79,17 +79,22 @@ class Connection:
                 raise TimeoutError
         return answer.result()
 
+    def _count_threads(self) -> int:
+        # A scheduler that is taking in a large argument is slow to answer.
+        timeout = float("inf") if self.embedded else 2 * patience()
+        try:
+            return sum(self._await(lambda: self.client.scheduler.ncores(), timeout).values())
+        except Exception:
+            raise self.lost() from None
+
     def _watch(self) -> None:
         """Dask notices a closed connection, but neither a silent scheduler nor a cluster without workers."""
         staffed, told = time.monotonic(), False
         while not self._ended.wait(SECONDS_BETWEEN_PINGS):
             try:
-                # A scheduler that is taking in a large argument is slow to answer.
-                self.threads = sum(
-                    self._await(lambda: self.client.scheduler.ncores(), 2 * patience()).values()
-                )
-            except Exception:
-                self.end(self.lost())
+                self.threads = self._count_threads()
+            except EngineError as error:
+                self.end(error)
                 return
             if self.threads:
                 staffed, told = time.monotonic(), False

@@ -34,6 +34,8 @@ from labelweave.tasks.worker import TOPIC, Order
 
 # Anything smaller travels with each task that uses it.
 LEAST_SHIPPED_BYTES = 20_000
+# Arguments that no handle needs, kept for later stages. A job without checkpoints streams, and keeps few.
+RECENT_BYTES = 500e6
 MOST_FOLLOWED_TASKS = 1024
 
 log = logging.getLogger("labelweave")
@@ -88,7 +90,7 @@ class DaskRunner(JobRunner):
         self._connection = connection
         self._record = record
         self._entry = worker_entry()
-        self._shipments = Shipments(partial(self._submit, "data", "hold"))
+        self._shipments = Shipments(partial(self._submit, "data", "hold"), RECENT_BYTES if checkpoints else 0)
         self._context = copy_context()
         self._followers = ThreadPoolExecutor(MOST_FOLLOWED_TASKS, thread_name_prefix="labelweave-task")
         self._inbox = ThreadPoolExecutor(1, thread_name_prefix="labelweave-news")

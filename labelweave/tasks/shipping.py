@@ -10,8 +10,6 @@ from distributed import Future
 
 from labelweave.tasks.parcels import Packed, packed_size
 
-RECENT_BYTES = 500e6
-
 
 @dataclass(frozen=True, eq=False)
 class Shipment:
@@ -25,11 +23,11 @@ class Shipments:
     A shipment is a task, not scattered data: the scheduler keeps a task's input, so it outlives any worker.
     """
 
-    def __init__(self, send: Callable[[Packed], Future]) -> None:
+    def __init__(self, send: Callable[[Packed], Future], recent_bytes: float) -> None:
         self._send = send
         self._alive: WeakValueDictionary[str, Shipment] = WeakValueDictionary()
         self._recent: OrderedDict[str, Shipment] = OrderedDict()
-        self._most_bytes = RECENT_BYTES
+        self._most_bytes = recent_bytes
         self._lock = Lock()
 
     def find(self, key: str) -> Shipment | None:

@@ -28,9 +28,9 @@ def _version_reader() -> Callable[[], str]:
     return installed
 
 
-def check_workers(client: Client) -> None:
+def check_workers(client: Client, seconds: float) -> None:
     read = _version_reader()
-    ours, found = read(), client.run(read, on_error="ignore")
+    ours, found = read(), client.run(read, on_error="ignore", callback_timeout=seconds)
     wrong = {address: version for address, version in found.items() if version != ours}
     if wrong:
         workers = client.scheduler_info(n_workers=-1)["workers"]

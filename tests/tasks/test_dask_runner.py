@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info
 from labelweave.core.errors import UserError
 from labelweave.core.methods import make_estimator
 from labelweave.core.runner import use_runner
-from labelweave.tasks import shipping, versions
+from labelweave.tasks import versions
 from labelweave.tasks.attempt import attempt
 from labelweave.tasks.checkpoints import Checkpoints
 from labelweave.tasks.cluster import connect
@@ -101,8 +101,7 @@ def test_equal_arguments_are_sent_once_and_results_live_as_long_as_their_handles
             gc.enable()
 
 
-def test_a_stream_of_blocks_does_not_pile_up_on_the_cluster(monkeypatch):
-    monkeypatch.setattr(shipping, "RECENT_BYTES", 0)
+def test_a_stream_of_blocks_does_not_pile_up_on_the_cluster():
     with on_dask(workers=1) as runner:
         for seed in range(8):
             runner.submit("products", toy_jobs.gram, toy_jobs.numbers(seed)).result()
