@@ -13,23 +13,25 @@ from labelweave.core.runner import Handle, Runner, check_cancelled
 
 # The fixed cost of a direct solve, in multiplications.
 _CALL_WORK = 10**6
+_FIRST_ROUND_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
 class Problem:
-    """½‖XWᵀ − Y‖² + ½·tr(Wᵀ·coupling·W) + Σ l1·|W|, to be solved until no gradient is off by `tolerance`."""
+    """½‖XWᵀ − Y‖² + ½·tr(Wᵀ·coupling·W) + Σ l1·|W|."""
 
     coupling: Array
     l1: Array
     offsets: Array  # the labels' means, or zeros with no intercept
-    tolerance: float
+    tol: float
+    scales: Array  # each label's tolerance is `tol` times its scale
     max_iter: int
 
 
 @dataclass(frozen=True)
 class Solution:
     weights: Array
-    breach: float
+    breach: float  # in units of the tolerance
     iterations: int
 
 
@@ -56,13 +58,13 @@ def solve(
     weights = anchor = start
     momentum = 1.0
     # Early rounds are aimed at a moving target, and need not be exact.
-    tolerance = problem.tolerance * (100 if proximal else 1)
+    slack = max(1.0, _FIRST_ROUND_TOLERANCE / problem.tol) if proximal else 1.0
     for rounds in range(1, problem.max_iter + 1):
         pull = towards_last @ anchor
         parts = [
             runner.submit(
                 "label fit", _solve_block, block, problem, loss, Y, correlations,
-                weights[block], pull[block], proximal, tolerance,
+                weights[block], pull[block], proximal, slack,
                 detail=f"labels {block.start + 1}-{block.stop}" + f" · round {rounds}" * bool(proximal),
                 seconds=seconds / len(label_blocks) / rounds,
             )
@@ -70,13 +72,15 @@ def solve(
         ]  # fmt: skip
         solved = [part.result() for part in parts]
         latest = np.vstack([part.weights for part in solved])
-        inner = max(part.breach for part in solved)
+        inner = slack * max(part.breach for part in solved)
         if not proximal:
             return Solution(latest, inner, max(part.iterations for part in solved))
-        outer = float(np.abs(towards_last @ (latest - anchor)).max())
-        if max(inner, outer) <= problem.tolerance or inner > tolerance:
+        outer = (
+            float((np.abs(towards_last @ (latest - anchor)).max(axis=1) / problem.scales).max()) / problem.tol
+        )
+        if max(inner, outer) <= 1 or inner > slack:
             break
-        tolerance = max(problem.tolerance / 2, min(tolerance, outer) / 10)
+        slack = max(0.5, min(slack, outer) / 10)
         if np.vdot(anchor - latest, latest - weights) > 0:
             momentum = 1.0
         previous, momentum = momentum, (1 + np.sqrt(1 + 4 * momentum**2)) / 2
@@ -86,55 +90,66 @@ def solve(
 
 def _solve_block(
     block: slice, problem: Problem, loss: Loss, Y: Array, correlations: Array,
-    start: Array, pull: Array, proximal: float, tolerance: float,
+    start: Array, pull: Array, proximal: float, slack: float,
 ) -> Solution:  # fmt: skip
     penalty = Penalty(problem.coupling[block, block] + proximal * np.eye(len(start)), pull, problem.l1[block])
     targets = Y[:, block] - problem.offsets[block] if isinstance(loss, ColumnLoss) else Y
-    return descend(loss, targets, correlations[block], penalty, start, tolerance, problem.max_iter)
+    tolerances = slack * problem.tol * problem.scales[block]
+    return descend(loss, targets, correlations[block], penalty, start, tolerances, problem.max_iter)
 
 
 def descend(
-    loss: Loss, Y: Array, correlations: Array, penalty: Penalty, start: Array, tolerance: float, max_iter: int
+    loss: Loss,
+    Y: Array,
+    correlations: Array,
+    penalty: Penalty,
+    start: Array,
+    tolerances: Array,
+    max_iter: int,
 ) -> Solution:
     """Coordinate descent with Anderson extrapolation (Bertrand and Massias, AISTATS 2021).
 
-    Near-duplicate features make it crawl. So once a label's sweeps have cost as much as solving for its
-    weights directly, that is done.
+    A sweep over all weights is followed by a few over those in use. Near-duplicate features make that
+    crawl, so once a label's sweeps have cost as much as solving for its weights directly, that is done.
     """
 
     def objective(W: Array, state: Array) -> float:
         return loss.value(W, state, correlations) + penalty.value(W)
 
     W = np.array(start, order="C")
-    state, slope = loss.state(W, Y, correlations), penalty.slope(W)
-    anderson = Anderson()
-    unsettled: Array | None = None
-    swept = np.zeros(len(W))
-    for sweeps in range(1, max_iter + 1):
-        check_cancelled()
-        breaches = loss.sweep(W, state, slope, penalty, unsettled)
-        if unsettled is None and breaches.max() <= tolerance:
-            break
-        swept += breaches > tolerance
-        proposal = anderson.propose(W)
-        if proposal is None:
-            unsettled = np.flatnonzero(breaches > tolerance / 2) if breaches.max() > tolerance else None
+    state = loss.state(W, Y, correlations)
+    sweeps, swept = 0, np.zeros(len(W))
+    while True:
+        slope = penalty.slope(W)
+        breaches = loss.sweep(W, state, slope, penalty, None) / tolerances
+        sweeps += 1
+        if breaches.max() <= 1 or sweeps >= max_iter:
+            return Solution(W, float(breaches.max()), sweeps)
+
+        support, anderson = np.flatnonzero(W), Anderson()
+        while (guess := anderson.propose(W.flat[support])) is None and breaches.max() > 1:
+            check_cancelled()
+            breaches = loss.sweep(W, state, slope, penalty, np.flatnonzero(breaches > 0.5)) / tolerances
+            sweeps += 1
+            swept += breaches > 1
+        if guess is None:
             continue
-        unsettled = None
         # Weights that the descent has just set to zero stay there.
-        proposal *= np.sign(proposal) == np.sign(W)
+        proposal = np.zeros_like(W)
+        proposal.flat[support] = guess * (np.sign(guess) == np.sign(W.flat[support]))
         proposed_state = loss.state(proposal, Y, correlations)
         if objective(proposal, proposed_state) < objective(W, state):
             W, state = proposal, proposed_state
+
         used = np.count_nonzero(W, axis=1)
-        due = (breaches > tolerance) & (swept * loss.work_per_weight * used > used**3 / 3 + _CALL_WORK)
-        for label in np.flatnonzero(due & (used <= WIDEST_GRAM)):
+        per_sweep, per_model = loss.work(W != 0)
+        due = (breaches > 1) & (swept * per_sweep > per_model + used**3 / 3 + _CALL_WORK)
+        due &= (used > 0) & (used <= WIDEST_GRAM)
+        for label in np.flatnonzero(due):
             _solve_label(loss, state, penalty, W, label)
         if due.any():
             swept[due] = 0
             state = loss.state(W, Y, correlations)
-        slope = penalty.slope(W)
-    return Solution(W, float(breaches.max()), sweeps)
 
 
 def _solve_label(loss: Loss, state: Array, penalty: Penalty, W: Array, label: int) -> None:

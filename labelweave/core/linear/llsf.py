@@ -20,6 +20,8 @@ from labelweave.core.stored import stored
 AUTO_OR_NUMBER = [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")]
 # The automatic coupling, at its strongest, as a share of a typical feature's curvature.
 _COUPLING_SHARE = 0.02
+# Only the strongest features count as typical: text has a long tail that would make any penalty tiny.
+_TYPICAL_FEATURES = 2500
 _SECONDS_WORTH_ROUNDS = 2.0
 _LABELS_PER_BLOCK = 16
 
@@ -43,7 +45,7 @@ class LLSF(MultiLabelClassifier):
         The least ridge.
     fit_intercept : bool, default True
     tol : float, default 1e-5
-        The largest error left in the optimality conditions, as a share of the η that zeroes all weights.
+        The largest error left in a label's optimality conditions, as a share of the η that zeroes it.
     max_iter : int, default 20000
     labels_per_task : int or None
         By default labels are divided among tasks only where that pays for the rounds that it needs.
@@ -114,12 +116,12 @@ class LLSF(MultiLabelClassifier):
         offsets = Y.mean(axis=0) if self.fit_intercept else np.zeros(q)
         self._set_penalties(scale, Y.mean(axis=0))
         coupling = self.delta_ * scale.unlikeness + self.ridge_ * np.eye(q)
-        problem = Problem(coupling, self.eta_, offsets, self.tol * scale.largest_eta, self.max_iter)
+        problem = Problem(coupling, self.eta_, offsets, self.tol, scale.largest_eta, self.max_iter)
         warm = self.warm_start and hasattr(self, "coef_") and self.coef_.shape == (q, d)
         start = self.coef_ * scale.varies if warm else np.zeros((q, d))
         label_blocks = blocks(q, self.labels_per_task or self._block_size(scale, seconds))
         solution = solve(runner, problem, loss, Y, correlations, start, label_blocks, seconds)
-        if solution.breach > problem.tolerance:
+        if solution.breach > 1:
             message = f"LLSF did not converge. Raise max_iter from {self.max_iter}, or scale the features."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
@@ -135,7 +137,7 @@ class LLSF(MultiLabelClassifier):
             self.delta_ = float(self.delta)
         if isinstance(self.eta, str):
             self.eta_ = np.sqrt(scale.curvature * rates * (1 - rates))
-            self.eta_[self.eta_ == 0] = scale.largest_eta
+            self.eta_ = np.where(self.eta_ > 0, self.eta_, scale.largest_eta)
         else:
             self.eta_ = np.full(len(rates), float(self.eta))
         self.ridge_ = max(float(self.ridge), -1.1 * self.delta_ * scale.lowest - scale.lowest_curvature)
@@ -158,7 +160,7 @@ class _Scale:
     highest: float
     curvature: float  # a typical diagonal entry of XᵀX
     lowest_curvature: float
-    largest_eta: float
+    largest_eta: Array  # for each label, the η that zeroes its weights
     means: Array
     varies: Array
 
@@ -167,14 +169,15 @@ def _measure_scale(loss: Loss, Y: Array, correlations: Array, exact: bool) -> _S
     unlikeness = label_unlikeness(Y)
     spectrum = np.linalg.eigvalsh(unlikeness)
     varies = loss.curvature > 0
+    largest = np.abs(correlations).max(axis=1)
     return _Scale(
         unlikeness,
         min(float(spectrum[0]), 0.0),
         float(spectrum[-1]),
-        float(loss.curvature[varies].mean()) if varies.any() else 1.0,
+        float(np.sort(loss.curvature[varies])[-_TYPICAL_FEATURES:].mean()) if varies.any() else 1.0,
         # The automatic coupling needs so little ridge that an eigenvalue is not worth its time.
         loss.lowest_curvature() if exact else 0.0,
-        float(np.abs(correlations).max()) or 1.0,
+        np.maximum(largest, 1e-3 * largest.max() or 1.0),
         loss.means,
         varies,
     )

@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 
 from labelweave.core.arrays import Array, Matrix, dense, squared_norms
 from labelweave.core.compiled import kernel
-from labelweave.core.distances import inner_products
+from labelweave.core.distances import inner_products, sparse_products
 
 WIDEST_GRAM = 2500
 
@@ -40,9 +40,10 @@ class GramLoss:
     curvature: Array
     gram: Array
 
-    @property
-    def work_per_weight(self) -> float:
-        return len(self.gram)
+    def work(self, used: Array) -> tuple[Array, Array]:
+        """For each label, the multiplications in a sweep over its `used` weights, and in its `local_model`."""
+        counts = used.sum(axis=1)
+        return counts * len(self.gram), counts**2
 
     def lowest_curvature(self) -> float:
         """The least eigenvalue of XᵀX."""
@@ -74,28 +75,36 @@ class ColumnLoss:
     curvature: Array
     columns: Matrix
 
-    @property
-    def work_per_weight(self) -> float:
-        return 10 * self.columns.nnz / self.columns.shape[1]
+    def work(self, used: Array) -> tuple[Array, Array]:
+        values = used @ np.diff(self.columns.indptr).astype(float)
+        return 10 * values, 50 * values + 5 * values**2 / self.columns.shape[0]
 
     def lowest_curvature(self) -> float:
         """A lower bound on the least eigenvalue of XᵀX."""
         return 0.0
 
     def state(self, W: Array, Y: Array, correlations: Array) -> Array:
-        return Y - self.columns @ W.T + W @ self.means
+        """The residuals, q × n."""
+        residuals = np.ascontiguousarray(Y.T + (W @ self.means)[:, None])
+        used = sparse.csr_array(W)
+        residuals -= sparse_products(used, self.columns.T)
+        return residuals
 
     def value(self, W: Array, state: Array, correlations: Array) -> float:
         return float(np.vdot(state, state)) / 2
 
     def local_model(self, label: int, features: Array, state: Array) -> tuple[Array, Array]:
         chosen, means = self.columns[:, features].T, self.means[features]
-        return inner_products(chosen, chosen) - len(state) * np.outer(means, means), chosen @ state[:, label]
+        return inner_products(chosen, chosen) - state.shape[1] * np.outer(means, means), chosen @ state[label]
 
     def sweep(self, W: Array, state: Array, slope: Array, penalty: Penalty, only: Array | None) -> Array:
         columns = self.columns.indptr, self.columns.indices, self.columns.data, self.means, self.curvature
-        features = np.arange(W.shape[1]) if only is None else np.flatnonzero(W[only].any(axis=0))
-        return _sweep_columns(*columns, W, state, slope, penalty.coupling, penalty.l1, features)
+        visit = W != 0
+        if only is None:
+            # One product for all labels finds the few weights that are worth a visit.
+            visit |= np.abs(self.columns.T @ state.T + slope).T > penalty.l1[:, None]
+        labels = np.arange(len(W)) if only is None else only
+        return _sweep_columns(*columns, W, state, slope, penalty.coupling, penalty.l1, labels, visit)
 
 
 Loss = GramLoss | ColumnLoss
@@ -176,39 +185,32 @@ def _sweep_gram(
 @kernel(fastmath=True)
 def _sweep_columns(
     starts: Array, rows: Array, values: Array, means: Array, curvatures: Array,
-    W: Array, residuals: Array, slope: Array, coupling: Array, l1: Array, features: Array,
+    W: Array, state: Array, slope: Array, coupling: Array, l1: Array, labels: Array, visit: Array,
 ) -> Array:  # fmt: skip
-    n, q = residuals.shape
+    q, n = state.shape
     worst = np.zeros(q)
-    # What centring adds to every row's residual; settled once, at the end.
-    shift = np.zeros(q)
-    descent, changes = np.empty(q), np.empty(q)
-    for j in features:
-        if curvatures[j] == 0:
-            continue
-        for c in range(q):
-            descent[c] = n * means[j] * shift[c]
-        for at in range(starts[j], starts[j + 1]):
-            row, value = np.uint32(rows[at]), values[at]
-            for c in range(q):
-                descent[c] += value * residuals[row, c]
-        moved = False
-        for c in range(q):
+    for c in labels:
+        residuals = state[c]
+        # What centring adds to every row's residual; settled once, at the end.
+        shift = 0.0
+        for j in range(W.shape[1]):
+            if not visit[c, j] or curvatures[j] == 0:
+                continue
+            first, last = np.uint64(starts[j]), np.uint64(starts[j + 1])
+            descent = n * means[j] * shift + slope[j, c]
+            for at in range(first, last):
+                descent += values[at] * residuals[np.uint32(rows[at])]
             curvature = curvatures[j] + coupling[c, c]
-            change = changes[c] = _step(W[c, j], descent[c] + slope[j, c], curvature, l1[c])
-            if change != 0:
-                moved = True
-                worst[c] = max(worst[c], abs(change) * curvature)
-                W[c, j] += change
-                shift[c] += change * means[j]
-                for other in range(q):
-                    slope[j, other] -= change * coupling[c, other]
-        if moved:
-            for at in range(starts[j], starts[j + 1]):
-                row, value = np.uint32(rows[at]), values[at]
-                for c in range(q):
-                    residuals[row, c] -= value * changes[c]
-    for i in range(n):
-        for c in range(q):
-            residuals[i, c] += shift[c]
+            change = _step(W[c, j], descent, curvature, l1[c])
+            if change == 0:
+                continue
+            worst[c] = max(worst[c], abs(change) * curvature)
+            W[c, j] += change
+            shift += change * means[j]
+            for at in range(first, last):
+                residuals[np.uint32(rows[at])] -= values[at] * change
+            for other in range(q):
+                slope[j, other] -= change * coupling[c, other]
+        for i in range(n):
+            residuals[i] += shift
     return worst

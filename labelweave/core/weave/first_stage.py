@@ -117,7 +117,7 @@ def _fit(views: Views, Y: Array, seed: int) -> FirstStage:
 
 def _fit_model(views: Views, Y: Array) -> LLSF:
     # The scores are calibrated afterwards, so a rough optimum ranks as well as an exact one.
-    return LLSF(tol=2e-3).fit(_features(views), Y)
+    return LLSF(tol=0.02).fit(_features(views), Y)
 
 
 def _complete(runner: Runner, model: LLSF, views: Views, Y: Array, seed: int) -> FirstStage:

@@ -10,8 +10,8 @@ from labelweave.core.stored import stored
 _REVIEWED_SHARE = 0.1
 # A row that expects fewer wrong labels than this is never reviewed for doubt alone.
 _LEAST_DOUBT = 0.1
-# One-sided 95%. The cut is chosen among many, so it must hold with room to spare.
-_STANDARD_ERRORS = 1.645
+# The cut is chosen among many, so it must hold with room to spare.
+_STANDARD_ERRORS = 1.0
 
 
 @stored("weave.review")

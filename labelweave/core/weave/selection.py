@@ -51,7 +51,12 @@ def fit_selection(reading: Reading, cheap: Array, full: Array, Y: Array, share: 
     priority = selection.priority(reading, cheap)
     order = np.argsort(-priority, kind="stable")
     if share is None:
-        count = max(*(fewest_rows(gain[order]) for gain in gains), int(reading.contradicted.sum()), 1)
+        # The first share that merely seems good enough tends to be a lucky one, above all on few rows.
+        needed = (
+            fewest_rows(gains[0, order], standard_errors=1),
+            fewest_rows(gains[-1, order], standard_errors=0),
+        )
+        count = max(*needed, int(reading.contradicted.sum()), 1)
     else:
         count = round(share * len(Y))
     if count == 0:
@@ -61,11 +66,13 @@ def fit_selection(reading: Reading, cheap: Array, full: Array, Y: Array, share: 
     return selection
 
 
-def fewest_rows(gains: Array) -> int:
-    """How many of the first rows to defer, for the mean gain to come within 1 of the best that any number gives."""
+def fewest_rows(gains: Array, standard_errors: float) -> int:
+    """How many of the first rows to defer, for the mean gain to come within 1 of the best."""
     counts = np.round(_SHARES * len(gains)).astype(int)
-    gained = np.append(0, np.cumsum(gains))[counts] / len(gains)
-    return int(counts[np.argmax(gained >= gained.max() - 1)])
+    gained, variance = (np.append(0, np.cumsum(values))[counts] for values in (gains, gains**2))
+    given_up = gained.max() - gained + standard_errors * np.sqrt(np.abs(variance[-1] - variance))
+    within = np.flatnonzero(given_up <= len(gains))
+    return int(counts[within[0] if len(within) else gained.argmax()])
 
 
 def _gains(Y: Array, cheap: Array, full: Array) -> Array:
