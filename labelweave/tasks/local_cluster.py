@@ -1,6 +1,7 @@
 """Dask clusters on this machine: inside the job's process, or as the processes of `labelweave up`."""
 
 import logging
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,13 @@ class _EmbeddedWorker(Worker):
         return await super().close(*arguments, **{**options, "executor_wait": False})
 
 
+class _ProcessWorker(Worker):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        # A terminal sends Ctrl-C to every process. The parent stops its workers in good order.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        super().__init__(*arguments, **options)
+
+
 def embedded_cluster(workers: int) -> SpecCluster:
     """Workers on threads of this process. They share its memory, and no port is open."""
     # Dask would find this name by routing a socket towards a public DNS server.
@@ -71,6 +79,7 @@ def process_cluster(workers: int | None, memory_limit: str | None, tls: Path) ->
     shared = {"protocol": "tls", "host": LOOPBACK, "security": security, "dashboard_address": f"{LOOPBACK}:0"}
     worker = {
         **shared,
+        "worker_class": _ProcessWorker,
         "nthreads": threads,
         # One large task may use what the others leave.
         "memory_limit": memory_limit or int(0.9 * MEMORY_LIMIT),

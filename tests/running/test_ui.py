@@ -74,6 +74,7 @@ def test_the_ui_tells_the_story_of_a_run_and_starts_another(up, runs, page):
     page.goto(f"/v2/deployments/deployment/{deployment['id']}/run")
     for number, value in enumerate(["ui.model", "tickets.csv", "ui.csv"]):
         page.locator("textarea").nth(number).fill(value)
-    page.get_by_role("button", name="Submit").click()
+    with page.expect_response(re.compile("create_flow_run")):
+        page.get_by_role("button", name="Submit").click()
     up.prefect.run_in("COMPLETED", "predict · tickets.csv")
     assert len((up.folder / "ui.csv").read_text().splitlines()) == 301
