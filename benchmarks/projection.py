@@ -11,7 +11,7 @@ import argparse
 import os
 import tempfile
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -91,7 +91,7 @@ class Recorder(JobRunner):
         recorded.seconds, self._since = time.perf_counter() - self._since, time.perf_counter()
         return _Done(self, self.key_of(task, keys), recorded, value)
 
-    def concurrently(self, branches: dict[str, Callable[[], Any]]) -> list[Any]:
+    def concurrently(self, branches: Mapping[str, Callable[[], Any]], named: bool = True) -> list[Any]:
         forks: list[Steps] = []
         self.note("fork", forks)
         outer = self.steps
@@ -103,7 +103,9 @@ class Recorder(JobRunner):
             self.note("think", 0.0)
             return result
 
-        results = super().concurrently({name: partial(record, branch) for name, branch in branches.items()})
+        results = super().concurrently(
+            {name: partial(record, branch) for name, branch in branches.items()}, named
+        )
         self.steps = outer
         return results
 

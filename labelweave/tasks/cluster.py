@@ -17,7 +17,7 @@ from distributed.utils import silence_logging_cmgr
 from labelweave.core.errors import UserError
 from labelweave.tasks.connection import Connection, patience
 from labelweave.tasks.errors import EngineError
-from labelweave.tasks.local_cluster import TLS_FILES, embedded_cluster, read_security
+from labelweave.tasks.local_cluster import FORGETFUL, TLS_FILES, embedded_cluster, read_security
 from labelweave.tasks.redaction import redact
 from labelweave.tasks.service import running_service
 from labelweave.tasks.settings import EngineSettings
@@ -47,7 +47,8 @@ def connect(settings: EngineSettings) -> Iterator[Connection]:
         embedded = cluster is None
         if embedded:
             cluster = stack.enter_context(embedded_cluster(settings.threads))
-        client = open_client(cluster, tls)
+        with dask.config.set(FORGETFUL):
+            client = open_client(cluster, tls)
         stack.callback(_close, client)
         if not embedded:
             with suppress(TimeoutError):  # A worker too busy to answer is checked at its first task.

@@ -15,7 +15,10 @@ from labelweave.tasks.home import private_file, private_folder
 
 LOOPBACK = "127.0.0.1"
 TLS_FILES = ("ca.pem", "cert.pem", "key.pem")
+# Dask would keep the last thousand messages of each connection, with the data in them.
+FORGETFUL = {"distributed.admin.low-level-log-length": 0}
 _SETTINGS = {
+    **FORGETFUL,
     "distributed.scheduler.worker-saturation": 1.0,
     # It would drop a worker's copy of the data between two stages.
     "distributed.scheduler.active-memory-manager.start": False,

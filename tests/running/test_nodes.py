@@ -127,7 +127,9 @@ def test_many_nodes_predict_as_direct_does_and_a_schedule_survives_a_restart(on,
 
     remote = ["--cluster", SCHEDULER, "--tls", cluster]
     with start_up("--workers", "1") as up:
-        up.labelweave("train", data, "--labels", "tags", "--method", "cckel", "--out", "nodes.model", *remote)
+        up.labelweave(
+            "train", data, "--labels", "tags", "--method", "cckel", "--out", "nodes.model", "--fresh", *remote
+        )
         predict = ["predict", "nodes.model", "tickets.csv", "--scores", "--out", "nodes.csv"]
         up.labelweave("schedule", "add", "yearly", "--cron", "0 0 1 1 *", "--", *predict)
         assert_stops(up, signal.SIGINT)
