@@ -69,7 +69,7 @@ def try_forest(runner: Runner, views: Views, Y: Array, plan: Plan, allowance: fl
 
 
 def _tree_count(views: Views) -> int:
-    return 64 if views.is_sparse else 160
+    return 64 if views.is_sparse else 128
 
 
 def _columns(views: Views) -> Array | None:
@@ -104,16 +104,15 @@ def _grow_grove(trees: slice, levels: Array, Y: Array, plan: Plan, allowance: fl
     grove = _Grove([], np.zeros((len(judged), q), dtype=np.float32), np.zeros(len(judged), dtype=np.float32))
     size = min(max(1, int(_SAMPLE_SHARE * n)), _MOST_SAMPLED_ROWS)
     candidates = int(np.sqrt(len(levels))) + 1
-    for tree in range(trees.start, trees.stop):
+    # Nodes with few rows, for the number of labels that they hold, are not worth storing apart.
+    fewest = max(2, size // _MOST_LEAVES * 2, int(Y[judged].sum() / len(judged) / 2))
+    rng = stream(plan.seed, "forest", trees.start)
+    signs = rng.choice(np.array([-1, 1], dtype=np.float32), (64, q, _PROJECTIONS))
+    for seed in rng.integers(2**31, size=trees.stop - trees.start):
         check_cancelled()
-        rng = stream(plan.seed, "forest", tree)
-        sample = np.sort(rng.choice(n, size, replace=False))
-        signs = rng.choice(np.array([-1, 1], dtype=np.float32), (32, q, _PROJECTIONS))
-        # Nodes with few rows, for the number of labels that they hold, are not worth storing apart.
-        fewest = max(2, size // _MOST_LEAVES * 2, int(Y[sample[:500]].sum() / len(sample[:500]) / 2))
-        seed = int(rng.integers(2**31))
-        grown = _grow(np.take(levels, sample, axis=1), Y[sample], signs, candidates, fewest, seed)
-        unseen = np.flatnonzero(np.isin(judged, sample, invert=True, kind="table"))
+        seen = rng.permutation(n) < size
+        sample, unseen = np.flatnonzero(seen), np.flatnonzero(~seen[judged])
+        grown = _grow(levels.take(sample, axis=1), Y[sample], signs, candidates, fewest, seed)
         _add_votes(np.zeros(1, dtype=np.int32), *grown, levels, judged[unseen], unseen, grove.sums)
         grove.counts[unseen] += 1
         grove.trees.append(grown)

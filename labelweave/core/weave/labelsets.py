@@ -29,7 +29,9 @@ class LabelsetExpert:
 
 def labelset_seconds(views: Views, Y: Array) -> float:
     """For one fit."""
-    return Y.shape[1] * (stored_values(views.plain) * (6e-8 if views.is_sparse else 1e-7) + 1e-3)
+    # Trees on sparse data grow deeper, and search longer at each node, the more columns there are.
+    per_value = 3e-8 * (1 + views.plain.shape[1] / 1000) if views.is_sparse else 1e-7
+    return Y.shape[1] * (stored_values(views.plain) * per_value + 1e-3)
 
 
 def score_fold(fold: int, views: Views, Y: Array, plan: Plan) -> Array:
