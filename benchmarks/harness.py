@@ -2,9 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -61,3 +62,9 @@ def cpu_seconds(work: Callable[[], Any], at_least: float = 0.3) -> tuple[float, 
             result = work()
             times.append(time.process_time() - start)
     return min(times), result
+
+
+def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
+    """Markdown, a line at a time, so that a long run shows its progress."""
+    for row in chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(row), "|", flush=True)

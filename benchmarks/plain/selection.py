@@ -6,7 +6,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 
 def plain_degrees(reference, rows, weights, intercepts, radius, kernel="linear", epsilon=1e-12):
-    """μ and ν of `rows`. With `rows=None` they are the reference rows themselves, which is the published rule."""
+    """μ and ν of `rows`. With `rows=None` they are the reference rows, which is the published rule."""
     batch = rows is None
     rows = reference if batch else rows
     n = reference.shape[0]

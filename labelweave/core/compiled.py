@@ -3,16 +3,38 @@
 import logging
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numba
 from numba.core import event
+from numba.core.dispatcher import Dispatcher
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """`numba.njit` with the project's settings. Use as `@kernel` or `@kernel(fastmath=True)`."""
     compile_ = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})
-    return compile_ if function is None else compile_(function)
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        dispatcher = compile_(function)
+        if isinstance(dispatcher, Dispatcher) and (others := _imported_kernel_files(function)):
+            # numba drops a cached kernel when its own file changes, but not when one that it calls does.
+            index = cast(Any, dispatcher)._cache._cache_file
+            index._source_stamp = index._source_stamp, [(file.name, file.stat().st_mtime) for file in others]
+        return dispatcher
+
+    return decorate if function is None else decorate(function)
+
+
+def _imported_kernel_files(function: Callable[..., Any]) -> list[Path]:
+    """The other files whose kernels this function's module can reach."""
+    reached, waiting = {function.__code__.co_filename}, [function]
+    while waiting:
+        for value in waiting.pop().__globals__.values():
+            if isinstance(value, Dispatcher) and (file := value.py_func.__code__.co_filename) not in reached:
+                reached.add(file)
+                waiting.append(value.py_func)
+    return sorted(map(Path, reached - {function.__code__.co_filename}))
 
 
 @cache

@@ -145,7 +145,7 @@ def descend(
         per_sweep, per_model = loss.work(W != 0)
         due = (breaches > 1) & (swept * per_sweep > per_model + used**3 / 3 + _CALL_WORK)
         due &= (used > 0) & (used <= WIDEST_GRAM)
-        for label in np.flatnonzero(due):
+        for label in np.flatnonzero(due).tolist():
             _solve_label(loss, state, penalty, W, label)
         if due.any():
             swept[due] = 0

@@ -41,7 +41,7 @@ class GramLoss:
     gram: Array
 
     def work(self, used: Array) -> tuple[Array, Array]:
-        """For each label, the multiplications in a sweep over its `used` weights, and in its `local_model`."""
+        """Each label's multiplications in a sweep over its `used` weights, and in its `local_model`."""
         counts = used.sum(axis=1)
         return counts * len(self.gram), counts**2
 
@@ -102,7 +102,7 @@ class ColumnLoss:
         visit = W != 0
         if only is None:
             # One product for all labels finds the few weights that are worth a visit.
-            visit |= np.abs(self.columns.T @ state.T + slope).T > penalty.l1[:, None]
+            visit |= penalty.l1[:, None] < np.abs(self.columns.T @ state.T + slope).T
         labels = np.arange(len(W)) if only is None else only
         return _sweep_columns(*columns, W, state, slope, penalty.coupling, penalty.l1, labels, visit)
 

@@ -1,7 +1,9 @@
 """The cheap stage that every row passes through: LLSF, and membership of its pseudo-classes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -85,13 +87,12 @@ def fit_first_stage(runner: Runner, views: Views, Y: Array, plan: Plan) -> tuple
     """The stage fitted to all rows, and its out-of-fold reading of the judged rows."""
     if plan.folds == 1:
         # Large data: each of the two fits spreads its labels over the workers.
-        held_out, stage = runner.concurrently(
-            {
-                "held out": partial(_read_fold, 0, views, Y, plan),
-                "all rows": partial(_fit, views, Y, plan.seed),
-            }
-        )
-        return stage, held_out  # type: ignore[return-value]
+        branches: dict[str, Callable[[], Any]] = {
+            "held out": partial(_read_fold, 0, views, Y, plan),
+            "all rows": partial(_fit, views, Y, plan.seed),
+        }
+        held_out, stage = runner.concurrently(branches)
+        return stage, held_out
     seconds = 0.02 + 5e-9 * stored_values(views.plain) * Y.shape[1]
     folds = runner.map(
         "label fit", _read_fold, range(plan.folds), views, Y, plan, unit="inner folds", seconds=seconds

@@ -47,7 +47,7 @@ def try_experts(
     named: Sequence[str] | None,
     deadline: float,
 ) -> list[Trial]:
-    """Those that are `named`, or else all that suit the data's shape. `deadline` is on the monotonic clock."""
+    """Those that are `named`, or else all that suit the data. `deadline` is on the monotonic clock."""
     wanted = EXPERTS if named is None else named
     attempts: dict[str, Callable[..., Any]] = {}
     if "network" in wanted:

@@ -89,14 +89,14 @@ def _review_note(labels: Array, review: Array, Y: Array, target: float | None) -
         return f"About {review.mean():.0%} of rows, the most doubtful, will be marked for review."
     if review.all():
         return (
-            f"A precision of {target:g} cannot be reached on this data, so every row will be marked for review. "
-            "Lower the target, or add training rows."
+            f"A precision of {target:g} cannot be reached on this data, so every row will be "
+            "marked for review. Lower the target, or add training rows."
         )
     automatic = labels[~review]
     return (
-        f"For a precision of {target:g}, about {1 - review.mean():.0%} of rows will be tagged automatically and "
-        f"{review.mean():.0%} marked for review. On held-out rows, the automatic tags had a precision of "
-        f"{(automatic * Y[~review]).sum() / max(1, automatic.sum()):.3f}."
+        f"For a precision of {target:g}, about {1 - review.mean():.0%} of rows will be tagged automatically "
+        f"and {review.mean():.0%} marked for review. On held-out rows, the automatic tags had a precision "
+        f"of {(automatic * Y[~review]).sum() / max(1, automatic.sum()):.3f}."
     )
 
 

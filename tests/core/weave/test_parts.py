@@ -9,10 +9,11 @@ from sklearn.metrics import f1_score
 
 from labelweave.core.runner import SerialRunner
 from labelweave.core.weave import calibration
+from labelweave.core.weave.basis import Basis
 from labelweave.core.weave.decisions import Decision, fit_decision
 from labelweave.core.weave.expert import Plan
 from labelweave.core.weave.forest import try_forest
-from labelweave.core.weave.kernels import Basis, try_kernel
+from labelweave.core.weave.kernels import try_kernel
 from labelweave.core.weave.network import try_network
 from labelweave.core.weave.review import fit_review
 from labelweave.core.weave.selection import fewest_rows
