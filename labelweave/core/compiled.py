@@ -17,7 +17,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher = compile_(function)
-        if isinstance(dispatcher, Dispatcher) and (others := _imported_kernel_files(function)):
+        cached = isinstance(dispatcher, Dispatcher) and options.get("cache", True)
+        if cached and (others := _imported_kernel_files(function)):
             # numba drops a cached kernel when its own file changes, but not when one that it calls does.
             index = cast(Any, dispatcher)._cache._cache_file
             index._source_stamp = index._source_stamp, [(file.name, file.stat().st_mtime) for file in others]
