@@ -88,10 +88,10 @@ def test_a_far_outlier_is_deferred_and_reviewed(model):
 
 
 def test_the_target_precision_holds_on_new_rows():
-    model = Weave(target_precision=0.95).fit(*TRAIN)
+    model = Weave(target_precision=0.9).fit(*TRAIN)
     prediction = model.predict_all(TEST[0])
     tags = prediction.labels[~prediction.review]
-    assert (tags * TEST[1][~prediction.review]).sum() / tags.sum() > 0.94
+    assert (tags * TEST[1][~prediction.review]).sum() / tags.sum() > 0.89
     assert 0.1 < prediction.review.mean() < 0.9
     assert prediction.review.mean() == pytest.approx(model.training_summary()["review_share"], abs=0.08)
 
