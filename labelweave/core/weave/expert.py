@@ -13,6 +13,7 @@ _FOLDS = 4
 # Past this many rows, one held-out fold is enough to judge by.
 _MOST_ROWS_FOR_ALL_FOLDS = 8000
 _MOST_HELD_OUT_ROWS = 20_000
+_LEAST_SHARE_FOR_REFIT = 0.1
 
 
 class Expert(Protocol):
@@ -49,6 +50,11 @@ class Plan:
     def judged(self) -> Array:
         """The rows that have out-of-fold scores."""
         return np.flatnonzero(self.fold_of_row < self.folds)
+
+    @property
+    def refits(self) -> bool:
+        """Whether a costly model is fitted again on all rows. That does not pay for a small share more."""
+        return len(self.judged) > _LEAST_SHARE_FOR_REFIT * len(self.fold_of_row)
 
     def split(self, fold: int) -> tuple[Array, Array]:
         """Training rows and held-out rows."""

@@ -85,6 +85,8 @@ class FirstStage:
 
 def fit_first_stage(runner: Runner, views: Views, Y: Array, plan: Plan) -> tuple[FirstStage, Reading]:
     """The stage fitted to all rows, and its out-of-fold reading of the judged rows."""
+    if not plan.refits:
+        return _fit_fold(0, views, Y, plan)
     if plan.folds == 1:
         # Large data: each of the two fits spreads its labels over the workers.
         branches: dict[str, Callable[[], Any]] = {
@@ -105,10 +107,15 @@ def fit_first_stage(runner: Runner, views: Views, Y: Array, plan: Plan) -> tuple
     )
 
 
-def _read_fold(fold: int, views: Views, Y: Array, plan: Plan) -> Reading:
+def _fit_fold(fold: int, views: Views, Y: Array, plan: Plan) -> tuple[FirstStage, Reading]:
     train, held = plan.split(fold)
+    stage = _fit(views[train], Y[train], plan.seed)
     with running() as runner:
-        return _fit(views[train], Y[train], plan.seed).read(views[held], runner)
+        return stage, stage.read(views[held], runner)
+
+
+def _read_fold(fold: int, views: Views, Y: Array, plan: Plan) -> Reading:
+    return _fit_fold(fold, views, Y, plan)[1]
 
 
 def _fit(views: Views, Y: Array, seed: int) -> FirstStage:

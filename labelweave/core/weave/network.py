@@ -61,7 +61,8 @@ def network_seconds(views: Views, Y: Array) -> float:
 
 def try_network(runner: Runner, views: Views, Y: Array, plan: Plan, allowance: float) -> Trial:
     X = views.even
-    averaged = plan.folds > 1 and plan.folds * X.shape[1] * UNITS <= _MOST_AVERAGED_WEIGHTS
+    small = plan.folds * X.shape[1] * UNITS <= _MOST_AVERAGED_WEIGHTS
+    averaged = (plan.folds > 1 and small) or not plan.refits
     allowance /= plan.folds + (not averaged)
     seconds = network_seconds(views, Y)
     fits = runner.map(

@@ -156,8 +156,9 @@ def test_named_experts_are_all_kept_and_each_helps():
         assert metrics(model)["average_precision"] > alone + 0.03
 
 
-@pytest.mark.parametrize("all_folds_up_to", [500, 8000])
-def test_the_path_for_large_data_is_nearly_as_good(model, monkeypatch, all_folds_up_to):
+@pytest.mark.parametrize(("all_folds_up_to", "refit_above"), [(500, 0.1), (500, 0.5), (8000, 0.1)])
+def test_the_path_for_large_data_is_nearly_as_good(model, monkeypatch, all_folds_up_to, refit_above):
+    monkeypatch.setattr(expert, "_LEAST_SHARE_FOR_REFIT", refit_above)
     monkeypatch.setattr(expert, "_MOST_ROWS_FOR_ALL_FOLDS", all_folds_up_to)
     monkeypatch.setattr(kernels, "_MOST_EXACT_ROWS", 500)
     monkeypatch.setattr(kernels, "_LANDMARKS", 300)
