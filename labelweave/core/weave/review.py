@@ -11,7 +11,9 @@ _REVIEWED_SHARE = 0.1
 # A row that expects fewer wrong labels than this is never reviewed for doubt alone.
 _LEAST_DOUBT = 0.1
 # The cut is chosen among many, so it must hold with room to spare.
+# The spare hits keep a lucky run of a few dozen tags from passing.
 _STANDARD_ERRORS = 1.0
+_SPARE_HITS = 2
 
 
 @stored("weave.review")
@@ -43,11 +45,11 @@ def fit_review(probabilities: Array, labels: Array, Y: Array, target_precision: 
         return review
     order = np.argsort(doubt, kind="stable")
     tags, hits = labels.sum(axis=1)[order].cumsum(), (labels * Y).sum(axis=1)[order].cumsum()
-    # The lower end of Wilson's interval is at least the target. A cut cannot part rows of equal doubt.
-    spare = hits - target_precision * tags
+    spare = hits - target_precision * tags - _SPARE_HITS
     holds = (tags > 0) & (
         spare >= _STANDARD_ERRORS * np.sqrt(tags * target_precision * (1 - target_precision))
     )
+    # A cut cannot part rows of equal doubt.
     holds &= np.append(np.diff(doubt[order]) > 0, True)
     if holds.any():
         review.cutoff = float(doubt[order][np.flatnonzero(holds)[-1]])

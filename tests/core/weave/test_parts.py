@@ -97,8 +97,8 @@ def test_a_limit_never_swaps_a_label_for_one_under_its_threshold():
 
 
 def test_the_review_cut_leaves_room_for_sampling_error():
-    # The first 100 tags are right and the rest wrong. At 108, 100 − 97.2 < √(108 × 0.09).
+    # The first 100 tags are right and the rest wrong. At 106, 100 − 95.4 − 2 < √(106 × 0.09).
     P = np.linspace(0.99, 0.6, 200)[:, None]
     labels, Y = np.ones((200, 1), dtype=np.uint8), (np.arange(200) < 100)[:, None]
     review = fit_review(P, labels, Y, 0.9)
-    assert (review.doubt(P, labels) <= review.cutoff).sum() == 107
+    assert (review.doubt(P, labels) <= review.cutoff).sum() == 105
