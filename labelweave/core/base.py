@@ -64,6 +64,9 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from features `X` (n × d) and labels `y` (n × q, 0/1): arrays, sparse matrices or frames."""
+        return self._check_and_fit(X, y)
+
+    def _check_and_fit(self, X: Any, y: Any, **extras: Any) -> Self:
         self._validate_params()
         X = check_features(self, X, reset=True)
         Y = check_labels(y, X.shape[0])
@@ -73,7 +76,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = np.arange(Y.shape[1]) if Y.shape[1] > 2 else np.tile([0, 1], (Y.shape[1], 1))
         self.constant_ = np.select([positives == 0, positives == len(Y)], [0, 1], -1)
         with running(self.n_jobs) as runner:
-            self._fit(X, Y, runner)
+            self._fit(X, Y, runner, **extras)
         return self
 
     def predict(self, X: Any) -> Array:

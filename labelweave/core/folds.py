@@ -78,7 +78,7 @@ def group_folds(Y: Any, groups: Any, folds: int = 5, seed: int = 0, repeat: int 
     """
     by_row = _label_lists(Y)
     n = by_row.shape[0]
-    group_of = _group_numbers(groups, n)
+    group_of = group_numbers(groups, n)
     n_groups = int(group_of.max()) + 1
     _require_enough(folds, folds, n_groups, "groups")
     members = sparse.csr_array((np.ones(n), (group_of, np.arange(n))))
@@ -133,7 +133,7 @@ class MultiLabelKFold(BaseCrossValidator):
 
 def _forward_splits(n: int, folds: int, times: Any, groups: Any) -> list[Split]:
     period_of = time_periods(_one_for_each_row(times, n, "time"), folds + 1)
-    group_of = np.arange(n) if groups is None else _group_numbers(groups, n)
+    group_of = np.arange(n) if groups is None else group_numbers(groups, n)
     splits = []
     for fold in range(folds):
         test = np.flatnonzero(period_of == fold + 1)
@@ -175,7 +175,7 @@ def _one_for_each_row(values: Any, n: int, what: str) -> Any:
     return values
 
 
-def _group_numbers(groups: Any, n: int) -> Array:
+def group_numbers(groups: Any, n: int) -> Array:
     return _one_for_each_row(groups, n, "group").factorize()[0]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from scipy import sparse
+from sklearn.utils.validation import has_fit_parameter
 
 from labelweave.core.arrays import Array, Matrix, dense, stored_values
 from labelweave.core.base import MultiLabelClassifier, Prediction
@@ -170,7 +171,8 @@ def fit_prepared(dataset: Dataset, steps: FeatureSteps, X: Matrix, estimator: An
         estimator.set_params(**dict.fromkeys(sorted(takers, key=len)[:1], categories))
     found = {}
     if isinstance(estimator, MultiLabelClassifier):
-        found = estimator.fit(X, dataset.Y).training_summary()
+        grouping = {"groups": dataset.groups} if has_fit_parameter(estimator, "groups") else {}
+        found = estimator.fit(X, dataset.Y, **grouping).training_summary()
     else:
         with running() as runner:
             seconds = 1e-7 * stored_values(X) * len(dataset.label_names)

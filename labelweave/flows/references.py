@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from labelweave.core.errors import UserError
+from labelweave.core.folds import split_rows
 from labelweave.core.runner import running
 from labelweave.core.seeds import stream
 from labelweave.data.dataset import Dataset
@@ -25,11 +27,10 @@ def training_references(model: Model, dataset: Dataset) -> list[dict[str, Any]]:
         rates, share = model.summary["predicted_rates"], model.summary["review_share"]
         return [{"label_rates": rates, "review_share": share, "rows": len(dataset), "held_out": True}]
 
-    order = stream(0, "reference").permutation(len(dataset))
-    size = min(MOST_ROWS, len(dataset) // 2)
-    if size < LEAST_ROWS_TO_HOLD_OUT:
+    halves = _halves(dataset)
+    if halves is None:
         return [_measure(model, dataset, held_out=False)]
-    tried, learnt = (dataset.take(np.sort(rows)) for rows in (order[:size], order[size : 2 * size]))
+    learnt, tried = halves
 
     def on_other_rows() -> list[dict[str, Any]]:
         try:
@@ -48,6 +49,19 @@ def training_references(model: Model, dataset: Dataset) -> list[dict[str, Any]]:
             }
         )
     return seen + unseen
+
+
+def _halves(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
+    """Samples to learn from and to try, which keep groups together and time in order."""
+    if len(dataset) < 2 * LEAST_ROWS_TO_HOLD_OUT:
+        return None
+    try:
+        split = split_rows(dataset.Y, 2, groups=dataset.groups, times=dataset.times)[-1]
+    except UserError:  # Too few groups or times.
+        return None
+    rng = stream(0, "reference")
+    learnt, tried = (np.sort(rng.permutation(rows)[:MOST_ROWS]) for rows in (split.train, split.test))
+    return dataset.take(learnt), dataset.take(tried)
 
 
 def _measure(model: Model, dataset: Dataset, held_out: bool) -> dict[str, Any]:

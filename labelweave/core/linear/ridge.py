@@ -58,9 +58,20 @@ class DualRidge:
         fitted = targets - self._alpha * weights
         return RidgeFit(weights, intercept, fitted, self._alpha * float(np.vdot(weights, fitted - intercept)))
 
-    def leave_one_out(self, targets: Array, fit: RidgeFit) -> Array:
-        """For each row, exactly what a fit to all the other rows would give."""
+    def leave_one_out(self, targets: Array, fit: RidgeFit, groups: Array | None = None) -> Array:
+        """For each row, exactly what a fit to all the other rows, or other groups of rows, would give."""
         inverse, _ = linalg.get_lapack_funcs("trtri", self._factor[:1])(self._factor[0], lower=True)
+        if groups is not None:
+            scores = targets.copy()
+            for rows in np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1]):
+                # Above its diagonal, the factor still holds the kernel.
+                columns = inverse[:, rows] * (np.arange(len(groups))[:, None] >= rows)
+                block = (
+                    columns.T @ columns
+                    - np.outer(self._constant[rows], self._constant[rows]) / self._constant.sum()
+                )
+                scores[rows] -= np.linalg.solve(block, fit.weights[rows])
+            return scores
         diagonal = np.array([column[i:] @ column[i:] for i, column in enumerate(inverse.T)])
         diagonal -= self._constant**2 / self._constant.sum()
         return targets - fit.weights / np.maximum(diagonal, 1e-12)[:, None]

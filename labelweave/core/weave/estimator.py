@@ -2,7 +2,7 @@
 
 import time
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -12,6 +12,7 @@ from labelweave.core.base import FeatureView, MultiLabelClassifier, Prediction
 from labelweave.core.cascade.membership import Explanation
 from labelweave.core.cascade.neighbourhood import THRESHOLD
 from labelweave.core.errors import UserError
+from labelweave.core.folds import group_numbers
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.memory import require_memory
 from labelweave.core.runner import Runner, SerialRunner, running
@@ -124,6 +125,14 @@ class Weave(MultiLabelClassifier):
     def thresholds_(self) -> Array:
         return self.policy_.decision.thresholds
 
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from `X` (n × d) and `y` (n × q, 0/1).
+
+        Give `groups` (n values) where rows of one customer or document resemble each other, and new rows
+        will come from other ones. Probabilities and the review rule are then set on unseen groups.
+        """
+        return self._check_and_fit(X, y, groups=groups)
+
     def explain(self, X: Any) -> Explanation:
         """Each row's pseudo-labels, membership, non-membership and hesitation, and whether it is deferred."""
         X = self._check(X)
@@ -141,11 +150,12 @@ class Weave(MultiLabelClassifier):
     def training_summary(self) -> dict[str, Any]:
         return self.summary_
 
-    def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
+    def _fit(self, X: Matrix, Y: Array, runner: Runner, groups: Any = None) -> None:
         started = time.monotonic()
         named = self._check_request(X, Y)
+        groups = None if groups is None else group_numbers(groups, len(Y))
         seed = resolve_seed(self.random_state)
-        rows, views, plan, reading = self._fit_first_stage(X, Y, seed, runner)
+        rows, views, plan, reading = self._fit_first_stage(X, Y, groups, seed, runner)
         all_rates, Y = Y.mean(axis=0), Y[rows]
 
         first = Trial("llsf", None, reading.opinions.astype(np.float32), reading.probabilistic)
@@ -206,7 +216,7 @@ class Weave(MultiLabelClassifier):
         return [] if self.defer == 0 else None if "auto" in named else named
 
     def _fit_first_stage(
-        self, X: Matrix, Y: Array, seed: int, runner: Runner
+        self, X: Matrix, Y: Array, groups: Array | None, seed: int, runner: Runner
     ) -> tuple[Array, Views, Plan, Reading]:
         """On all rows; or, with a time budget, on growing samples until a larger one would take too long."""
         n = len(Y)
@@ -218,7 +228,13 @@ class Weave(MultiLabelClassifier):
             rows = np.sort(order[:size])
             sample, labels = (X, Y) if size == n else (X[rows], Y[rows])
             prepared = runner.submit(
-                "scaling", _prepare, sample, labels, seed, seconds=5e-8 * stored_values(sample)
+                "scaling",
+                _prepare,
+                sample,
+                labels,
+                None if groups is None else groups[rows],
+                seed,
+                seconds=5e-8 * stored_values(sample),
             )
             self.scaling_, views, plan = prepared.result()
             self.first_stage_: FirstStage
@@ -255,9 +271,9 @@ class Weave(MultiLabelClassifier):
         )
 
 
-def _prepare(X: Matrix, Y: Array, seed: int) -> tuple[Any, Views, Plan]:
+def _prepare(X: Matrix, Y: Array, groups: Array | None, seed: int) -> tuple[Any, Views, Plan]:
     scaling = fit_scaling(X, seed)
-    return scaling, scaling.views(X), Plan.of(Y, seed)
+    return scaling, scaling.views(X), Plan.of(Y, seed, groups)
 
 
 def _read_rows(rows: slice, X: Matrix, model: Weave) -> tuple[Array, Array]:

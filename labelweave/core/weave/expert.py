@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.folds import stratified_folds
+from labelweave.core.folds import group_folds, stratified_folds
 from labelweave.core.weave.views import Views
 
 _FOLDS = 4
@@ -32,19 +32,27 @@ class Trial:
 
 @dataclass(frozen=True)
 class Plan:
-    """Which rows are held out when. It follows from the labels and the seed alone."""
+    """Which rows are held out when. It follows from the labels, the groups and the seed alone."""
 
     fold_of_row: Array
     folds: int  # folds 0 to `folds` − 1 are held out in turn
     seed: int
+    # Numbered from 0. No row is scored by a model that has seen its group.
+    groups: Array | None
 
     @classmethod
-    def of(cls, Y: Array, seed: int) -> "Plan":
+    def of(cls, Y: Array, seed: int, groups: Array | None = None) -> "Plan":
         n = len(Y)
-        if n <= _MOST_ROWS_FOR_ALL_FOLDS:
-            folds = min(_FOLDS, n)
-            return cls(stratified_folds(Y, folds, seed), folds, seed)
-        return cls(stratified_folds(Y, max(5, -(-n // _MOST_HELD_OUT_ROWS)), seed), 1, seed)
+        all_folds = n <= _MOST_ROWS_FOR_ALL_FOLDS
+        wanted = _FOLDS if all_folds else max(5, -(-n // _MOST_HELD_OUT_ROWS))
+        distinct, groups = ((), None) if groups is None else np.unique(groups, return_inverse=True)
+        if len(distinct) < 2:
+            count, groups = min(wanted, n), None
+            fold_of_row = stratified_folds(Y, count, seed)
+        else:
+            count = min(wanted, len(distinct))
+            fold_of_row = group_folds(Y, groups, count, seed)
+        return cls(fold_of_row, count if all_folds else 1, seed, groups)
 
     @property
     def judged(self) -> Array:

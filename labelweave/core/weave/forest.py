@@ -110,7 +110,7 @@ def _grow_grove(trees: slice, levels: Array, Y: Array, plan: Plan, allowance: fl
     signs = rng.choice(np.array([-1, 1], dtype=np.float32), (64, q, PROJECTIONS))
     for seed in rng.integers(2**31, size=trees.stop - trees.start):
         check_cancelled()
-        seen = rng.permutation(n) < size
+        seen = _sample(rng, n, size, plan.groups)
         sample, unseen = np.flatnonzero(seen), np.flatnonzero(~seen[judged])
         grown = grow(levels.take(sample, axis=1), Y[sample], signs, candidates, fewest, seed)
         add_votes(np.zeros(1, dtype=np.int32), *grown, levels, judged[unseen], unseen, grove.sums)
@@ -119,6 +119,14 @@ def _grow_grove(trees: slice, levels: Array, Y: Array, plan: Plan, allowance: fl
         if time.monotonic() > deadline:
             break
     return grove
+
+
+def _sample(rng: np.random.Generator, n: int, size: int, groups: Array | None) -> Array:
+    """A mask of about `size` rows, of whole groups."""
+    if groups is None:
+        return rng.permutation(n) < size
+    count = groups.max() + 1
+    return (rng.permutation(count) < max(1, count * size // n))[groups]
 
 
 def _assemble(groves: list[_Grove], columns: Array | None, Y: Array, plan: Plan) -> Trial:

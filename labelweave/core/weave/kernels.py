@@ -50,7 +50,9 @@ def try_kernel(
         penalties = (float(np.sqrt(np.prod(penalties))),)
     seconds = kernel_seconds(views, Y, size)
     if size == n:
-        fitted = runner.submit("LEMLL", _fit_exactly, X, Y, view, penalties, detail=view, seconds=seconds)
+        fitted = runner.submit(
+            "LEMLL", _fit_exactly, X, Y, plan.groups, view, penalties, detail=view, seconds=seconds
+        )
         expert, left_out = fitted.result()
         held_out = left_out[:, plan.judged]
     else:
@@ -61,7 +63,9 @@ def try_kernel(
     )
 
 
-def _fit_exactly(X: Matrix, Y: Array, view: str, penalties: tuple[float, ...]) -> tuple[KernelExpert, Array]:
+def _fit_exactly(
+    X: Matrix, Y: Array, groups: Array | None, view: str, penalties: tuple[float, ...]
+) -> tuple[KernelExpert, Array]:
     basis = Basis.of(X, view)
     similarities = basis.similarities(X)
     targets = Y.astype(np.float32)
@@ -70,7 +74,7 @@ def _fit_exactly(X: Matrix, Y: Array, view: str, penalties: tuple[float, ...]) -
         check_cancelled()
         ridge = DualRidge(similarities, penalty)
         fits.append(ridge.solve(targets))
-        left_out.append(ridge.leave_one_out(targets, fits[-1]))
+        left_out.append(ridge.leave_one_out(targets, fits[-1], groups))
     weights = np.hstack([fit.weights for fit in fits], dtype=float)
     intercepts = np.array([fit.intercept for fit in fits], dtype=float)
     return KernelExpert(view, basis, weights, intercepts), np.array(left_out)

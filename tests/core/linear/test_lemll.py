@@ -99,11 +99,12 @@ def test_with_no_tube_or_smoothing_it_is_kernel_ridge_regression():
     np.testing.assert_allclose(model.predict_scores(X), fit.fitted, atol=1e-5)
 
 
-def test_leave_one_out_equals_refitting():
+@pytest.mark.parametrize("groups", [None, np.arange(20) % 6])
+def test_leave_one_out_equals_refitting(groups):
     X, Y = dense_problem(n=20)
     K, Y = plain_kernel(X, "rbf"), Y.astype(float)
     ridge = DualRidge(K, 0.3)
-    for row, scores in enumerate(ridge.leave_one_out(Y, ridge.solve(Y))):
-        others = np.arange(20) != row
+    for row, scores in enumerate(ridge.leave_one_out(Y, ridge.solve(Y), groups)):
+        others = np.arange(20) != row if groups is None else groups != groups[row]
         fit = DualRidge(K[others][:, others], 0.3).solve(Y[others])
         np.testing.assert_allclose(scores, K[row, others] @ fit.weights + fit.intercept, atol=1e-10)

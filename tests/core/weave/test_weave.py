@@ -2,6 +2,7 @@ import itertools
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
@@ -11,6 +12,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from labelweave import UserError, Weave, read_dataset
 from labelweave.core.metrics import score_all
 from labelweave.core.weave import expert, kernels
+from labelweave.data.model import fit_model
 from tests.samples import dense_problem, sparse_problem
 
 
@@ -107,6 +109,21 @@ def test_noise_gives_no_confidence():
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=(400, 30)), (rng.random((300, 6)) < 0.2).astype(int)
     assert np.abs(Weave().fit(X[:300], Y).predict_proba(X[300:]) - 0.2).mean() < 0.04
+
+
+def test_copies_within_a_group_give_no_false_confidence():
+    rng = np.random.default_rng(0)
+    customers = np.repeat(np.arange(80), 5)
+    X = rng.normal(size=(80, 10))[customers] + 0.01 * rng.normal(size=(400, 10))
+    frame = pd.DataFrame(X).add_prefix("x").assign(customer=[f"c{number}" for number in customers])
+    frame[["y0", "y1", "y2"]] = (rng.random((80, 3)) < 0.4)[customers].astype(int)
+
+    def reaches_target(**options):
+        dataset = read_dataset(frame, labels="y*", **options)
+        return fit_model(dataset, Weave(target_precision=0.9)).summary["target_reached"]
+
+    assert reaches_target(ignore="customer")
+    assert not reaches_target(group="customer")
 
 
 def test_units_gaps_and_wild_values_need_no_preparation(model):
