@@ -1,6 +1,7 @@
 """Reading ARFF beside liac-arff, and the memory of prediction as the file grows."""
 
 import gzip
+import re
 import shutil
 import subprocess
 import sys
@@ -39,7 +40,9 @@ def arff_reading(quick: bool) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         for name in ("emotions", "medical") if quick else TEN:
             path = Path(folder) / f"{name}.arff"
-            path.write_bytes(gzip.decompress(data_file(f"{name}.arff.gz").read_bytes()))
+            text = gzip.decompress(data_file(f"{name}.arff.gz").read_bytes())
+            # liac-arff refuses a comment at the end of the relation's line.
+            path.write_bytes(re.sub(rb"(?m)^(@relation '.*') *%.*", rb"\1", text))
             if data_file(f"{name}.xml").exists():
                 shutil.copy(data_file(f"{name}.xml"), folder)
             ours, dataset = cpu_seconds(partial(read_dataset, path))

@@ -10,7 +10,6 @@ _HOMES = {
     "evaluate": "evaluation",
     "tune": "tuning",
     "compare": "comparison",
-    "study": "studies",
     "retrain": "retraining",
 }
 __all__ = sorted(_HOMES)

@@ -99,7 +99,7 @@ def test_a_schedule_fires_by_itself_never_overlaps_and_keeps_its_credentials(up,
             files.shutdown()
     assert set(asked) == {"/tickets.csv?token=hunter2"}
     assert load_model(up.folder / "often.model").label_names == ["billing", "login", "outage"]
-    assert len(up.prefect.of_run("task_runs", first)) > 1
+    eventually(lambda: len(up.prefect.of_run("task_runs", first)) > 1)
 
 
 def test_schedules_are_listed_replaced_run_and_removed(up, schedule):

@@ -23,6 +23,7 @@ EXPERTS = ("lemll", "network", "forest", "cckel")
 # An expert is dropped if it has less than this weight in the blend, and removes less of the loss.
 _LEAST_WEIGHT = 0.03
 _LEAST_GAIN = 0.001
+_SECONDS_TO_SPARE = 2.0
 
 
 @stored("weave.panel")
@@ -56,10 +57,7 @@ def try_experts(
         attempts |= {view: partial(try_kernel, view=view) for view in ("even", "plain")}
     if "forest" in wanted and forest_seconds(views, Y) is not None:
         attempts["forest"] = try_forest
-    # CCkEL's audition may cost no more than the network and the kernels.
-    affordable = plan.folds * network_seconds(views, Y) + 2 * kernel_seconds(views, Y)
-    audition = "cckel" in wanted and (named is not None or labelsets.labelset_seconds(views, Y) < affordable)
-    if audition:
+    if "cckel" in wanted and (named is not None or _affords_labelsets(views, Y, plan)):
         attempts["cckel"] = _audition
 
     if deadline == np.inf:
@@ -79,6 +77,13 @@ def try_experts(
     if first_fold is not None and (named is not None or _passes(first_fold, [first, *trials], Y, plan)):
         trials.append(labelsets.complete_trial(runner, first_fold, views, Y, plan))
     return trials
+
+
+def _affords_labelsets(views: Views, Y: Array, plan: Plan) -> bool:
+    """CCkEL's fits may cost as much as the network and the kernels; on small data, each of them may."""
+    others = plan.folds * network_seconds(views, Y) + 2 * kernel_seconds(views, Y)
+    one_fit = labelsets.labelset_seconds(views, Y)
+    return one_fit < others and (plan.folds + 1) * one_fit < max(others, _SECONDS_TO_SPARE)
 
 
 def _audition(runner: Runner, views: Views, Y: Array, plan: Plan, allowance: float) -> Array | None:
