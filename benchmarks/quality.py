@@ -6,6 +6,7 @@ Five shuffled folds of each data set, one thread, CPU seconds for fit and predic
 import argparse
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from lightgbm import LGBMClassifier
@@ -20,7 +21,9 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 
 from benchmarks.harness import TEN, cpu_seconds, folds, print_table
 from labelweave import Weave
-from labelweave.core.metrics import score_all
+from labelweave.core.metrics import ranking_metrics, score_all
+from labelweave.core.weave.decisions import fit_decision
+from labelweave.core.weave.expert import Plan
 
 
 class PerLabel:
@@ -68,28 +71,57 @@ def extra_trees(X, Y, new):
     return ExtraTreesRegressor(200, max_features="sqrt", random_state=0).fit(X, Y).predict(new)
 
 
+def weave(X, Y, new):
+    return Weave().fit(X, Y).predict_all(new)
+
+
 PEERS = {"logistic": logistic, "LightGBM": lightgbm, "extra trees": extra_trees}
+
+
+def best_possible_f1(truth, scores) -> float:
+    precision, recall, _ = precision_recall_curve(truth.ravel(), scores.ravel())
+    return (2 * precision * recall / (precision + recall + 1e-12)).max()
+
+
+def tuned_f1(fit_and_score, X, Y, truth, scores) -> float:
+    """With the threshold tuned as Weave's is, on the same inner folds."""
+    plan = Plan.of(Y, 0)
+    inner = map(plan.split, range(plan.folds))
+    held_out = plan.join([fit_and_score(X[train], Y[train], X[held]) for train, held in inner])
+    decision = fit_decision(held_out, Y[plan.judged], "micro_f1", 0, None)
+    return score_all(truth, decision.labels(scores), scores)["micro_f1"]
 
 
 def measure(name: str, n_folds: int) -> dict[str, np.ndarray]:
     """For each method: average precision, ranking loss, micro F1 and seconds, as means over the folds.
 
-    A peer gets the one threshold that is best on the test rows themselves, which no tuning can beat.
+    Tuning a peer's threshold costs four more fits. So a peer first gets the threshold that is best on the
+    test rows themselves, and is tuned honestly only where that is enough to beat Weave.
     """
-    found = {method: [] for method in (*PEERS, "Weave")}
-    for X, Y, new, truth in folds(name)[:n_folds]:
-        for method, fit_and_score in PEERS.items():
-            seconds, scores = cpu_seconds(lambda: fit_and_score(X, Y, new), 1e-9)  # noqa: B023
-            precision, recall, _ = precision_recall_curve(truth.ravel(), scores.ravel())
-            best_f1 = (2 * precision * recall / (precision + recall + 1e-12)).max()
-            metrics = score_all(truth, scores > 0.5, scores)
-            found[method].append([metrics["average_precision"], metrics["ranking_loss"], best_f1, seconds])
-        seconds, prediction = cpu_seconds(lambda: Weave().fit(X, Y).predict_all(new), 1e-9)  # noqa: B023
+    splits, ours = folds(name)[:n_folds], []
+    for X, Y, new, truth in splits:
+        seconds, prediction = cpu_seconds(partial(weave, X, Y, new), 1e-9)
         metrics = score_all(truth, prediction.labels, prediction.scores)
-        found["Weave"].append(
-            [metrics["average_precision"], metrics["ranking_loss"], metrics["micro_f1"], seconds]
-        )
-    return {method: np.mean(rows, axis=0) for method, rows in found.items()}
+        ours.append([metrics["average_precision"], metrics["ranking_loss"], metrics["micro_f1"], seconds])
+    found, weave_means = {}, np.mean(ours, axis=0)
+    for method, peer in PEERS.items():
+        rows, retunings = [], []
+        for X, Y, new, truth in splits:
+            seconds, scores = cpu_seconds(partial(peer, X, Y, new), 1e-9)
+            metrics = ranking_metrics(truth, scores)
+            rows.append(
+                [
+                    metrics["average_precision"],
+                    metrics["ranking_loss"],
+                    best_possible_f1(truth, scores),
+                    seconds,
+                ]
+            )
+            retunings.append(partial(tuned_f1, peer, X, Y, truth, scores))
+        found[method] = np.mean(rows, axis=0)
+        if found[method][2] >= weave_means[2]:
+            found[method][2] = np.mean([retune() for retune in retunings])
+    return found | {"Weave": weave_means}
 
 
 def main() -> None:
