@@ -31,7 +31,8 @@ _DOUBTFUL_ODDS = 2.0
 # Of a time budget: what the first stage may take, and by when the experts must be done.
 _FIRST_STAGE_SHARE = 0.35
 _EXPERTS_SHARE = 0.8
-_FIRST_TRY_ROWS = 1000
+_FEWEST_ROWS = 1000
+_SECONDS_PER_VALUE_AND_LABEL = 5e-8
 
 
 @stored("Weave")
@@ -220,9 +221,13 @@ class Weave(MultiLabelClassifier):
     ) -> tuple[Array, Views, Plan, Reading]:
         """On all rows; or, with a time budget, on growing samples until a larger one would take too long."""
         n = len(Y)
-        deadline = time.monotonic() + _FIRST_STAGE_SHARE * (self.time_budget or np.inf)
+        allowance = _FIRST_STAGE_SHARE * (self.time_budget or np.inf)
+        deadline = time.monotonic() + allowance
         order = stream(seed, "budget").permutation(n)
-        size = n if self.time_budget is None else min(n, _FIRST_TRY_ROWS)
+        # A small sample is a poor guide, since fixed costs fill its time. So the first is what should fit.
+        expected = _SECONDS_PER_VALUE_AND_LABEL * (stored_values(X) + n) * Y.shape[1]
+        steps = min(n, n * allowance / expected / _FEWEST_ROWS)
+        size = min(n, _FEWEST_ROWS * max(1, int(steps)))
         while True:
             started = time.monotonic()
             rows = np.sort(order[:size])

@@ -187,7 +187,7 @@ def test_the_path_for_large_data_is_nearly_as_good(model, monkeypatch, all_folds
 def test_a_spent_time_budget_samples_rows_and_skips_experts(monkeypatch):
     clock = itertools.count(step=100.0)
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
-    summary = Weave(time_budget=1).fit(*TRAIN).training_summary()
+    summary = Weave(time_budget=1e-6).fit(*TRAIN).training_summary()
     assert (summary["rows_used"], list(summary["expert_weights"])) == (1000, ["llsf"])
     assert "1,000 of 1,200 rows" in summary["notes"][-1]
 
