@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from labelweave.core.errors import UserError
-from labelweave.core.runner import check_cancelled, running
+from labelweave.core.runner import Gathered, check_cancelled, running
 from labelweave.flows.job import job
 from labelweave.tasks.checkpoints import LEAST_SECONDS
 
@@ -63,10 +63,16 @@ def sums(folder, seed=0, gated_from=12, anything=None):
     X = numbers(seed)
     with running() as runner:
         G = runner.submit("products", gram, X)
-        columns = runner.map(
-            "sums", column_sum, range(12), G, X, folder, gated_from, unit="column", seconds=9
-        )
-        return runner.submit("gather", list, columns).result()
+        columns = []
+        for column in range(12):
+            if column == gated_from:
+                # Dask may start tasks in any order, and gated ones would keep the others from a worker.
+                Gathered(columns).result()
+            shared = G, X, folder, gated_from
+            columns.append(
+                runner.submit("sums", column_sum, column, *shared, detail=f"column {column + 1}", seconds=9)
+            )
+        return runner.submit("gather", list, Gathered(columns)).result()
 
 
 def refuse(cell):
