@@ -1,7 +1,6 @@
 """Finding the Prefect API for a job, or starting one."""
 
 import atexit
-import gc
 import logging
 import os
 import sys
@@ -18,6 +17,7 @@ from uuid import UUID
 from labelweave.tasks.children import Child
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.home import private_folder
+from labelweave.tasks.imports import collector_paused
 from labelweave.tasks.prefect_server import start_server
 from labelweave.tasks.redaction import redact
 from labelweave.tasks.service import password, running_service
@@ -122,15 +122,13 @@ def _import(modules: tuple[str, ...]) -> None:
 def _loading_prefect() -> Iterator[None]:
     """Without telemetry, and without its console log unless the program uses Prefect for itself."""
     _prepare_environment()
-    first, collecting = "prefect.main" not in sys.modules, gc.isenabled()
+    first = "prefect.main" not in sys.modules
     root = logging.getLogger()
     handlers, level = root.handlers[:], root.level
-    gc.disable()  # These imports make many objects and no garbage.
     try:
-        yield
+        with collector_paused():
+            yield
     finally:
-        if collecting:
-            gc.enable()
         if first:
             root.handlers[:], root.level = handlers, level
             for name in ("prefect", "prefect._internal"):

@@ -27,6 +27,8 @@ _SETTINGS = {
     "distributed.scheduler.worker-ttl": None,
     # By default a worker that takes over 15 s to restart is given up for good.
     "distributed.deploy.lost-worker-timeout": "3650d",
+    # Dask's value hands each freed array back to the system, and the next one pays for new pages.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.tick.interval": "500ms",

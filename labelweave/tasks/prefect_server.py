@@ -61,6 +61,8 @@ async def _serve(port: int, embedded: bool) -> None:
 
     ready = attach_to_parent(stop)
     listener = socket.create_server(("127.0.0.1", port))
+    # asyncio leaves this to the owner of such a socket. Without it, most answers are held back for 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     gc.disable()  # Start-up makes millions of objects and no garbage.
     import uvicorn
     from prefect.server.api.server import create_app
