@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path, PurePath
-from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -41,6 +39,7 @@ from labelweave.flows.scoring import (
 from labelweave.report.files import inside, to_json
 from labelweave.report.findings import Findings
 from labelweave.tasks import publish
+from labelweave.tasks.job_runner import import_for_task
 
 DEFAULT_FOLDS = 5
 OUTPUTS = ("metrics.json", "report.html")
@@ -112,7 +111,7 @@ def evaluate(
     wants_report = out is not None or publish.active()
     if wants_report:
         # Importing matplotlib takes far longer than drawing, so it happens while the models are fitted.
-        Thread(target=import_module, args=["labelweave.report.evaluation"]).start()
+        import_for_task("labelweave.report.evaluation")
     if model is not None:
         findings = _score_saved(open_model(model, trust or ()), data, options)
     else:
@@ -163,17 +162,24 @@ def _score_saved(model: Model, data: Source, options: DataOptions) -> Findings:
 
 
 def _report(findings: Findings, out: str | Path | None) -> None:
+    with running() as runner:
+        page, table, markdown = runner.submit("report", _build_report, findings, seconds=0.1).result()
+    publish.table("metrics", table)
+    publish.markdown("evaluation", markdown)
+    if out is not None:
+        metrics_path, page_path = _files_in(out)
+        with atomic_path(metrics_path) as metrics_file, atomic_path(page_path) as page_file:
+            metrics_file.write_text(to_json(findings.to_dict()) + "\n", encoding="utf-8")
+            page_file.write_text(page, encoding="utf-8")
+        log.info("Saved the report as %s.", display_name(page_path))
+
+
+def _build_report(findings: Findings) -> tuple[str, list[dict[str, str]], str]:
+    """Plain values, which a job can take from a worker without importing matplotlib itself."""
     from labelweave.report.evaluation import build_report
 
     report = build_report(findings)
-    publish.table("metrics", report.table)
-    publish.markdown("evaluation", report.markdown)
-    if out is not None:
-        metrics_path, page_path = _files_in(out)
-        with atomic_path(metrics_path) as metrics, atomic_path(page_path) as page:
-            metrics.write_text(to_json(findings.to_dict()) + "\n", encoding="utf-8")
-            page.write_text(report.page, encoding="utf-8")
-        log.info("Saved the report as %s.", display_name(page_path))
+    return report.page, report.table, report.markdown
 
 
 def _tuned_fit(tune: bool | dict[str, Any], settings: dict[str, Any] | None, seed: int) -> Fit:

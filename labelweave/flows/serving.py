@@ -1,5 +1,6 @@
 """`labelweave up`: a Prefect server, a Dask cluster and a worker for the deployments, until told to stop."""
 
+import gc
 import logging
 import os
 import signal
@@ -78,6 +79,7 @@ def serve(
         worker = _Supervised(partial(start_worker, service.api))
         stack.callback(worker.stop)
         worker.child.wait_until_ready()
+        gc.freeze()  # The scheduler runs here, and would stall for each sweep through the libraries.
         when_ready(service)
         while True:
             time.sleep(SECONDS_BETWEEN_CHECKS)

@@ -88,6 +88,7 @@ class DaskRunner(JobRunner):
     ) -> None:
         super().__init__(checkpoints, tally)
         self._connection = connection
+        self.remote = not connection.embedded
         self._record = record
         self._entry = worker_entry()
         self._shipments = Shipments(partial(self._submit, "data", "hold"), RECENT_BYTES if checkpoints else 0)
@@ -161,7 +162,7 @@ class DaskRunner(JobRunner):
             self._connection.check()
 
     def _order(self, task: Task, argument_keys: list[str], piece: Piece) -> tuple[Order, list[Future]]:
-        if not self._connection.embedded:
+        if self.remote:
             self._send_own_code_by_value()
         arguments, futures = [], {}
         for position, (argument, key) in enumerate(zip(task.arguments, argument_keys, strict=True)):

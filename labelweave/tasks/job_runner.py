@@ -2,9 +2,11 @@
 
 from abc import abstractmethod
 from contextvars import ContextVar
+from importlib import import_module
+from threading import Thread
 from typing import Any
 
-from labelweave.core.runner import Handle, Runner, Task
+from labelweave.core.runner import Handle, Runner, Task, running
 from labelweave.tasks.attempt import attempt
 from labelweave.tasks.checkpoints import Checkpoints
 from labelweave.tasks.keys import Keys, code_version
@@ -21,6 +23,9 @@ class Keyed(Handle[Any]):
 
 
 class JobRunner(Runner):
+    # Whether tasks run in other processes.
+    remote = False
+
     def __init__(self, checkpoints: Checkpoints | None, tally: Tally) -> None:
         self.checkpoints = checkpoints
         self.tally = tally
@@ -64,3 +69,10 @@ class JobRunner(Runner):
     @abstractmethod
     def close(self) -> None:
         """Drop the tasks that have not started, and tell the running ones to stop."""
+
+
+def import_for_task(module: str) -> None:
+    """Starts the slow import of a module that a later task needs, if that will run in this process."""
+    with running() as runner:
+        if not (isinstance(runner, JobRunner) and runner.remote):
+            Thread(target=import_module, args=[module]).start()

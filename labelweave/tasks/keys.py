@@ -63,7 +63,9 @@ class Keys(Fingerprints):
         return super()._array(array)
 
     def _feed(self, value: Any, digest: Any) -> None:
-        if isinstance(value, _PLAIN) or _is_plain_array(value):
+        if type(value) is list and all(type(part) is str for part in value):
+            digest.update(repr(value).encode())  # Such as the names of thousands of columns, in one step.
+        elif isinstance(value, _PLAIN) or _is_plain_array(value):
             super()._feed(value, digest)
         elif isinstance(value, (FunctionType, type)):
             digest.update(self._code(value).encode())

@@ -47,6 +47,12 @@ class FlowRun:
     parameters: dict[str, Any]
 
 
+class _DescribedFlow(Flow[..., Any]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """They are JSON values already, and Prefect would import FastAPI to find that out."""
+        return parameters
+
+
 def run_on_dask(
     work: Callable[[Runner], T], settings: EngineSettings, checkpoints: Checkpoints | None, tally: Tally
 ) -> T:
@@ -90,7 +96,7 @@ def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, tally: Tally) -> 
         return Completed(message=summary(tally))
 
     body.__signature__ = Signature([Parameter(name, Parameter.KEYWORD_ONLY) for name in run.parameters])  # type: ignore[attr-defined]
-    flow = Flow(
+    flow = _DescribedFlow(
         body,
         name=run.flow,
         description=run.description,

@@ -10,10 +10,10 @@ from typing import Any
 
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.objects import TaskRunResult
+from prefect.client.schemas.objects import TaskRun, TaskRunResult
 from prefect.context import FlowRunContext
 from prefect.exceptions import MissingContextError
-from prefect.states import Cancelled, Completed, Failed, State
+from prefect.states import Cancelled, Completed, Failed, Pending, State
 from prefect.task_engine import run_task_sync
 
 from labelweave.core.errors import UserError
@@ -22,8 +22,8 @@ from labelweave.tasks.dask_runner import Ending, Piece
 from labelweave.tasks.errors import RunCancelled
 from labelweave.tasks.redaction import redact, without_data
 
-# The name of the piece that this thread records, and the wait for its end. Parameters would be walked.
-_followed: ContextVar[tuple[str, Callable[[], Ending]]] = ContextVar("followed")
+# The wait for the end of the piece that this thread records. A parameter would be walked.
+_followed: ContextVar[Callable[[], Ending]] = ContextVar("followed")
 
 
 class TaskRuns:
@@ -37,15 +37,10 @@ class TaskRuns:
         with self._lock:
             if piece.stage not in self._tasks:
                 self._tasks[piece.stage] = _stage_task(piece.stage)
-        token = _followed.set((redact(piece.name), wait))
+        token = _followed.set(wait)
         try:
-            run_task_sync(
-                self._tasks[piece.stage],
-                task_run_id=piece.id,
-                parameters={"inputs": None},
-                dependencies={"inputs": {TaskRunResult(id=id_) for id_ in piece.inputs}},
-                return_type="state",
-            )
+            task = self._tasks[piece.stage]
+            run_task_sync(task, task_run=_run_of(task, piece), return_type="state")
         finally:
             _followed.reset(token)
 
@@ -61,20 +56,30 @@ logging.getLogger("prefect.task_runs").addFilter(_is_news)
 
 
 def _stage_task(stage: str) -> Task[..., Any]:
-    task = Task(
-        _on_dask,
-        name=stage,
-        task_run_name=lambda: _followed.get()[0],
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        retries=0,
-    )
+    task = Task(_on_dask, name=stage, cache_policy=NO_CACHE, persist_result=False, retries=0)
     task.task_key = f"labelweave.{stage}"
     return task
 
 
-def _on_dask(inputs: None) -> State[Any]:
-    ending = _followed.get()[1]()
+def _run_of(task: Task[..., Any], piece: Piece) -> TaskRun:
+    """A run that Prefect made itself would report Pending as well, which is a third more for the server."""
+    context = FlowRunContext.get()
+    assert context is not None and context.flow_run is not None
+    pending: State[Any] = Pending()
+    return TaskRun(
+        id=piece.id,
+        name=redact(piece.name),
+        flow_run_id=context.flow_run.id,
+        task_key=task.task_key,
+        dynamic_key=str(piece.id),
+        task_inputs={"inputs": [TaskRunResult(id=id_) for id_ in dict.fromkeys(piece.inputs)]},
+        state=pending,
+        expected_start_time=pending.timestamp,
+    )
+
+
+def _on_dask() -> State[Any]:
+    ending = _followed.get()()
     if ending.error is not None:
         return state_of(ending.error)
     if ending.state == "failed":
