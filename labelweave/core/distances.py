@@ -1,26 +1,47 @@
 """Inner products, distances and nearest neighbours between rows, dense or sparse."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.arrays import Array, Matrix, blocks, dense, squared_norms
+from labelweave.core.arrays import Array, Matrix, blocks, dense, squared_norms, take_rows
 from labelweave.core.compiled import kernel
 from labelweave.core.runner import check_cancelled
 
 # Cells in one block of a distance matrix: no n × n matrix is ever held for a search.
 BLOCK_CELLS = 2**22
+_STRIP_CELLS = 2**20
 
 
 def inner_products(A: Matrix, B: Matrix) -> Array:
     """`A @ B.T` as a dense array."""
+    return _multiply(*_factors(A, B))
+
+
+def product_strips(A: Matrix, B: Matrix) -> Iterator[tuple[slice, Array]]:
+    """`A @ B.T`, a few rows at a time, so that each strip can be used while it is still in the cache."""
+    A, transposed = _factors(A, B)
+    for rows in blocks(A.shape[0], max(64, _STRIP_CELLS // max(1, B.shape[0]))):
+        check_cancelled()
+        yield rows, _multiply(take_rows(A, rows), transposed)
+
+
+def _factors(A: Matrix, B: Matrix) -> tuple[Matrix, Matrix]:
+    """`A` and `B.T`, in the forms that multiply fastest."""
     if not (sparse.issparse(A) and sparse.issparse(B)):
-        return np.ascontiguousarray(A @ B.T)
-    by_column = sparse.csr_array(B.T)
+        return A, B.T
     # BLAS does about twenty multiplications in the time of one scattered addition.
-    scattered = np.bincount(A.indices, minlength=A.shape[1]) @ np.diff(by_column.indptr).astype(float)
-    if 20 * scattered > A.shape[0] * B.shape[0] * A.shape[1]:
-        return dense(A) @ dense(B).T
-    return sparse_products(A, by_column)
+    in_a, in_b = (np.bincount(M.tocsr().indices, minlength=A.shape[1]) for M in (A, B))
+    if 20 * (in_a @ in_b.astype(float)) <= A.shape[0] * B.shape[0] * A.shape[1]:
+        return A, sparse.csr_array(B.T)
+    filled = dense(A)
+    # numpy does half the work for an array and its own transpose.
+    return filled, (filled if A is B else dense(B)).T
+
+
+def _multiply(A: Matrix, B: Matrix) -> Array:
+    return sparse_products(A, B) if sparse.issparse(A) and sparse.issparse(B) else np.ascontiguousarray(A @ B)
 
 
 def sparse_products(A: Matrix, B: Matrix) -> Array:
@@ -31,17 +52,22 @@ def sparse_products(A: Matrix, B: Matrix) -> Array:
 
 
 def squared_distances(A: Matrix, B: Matrix) -> Array:
-    distances = inner_products(A, B)
-    distances *= -2
-    distances += squared_norms(A)[:, None]
-    distances += squared_norms(B)
-    return np.maximum(distances, 0, out=distances)
+    products = inner_products(A, B)
+    _scale_distances(products, squared_norms(A), squared_norms(B), 1.0, products)
+    return products
 
 
 def rbf_kernel(A: Matrix, B: Matrix, gamma: float) -> Array:
-    values = squared_distances(A, B)
-    values *= -gamma
-    return np.exp(values, out=values)
+    products = inner_products(A, B)
+    return rbf_from_products(products, squared_norms(A), squared_norms(B), gamma, out=products)
+
+
+def rbf_from_products(
+    products: Array, row_norms: Array, column_norms: Array, gamma: float, out: Array
+) -> Array:
+    """The norms are squared. `out` may be `products`, or have less precision."""
+    _scale_distances(products, row_norms, column_norms, -float(gamma), out)
+    return np.exp(out, out=out)
 
 
 def mean_squared_distance(X: Matrix) -> float:
@@ -61,12 +87,24 @@ def nearest_rows(rows: slice, queries: Matrix, reference: Matrix, k: int, skip_s
     """
     norms = squared_norms(reference)
     found = []
-    for block in blocks(rows.stop - rows.start, max(64, BLOCK_CELLS // reference.shape[0])):
-        check_cancelled()
-        first = rows.start + block.start
-        products = inner_products(queries[first : rows.start + block.stop], reference)
-        found.append(_smallest(products, norms, k, first if skip_self else -len(products)))
+    for strip, products in product_strips(take_rows(queries, rows), reference):
+        found.append(_smallest(products, norms, k, rows.start + strip.start if skip_self else -len(products)))
     return np.vstack(found)
+
+
+def nearest_others(products: Array, k: int) -> Array:
+    """As `nearest_rows` with `skip_self`, where the inner products of all pairs are at hand."""
+    return _smallest(products, products.diagonal().copy(), k, 0)
+
+
+@kernel
+def _scale_distances(
+    products: Array, row_norms: Array, column_norms: Array, scale: float, out: Array
+) -> None:
+    for row in range(len(products)):
+        for column in range(len(column_norms)):
+            distance = row_norms[row] - 2 * products[row, column] + column_norms[column]
+            out[row, column] = scale * max(distance, 0.0)
 
 
 @kernel

@@ -1,8 +1,8 @@
-"""Solving LEMLL, by exact steps on a form of the objective that needs only one factorisation.
+"""Solving LEMLL, by steps that need only one factorisation.
 
-max(0, ‖r‖ − ε)² is the squared distance from r to a ball of radius ε. With Z the nearest point of that
-ball, the objective is a plain quadratic in the regressor and the numerical labels U, and its matrices
-never change. Reweighted least squares would factorise again in every round.
+A round takes a proximal gradient step in the regressor, which is a ridge regression whose matrix never
+changes, and then settles the numerical labels U a row at a time. Both lower the objective. Reweighted least
+squares would factorise again in every round.
 """
 
 from dataclasses import dataclass
@@ -11,11 +11,14 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
+from labelweave.core.compiled import kernel
 from labelweave.core.linear.anderson import Anderson
 from labelweave.core.linear.ridge import Ridge, RidgeFit
 from labelweave.core.runner import check_cancelled
 
-_MOST_GRADIENT_STEPS = 30
+_MOST_SWEEPS = 30
+# A round's sweeps end with one that gains less than this share of what the first did.
+_LEAST_GAIN = 0.03
 # Extrapolation keeps several copies of the labels, which only a modest problem can afford.
 _MOST_CELLS_EXTRAPOLATED = 10**7
 
@@ -30,6 +33,15 @@ class Objective:
     tol: float
     max_iter: int
 
+    @property
+    def stride(self) -> float:
+        """The length of the regressor's step, by which the ridge's penalty must be multiplied.
+
+        Any under 2 descends. Loosely held labels follow the regressor, so a longer step saves rounds.
+        It has only two values, so that a search over β and γ can share factorisations.
+        """
+        return 1.7 if self.beta + self.gamma < 2.5 else 1.0
+
 
 @dataclass(frozen=True)
 class Enhancement:
@@ -39,71 +51,117 @@ class Enhancement:
     converged: bool
 
 
+@dataclass(frozen=True)
+class _Round:
+    fit: RidgeFit
+    targets: Array  # for the next regression
+    value: float
+
+
 def enhance(ridge: Ridge, neighbours: Matrix, Y: Array, settings: Objective) -> Enhancement:
-    problem = _Rounds(ridge, neighbours, 2.0 * Y - 1, settings)
+    labels = _NumericalLabels(neighbours, Y, settings, ridge.dtype)
     anderson = Anderson(depth=3)
-    targets = labels = problem.signs
-    history: list[float] = []
-    while len(history) < settings.max_iter:
+
+    def fell(before: _Round, after: _Round) -> bool:
+        return before.value - after.value > settings.tol * after.value + 1e-14 * Y.size
+
+    latest = labels.follow(ridge.solve(labels.values))
+    history, converged = [latest.value], False
+    while len(history) < settings.max_iter and not converged:
         check_cancelled()
-        fit, labels, targets, value = problem.advance(targets, labels)
-        proposal = anderson.propose(targets) if Y.size <= _MOST_CELLS_EXTRAPOLATED else None
+        last = latest
+        proposal = anderson.propose(last.targets) if Y.size <= _MOST_CELLS_EXTRAPOLATED else None
         if proposal is not None:
-            extrapolated = problem.advance(proposal, labels)
-            if extrapolated[-1] < value:
-                fit, labels, targets, value = extrapolated
-        history.append(value)
-        if len(history) > 1 and history[-2] - value <= settings.tol * value + 1e-14 * Y.size:
-            return Enhancement(fit.weights, fit.intercept, np.array(history), converged=True)
-    return Enhancement(fit.weights, fit.intercept, np.array(history), converged=False)
+            saved = labels.values.copy(), labels.roughness.copy()
+            latest = labels.follow(ridge.solve(proposal.astype(ridge.dtype), last.fit))
+            if not fell(last, latest):
+                labels.values, labels.roughness = saved
+        if not fell(last, latest):
+            latest = labels.follow(ridge.solve(last.targets, last.fit))
+        history.append(latest.value)
+        converged = not fell(last, latest)
+    weights, intercept = latest.fit.weights.astype(float), latest.fit.intercept.astype(float)
+    return Enhancement(weights, intercept, np.array(history), converged)
 
 
-class _Rounds:
-    def __init__(self, ridge: Ridge, neighbours: Matrix, signs: Array, settings: Objective) -> None:
-        self.ridge, self.signs, self.settings = ridge, signs, settings
-        self.roughness = sparse.csr_array(sparse.eye_array(len(signs)) - neighbours)
-        self.transposed = sparse.csr_array(self.roughness.T)
-        self.diagonal = 1 + settings.beta + settings.gamma * self.roughness.power(2).sum(axis=0)[:, None]
+class _NumericalLabels:
+    """Holds U as `values`, and U − AU as `roughness`."""
 
-    def advance(self, targets: Array, labels: Array) -> tuple[RidgeFit, Array, Array, float]:
-        """Fits the regressor to `targets` (U − Z). Returns it, the new U and targets, and the objective."""
-        beta, gamma = self.settings.beta, self.settings.gamma
-        fit = self.ridge.solve(targets)
-        labels = self._smooth(labels, labels - self._outside_tube(labels - fit.fitted) + beta * self.signs)
-        excess = self._outside_tube(labels - fit.fitted)
-        value = _size(excess) + fit.penalty + beta * _size(labels - self.signs)
-        return fit, labels, fit.fitted + excess, value + gamma * _size(self.roughness @ labels)
+    def __init__(self, neighbours: Matrix, Y: Array, settings: Objective, dtype: np.dtype) -> None:
+        self._Y, self._settings = Y, settings
+        unmixed = sparse.csc_array(sparse.eye_array(len(Y), format="csr") - neighbours, dtype=dtype)
+        self._columns = unmixed.indptr, unmixed.indices, unmixed.data
+        self.values = 2 * Y.astype(dtype) - 1
+        self.roughness = unmixed @ self.values
 
-    def _outside_tube(self, residuals: Array) -> Array:
-        lengths = np.sqrt(np.einsum("ij,ij->i", residuals, residuals))
-        residuals *= np.maximum(0, 1 - self.settings.epsilon / np.maximum(lengths, 1e-300))[:, None]
-        return residuals
-
-    def _apply(self, labels: Array) -> Array:
-        result = self.transposed @ (self.roughness @ labels)
-        result *= self.settings.gamma
-        result += (1 + self.settings.beta) * labels
-        return result
-
-    def _smooth(self, start: Array, right: Array) -> Array:
-        """Conjugate gradients on ((1 + β)I + γM)·U = `right`, far enough for one round."""
-        labels = start.copy()
-        right -= self._apply(labels)
-        direction = right / self.diagonal
-        error = first_error = float(np.vdot(right, direction))
-        for _ in range(_MOST_GRADIENT_STEPS):
-            if error <= 0.01 * first_error:
+    def follow(self, fit: RidgeFit) -> _Round:
+        """Moves the labels towards their best values for this regressor, far enough for one round."""
+        settings = self._settings
+        penalties = float(settings.beta), float(settings.gamma), float(settings.epsilon)
+        state = self.values, self.roughness, np.ascontiguousarray(fit.fitted), self._Y, *penalties
+        first_gain = _sweep(*self._columns, *state)
+        for _ in range(_MOST_SWEEPS):
+            if _sweep(*self._columns, *state) <= _LEAST_GAIN * first_gain:
                 break
-            image = self._apply(direction)
-            step = error / np.vdot(direction, image)
-            labels += step * direction
-            right -= step * image
-            scaled = np.divide(right, self.diagonal, out=image)
-            previous, error = error, float(np.vdot(right, scaled))
-            direction *= error / previous
-            direction += scaled
-        return labels
+        targets, value = _assess(*state, settings.stride)
+        return _Round(fit, targets, value + fit.penalty / settings.stride)
 
 
-def _size(values: Array) -> float:
-    return float(np.vdot(values, values))
+@kernel(inline="always")
+def _share_outside_tube(squared_length: float, epsilon: float) -> float:
+    return 1 - epsilon / np.sqrt(squared_length) if squared_length > epsilon**2 else 0.0
+
+
+@kernel(fastmath=True)
+def _sweep(
+    starts: Array, rows: Array, shares: Array, U: Array, roughness: Array, fitted: Array, Y: Array,
+    beta: float, gamma: float, epsilon: float,
+) -> float:  # fmt: skip
+    """Minimises over each row of U in turn, given I − A by columns. Returns the least that this gained."""
+    n, q = U.shape
+    slope, change = np.empty(q, U.dtype), np.empty(q, U.dtype)
+    gain = 0.0
+    for i in range(n):
+        slope[:] = 0
+        stiffness = beta
+        for at in range(starts[i], starts[i + 1]):
+            share, other = shares[at], np.uint32(rows[at])
+            stiffness += gamma * share * share
+            for c in range(q):
+                slope[c] += share * roughness[other, c]
+        # First to where β and γ alone would put the row, then part of the way from there to the tube.
+        squared_length = 0.0
+        for c in range(q):
+            change[c] = (beta * (2.0 * Y[i, c] - 1 - U[i, c]) - gamma * slope[c]) / stiffness
+            squared_length += (U[i, c] + change[c] - fitted[i, c]) ** 2
+        pull = _share_outside_tube(squared_length, epsilon) / (1 + stiffness)
+        for c in range(q):
+            change[c] -= pull * (U[i, c] + change[c] - fitted[i, c])
+            U[i, c] += change[c]
+            gain += stiffness * change[c] ** 2
+        for at in range(starts[i], starts[i + 1]):
+            share, other = shares[at], np.uint32(rows[at])
+            for c in range(q):
+                roughness[other, c] += share * change[c]
+    return gain
+
+
+@kernel(fastmath=True)
+def _assess(
+    U: Array, roughness: Array, fitted: Array, Y: Array,
+    beta: float, gamma: float, epsilon: float, stride: float,
+) -> tuple[Array, float]:  # fmt: skip
+    """The regressor's next targets, and the objective without the regressor's penalty."""
+    n, q = U.shape
+    targets = np.empty_like(U)
+    value = 0.0
+    for i in range(n):
+        squared_length = 0.0
+        for c in range(q):
+            squared_length += (U[i, c] - fitted[i, c]) ** 2
+            value += beta * (2.0 * Y[i, c] - 1 - U[i, c]) ** 2 + gamma * roughness[i, c] ** 2
+        outside = _share_outside_tube(squared_length, epsilon)
+        value += outside**2 * squared_length
+        for c in range(q):
+            targets[i, c] = fitted[i, c] + stride * outside * (U[i, c] - fitted[i, c])
+    return targets, value

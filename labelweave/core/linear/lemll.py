@@ -11,13 +11,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from labelweave.core.arrays import Array, Matrix, blocks
 from labelweave.core.base import MultiLabelClassifier
-from labelweave.core.distances import BLOCK_CELLS, inner_products, mean_squared_distance, rbf_kernel
+from labelweave.core.distances import BLOCK_CELLS, inner_products, mean_squared_distance
 from labelweave.core.linear.enhancement import Enhancement, Objective, enhance
 from labelweave.core.linear.landmarks import choose_landmarks
-from labelweave.core.linear.manifold import neighbour_weights
-from labelweave.core.linear.ridge import DualRidge, PrimalRidge, Ridge
+from labelweave.core.linear.manifold import neighbour_weights, neighbour_weights_from_products
+from labelweave.core.linear.regressors import exact_ridge, landmark_ridge, linear_ridge, similarities
 from labelweave.core.memory import require_memory
-from labelweave.core.runner import Runner, check_cancelled
+from labelweave.core.runner import Handle, Runner
 from labelweave.core.seeds import resolve_seed
 from labelweave.core.stored import stored
 
@@ -26,6 +26,9 @@ _NOT_NEGATIVE = [Interval(Real, 0, None, closed="left")]
 _COUNT = [Interval(Integral, 1, None, closed="left")]
 _MOST_LANDMARKS = 2048
 _MOST_LANDMARK_CELLS = 15 * 10**7
+# Single precision serves for an RBF kernel, unless the penalty is weaker or the tolerance finer than these.
+_LEAST_SINGLE_ALPHA = 0.05
+_LEAST_SINGLE_TOL = 1e-6
 
 
 @stored("LEMLL")
@@ -107,31 +110,37 @@ class LEMLL(MultiLabelClassifier):
         # Distances do not change with a shift, and products of centred rows lose less to rounding.
         self.centre_ = None if sparse.issparse(X) else X.mean(axis=0)
         X = self._centred(X)
-        landmarks = min(self.max_exact, _MOST_LANDMARKS, max(64, _MOST_LANDMARK_CELLS // n))
-        primal = self.kernel == "linear" and d <= min(n, self.max_exact)
-        side = d if primal else n if n <= self.max_exact else landmarks
-        require_memory(
-            8 * (11 * Y.size + 2 * side**2 + n * side * (not primal)),
-            f"LEMLL on {n:,} rows and {Y.shape[1]:,} labels",
-            "Use the weave method, or fewer rows.",
-        )
-
-        neighbours = neighbour_weights(runner, X, self.n_neighbors, seed)
-        self.basis_: Matrix = None
-        features: Any = X
-        if not primal:
-            exact = n <= self.max_exact
-            self.basis_ = (
-                X.copy() if exact else runner.submit("landmarks", choose_landmarks, X, Y, side, seed).result()
-            )
-            features = runner.submit(
-                "kernel", _similarities, X, self.basis_, self.decay_, seconds=1e-8 * n * side
-            )
-        ridge = runner.submit(
-            "factorise", _ridge, features, self.basis_, self.decay_, self.alpha, seconds=1e-11 * n * side**2
-        )
         objective = Objective(self.beta, self.gamma, self.epsilon, self.tol, self.max_iter)
-        seconds = Y.size * (1e-6 + 1e-9 * side)
+        alpha = self.alpha * objective.stride
+        coarse = self.kernel == "rbf" and self.alpha >= _LEAST_SINGLE_ALPHA and self.tol >= _LEAST_SINGLE_TOL
+        dtype = np.dtype(np.float32 if coarse else np.float64)
+        ridge: Handle[Any]
+        self.basis_: Matrix = None
+        origin = None
+        if self.kernel == "linear" and d <= min(n, self.max_exact):
+            side = d
+            _require_memory(Y, dtype, 32 * d**2)
+            neighbours = neighbour_weights(runner, X, self.n_neighbors, seed)
+            ridge = runner.submit("factorise", linear_ridge, X, alpha, seconds=1e-11 * n * d**2)
+        elif n <= self.max_exact:
+            side = n
+            _require_memory(Y, dtype, (8 + dtype.itemsize) * n**2)
+            self.basis_ = X.copy()
+            products = runner.submit("row products", inner_products, X, X, seconds=1e-8 * n**2)
+            neighbours = runner.submit(
+                "neighbours", neighbour_weights_from_products, products, self.n_neighbors
+            )
+            ridge = runner.submit(
+                "factorise", exact_ridge, products, self.decay_, alpha, dtype, seconds=4e-12 * n**3
+            )
+        else:
+            side = min(self.max_exact, _MOST_LANDMARKS, max(64, _MOST_LANDMARK_CELLS // n))
+            _require_memory(Y, dtype, 32 * side**2 + 12 * n * side)
+            neighbours = neighbour_weights(runner, X, self.n_neighbors, seed)
+            self.basis_ = runner.submit("landmarks", choose_landmarks, X, Y, side, seed).result()
+            ridge, origin = landmark_ridge(runner, X, self.basis_, self.decay_, alpha, dtype)
+
+        seconds = Y.size * (2e-7 + 2e-10 * side)
         found: Enhancement = runner.submit(
             "label enhancement", enhance, ridge, neighbours, Y, objective, seconds=seconds
         ).result()
@@ -139,6 +148,8 @@ class LEMLL(MultiLabelClassifier):
             message = f"LEMLL did not converge. Raise max_iter from {self.max_iter}."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         self.weights_, self.intercept_, self.objective_ = found.weights, found.intercept, found.objective
+        if origin is not None:
+            self.intercept_ = found.intercept - origin.result() @ found.weights
         self.n_iter_ = len(found.objective)
 
     def _centred(self, X: Matrix) -> Matrix:
@@ -155,21 +166,13 @@ class LEMLL(MultiLabelClassifier):
 def _score_rows(rows: slice, X: Matrix, model: LEMLL) -> Array:
     features = model._centred(X[rows])
     if model.basis_ is not None:
-        features = _similarities(features, model.basis_, model.decay_)
+        features = similarities(features, model.basis_, model.decay_)
     return (features @ model.weights_ + model.intercept_ + 1) / 2
 
 
-def _similarities(X: Matrix, basis: Matrix, decay: float | None) -> Array:
-    values = np.empty((X.shape[0], basis.shape[0]))
-    for rows in blocks(X.shape[0], max(1024, BLOCK_CELLS // basis.shape[0])):
-        check_cancelled()
-        values[rows] = inner_products(X[rows], basis) if decay is None else rbf_kernel(X[rows], basis, decay)
-    return values
-
-
-def _ridge(features: Matrix, basis: Matrix, decay: float | None, alpha: float) -> Ridge:
-    if basis is None:
-        return PrimalRidge(features, alpha * np.eye(features.shape[1]))
-    if features.shape[0] == features.shape[1]:
-        return DualRidge(features, alpha)
-    return PrimalRidge(features, alpha * _similarities(basis, basis, decay))
+def _require_memory(Y: Array, dtype: np.dtype, regressor_bytes: float) -> None:
+    require_memory(
+        int(9 * dtype.itemsize * Y.size + regressor_bytes),
+        f"LEMLL on {len(Y):,} rows and {Y.shape[1]:,} labels",
+        "Use the weave method, or fewer rows.",
+    )

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, blocks, stored_values
 from labelweave.core.compiled import kernel
-from labelweave.core.distances import nearest_rows
+from labelweave.core.distances import nearest_others, nearest_rows
 from labelweave.core.runner import Handle, Runner
 from labelweave.core.seeds import stream
 
@@ -31,6 +31,15 @@ def neighbour_weights(runner: Runner, X: Matrix, k: int, seed: int) -> Handle[Ma
         cells = runner.submit("neighbour cells", _cells, X, size, seed).result()
         parts = runner.map("neighbours", _weigh_cell, cells, X, k, unit="cells", seconds=per_pair * size**2)
     return runner.submit("neighbour graph", _assemble, parts, n)
+
+
+def neighbour_weights_from_products(products: Array, k: int) -> Matrix:
+    """The same matrix, where the inner products of all pairs of rows are at hand."""
+    n = len(products)
+    if n == 1:
+        return _assemble([], n)
+    nearest = nearest_others(products, min(k, n - 1))
+    return _assemble([(np.arange(n), nearest, _mixes(_gathered_local_grams(products, nearest)))], n)
 
 
 def _cells(X: Matrix, size: int, seed: int) -> list[Array]:
@@ -62,10 +71,15 @@ def _weigh(rows: slice, X: Matrix, k: int) -> tuple[Array, Array, Array]:
         for part in blocks(len(own), max(1, 2**18 // (k * X.shape[1]))):
             differences = X[nearest[part]] - X[own[part], None]
             local[part] = differences @ differences.transpose(0, 2, 1)
+    return own, nearest, _mixes(local)
+
+
+def _mixes(local: Array) -> Array:
+    n, k, _ = local.shape
     trace = np.einsum("ikk->i", local)
     local += np.where(trace > 0, 1e-3 * trace, 1)[:, None, None] * np.eye(k)
-    weights = np.linalg.solve(local, np.ones((len(own), k, 1)))[..., 0]
-    return own, nearest, weights / weights.sum(axis=1, keepdims=True)
+    weights = np.linalg.solve(local, np.ones((n, k, 1)))[..., 0]
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def _assemble(parts: list[tuple[Array, Array, Array]], n: int) -> Matrix:
@@ -76,10 +90,28 @@ def _assemble(parts: list[tuple[Array, Array, Array]], n: int) -> Matrix:
 
 
 @kernel
+def _gathered_local_grams(products: Array, nearest: Array) -> Array:
+    """For each row, the inner products of its neighbours' differences from it."""
+    n, k = nearest.shape
+    local = np.empty((n, k, k))
+    for i in range(n):
+        for a, first in enumerate(nearest[i]):
+            for b, second in enumerate(nearest[i, : a + 1]):
+                between = (products[first, second] - products[i, first]) - (
+                    products[i, second] - products[i, i]
+                )
+                local[i, a, b] = local[i, b, a] = between
+        # Copies of a row can differ from it by the rounding of their products.
+        if np.trace(local[i]) <= 1e-11 * products[i, i]:
+            local[i] = 0
+    return local
+
+
+@kernel
 def _sparse_local_grams(
     starts: Array, columns: Array, values: Array, d: int, own: Array, nearest: Array
 ) -> Array:
-    """For each row, the inner products of its neighbours' differences from it."""
+    """The same, from the rows themselves."""
     k = nearest.shape[1]
     local = np.empty((len(own), k, k))
     scattered = np.zeros(d)

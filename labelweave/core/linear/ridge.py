@@ -1,12 +1,15 @@
 """Ridge regression with an unpenalised intercept, factorised once and then solved for many targets."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 from scipy import linalg
 
 from labelweave.core.arrays import Array, Matrix, dense
+from labelweave.core.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -18,45 +21,93 @@ class RidgeFit:
 
 
 class Ridge(Protocol):
-    def solve(self, targets: Array) -> RidgeFit: ...
+    dtype: np.dtype
+
+    def solve(self, targets: Array, near: RidgeFit | None = None) -> RidgeFit:
+        """An earlier fit `near` the answer lets a solver make up for the rounding in its factor."""
+
+
+@dataclass(frozen=True)
+class FeatureBlock:
+    """Some consecutive rows of features, and their part of the normal equations."""
+
+    features: Matrix
+    sums: Array
+    gram: Array
+
+    @classmethod
+    def of(cls, features: Matrix) -> "FeatureBlock":
+        sums = np.asarray(features.sum(axis=0, dtype=float)).ravel()
+        return cls(features, sums, dense(features.T @ features))
 
 
 class PrimalRidge:
-    """Over explicit features, with the penalty tr(Wᵀ·`penalty`·W)."""
+    """Over explicit features, in their precision, with the penalty tr(Wᵀ·`penalty`·W)."""
 
-    def __init__(self, features: Matrix, penalty: Array) -> None:
-        self._features, self._penalty = features, penalty
-        self._means = np.asarray(features.mean(axis=0)).ravel()
-        gram = dense(features.T @ features) - features.shape[0] * np.outer(self._means, self._means)
-        gram += penalty
+    def __init__(self, parts: list[FeatureBlock], penalty: Array) -> None:
+        self._features = [part.features for part in parts]
+        ends = np.cumsum([features.shape[0] for features in self._features]).tolist()
+        self._rows = [slice(start, end) for start, end in pairwise([0, *ends])]
+        self.dtype = parts[0].features.dtype
+        self._means = np.sum([part.sums for part in parts], axis=0) / ends[-1]
+        gram = np.outer(-ends[-1] * self._means, self._means)
+        for term in (penalty, *(part.gram for part in parts)):
+            gram += term
+        sizes = gram.diagonal() + 0.01 * (gram.diagonal().mean() or 1)
         # Landmarks can repeat, and then neither term has full rank.
-        gram[np.diag_indices_from(gram)] *= 1 + 1e-10
-        gram[np.diag_indices_from(gram)] += 1e-12 * (gram.diagonal().mean() or 1)
-        self._factor = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+        self._penalty, self._least_penalty = penalty, 1e-10 * sizes[:, None]
+        gram[np.diag_indices_from(gram)] += 1e-10 * sizes
+        self._factor = _factor_despite_rounding(gram, np.finfo(self.dtype).eps * sizes)
 
-    def solve(self, targets: Array) -> RidgeFit:
-        centre = targets.mean(axis=0)
-        weights = linalg.cho_solve(self._factor, self._features.T @ (targets - centre), check_finite=False)
+    def solve(self, targets: Array, near: RidgeFit | None = None) -> RidgeFit:
+        centre = targets.mean(axis=0, dtype=float)
+        residuals = targets - (centre.astype(self.dtype) if near is None else near.fitted)
+        descent = -np.outer(self._means, residuals.sum(axis=0, dtype=float))
+        for features, rows in zip(self._features, self._rows, strict=True):
+            descent += features.T @ residuals[rows]
+        if near is None:
+            weights = self._divide(descent)
+        else:
+            weights = near.weights + self._divide(descent - self._penalise(near.weights))
         intercept = centre - self._means @ weights
-        penalty = float(np.vdot(weights, self._penalty @ weights))
-        return RidgeFit(weights, intercept, self._features @ weights + intercept, penalty)
+        rounded, fitted = np.ascontiguousarray(weights, dtype=self.dtype), np.empty_like(residuals)
+        for features, rows in zip(self._features, self._rows, strict=True):
+            fitted[rows] = features @ rounded + intercept.astype(self.dtype)
+        return RidgeFit(weights, intercept, fitted, float(np.vdot(weights, self._penalise(weights))))
+
+    def _penalise(self, weights: Array) -> Array:
+        return self._penalty @ weights + self._least_penalty * weights
+
+    def _divide(self, values: Array) -> Array:
+        return linalg.cho_solve(self._factor, values, check_finite=False)
+
+
+def _factor_despite_rounding(gram: Array, rounding: Array) -> tuple[Array, bool]:
+    """Cholesky's factor, with a diagonal raised enough that `rounding` makes no eigenvalue negative."""
+    diagonal = gram.diagonal().copy()
+    for margin in (10, 300, 10_000):
+        np.fill_diagonal(gram, diagonal + margin * rounding)
+        with suppress(linalg.LinAlgError):
+            return linalg.cho_factor(gram.T, lower=True, check_finite=False)
+    raise UserError("The features are too nearly dependent for a ridge regression. Scale them.")
 
 
 class DualRidge:
-    """Over an n × n kernel matrix, in that matrix's precision."""
+    """Over an n × n kernel matrix, in that matrix's precision. Only its upper triangle is read."""
 
-    def __init__(self, kernel: Array, alpha: float) -> None:
-        self._alpha = alpha
-        shifted = kernel.copy()
+    def __init__(self, kernel: Array, alpha: float, overwrite: bool = False) -> None:
+        self._alpha, self.dtype = alpha, kernel.dtype
+        shifted = kernel if overwrite else kernel.copy()
         shifted[np.diag_indices_from(shifted)] += alpha
         self._factor = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
         self._constant = self._divide(np.ones(len(kernel)))
 
-    def solve(self, targets: Array) -> RidgeFit:
+    def solve(self, targets: Array, near: RidgeFit | None = None) -> RidgeFit:
         intercept = self._constant @ targets / self._constant.sum()
         weights = self._divide(targets - intercept)
         fitted = targets - self._alpha * weights
-        return RidgeFit(weights, intercept, fitted, self._alpha * float(np.vdot(weights, fitted - intercept)))
+        penalty = self._alpha * float((weights * (fitted - intercept)).sum(dtype=float))
+        return RidgeFit(weights, intercept, fitted, penalty)
 
     def leave_one_out(self, targets: Array, fit: RidgeFit, groups: Array | None = None) -> Array:
         """For each row, exactly what a fit to all the other rows, or other groups of rows, would give."""

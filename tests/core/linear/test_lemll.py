@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 
 from labelweave import LEMLL
 from labelweave.core.linear import manifold
-from labelweave.core.linear.ridge import DualRidge
+from labelweave.core.linear.ridge import DualRidge, FeatureBlock, PrimalRidge
 from labelweave.core.runner import SerialRunner
 from tests.samples import dense_problem
 
@@ -75,6 +75,15 @@ def test_neighbour_weights_follow_their_equation(container):
     np.testing.assert_allclose(A.toarray(), plain_neighbour_weights(X, 6), atol=1e-8)
 
 
+@pytest.mark.parametrize("copies", [1, 7])
+def test_neighbour_weights_from_products_are_the_same(copies):
+    X, _ = dense_problem(n=50)
+    X[:copies] = X[0]
+    expected = manifold.neighbour_weights(SerialRunner(), X, 6, seed=0).result()
+    found = manifold.neighbour_weights_from_products(X @ X.T, 6)
+    np.testing.assert_allclose(found.toarray(), expected.toarray(), atol=1e-8)
+
+
 def test_neighbours_sought_in_cells_are_mostly_the_true_ones(monkeypatch):
     X, _ = dense_problem(n=1000, d=2)
     exact = manifold.neighbour_weights(SerialRunner(), X, 5, seed=0).result().toarray() != 0
@@ -90,6 +99,27 @@ def test_landmarks_come_close_to_the_exact_kernel():
     approximate = LEMLL(max_exact=100).fit(X, Y)
     assert approximate.basis_.shape == (100, 3)
     assert np.abs(approximate.predict_scores(X) - LEMLL().fit(X, Y).predict_scores(X)).mean() < 0.005
+
+
+@pytest.mark.parametrize("max_exact", [150, 8000])
+@pytest.mark.parametrize(("d", "distinct"), [(1, 400), (3, 400), (200, 400), (200, 250), (3, 8)])
+def test_single_precision_comes_close_to_the_optimum(d, distinct, max_exact):
+    X, Y = dense_problem(n=400, d=d)
+    X = X[np.arange(400) % distinct]
+    coarse, fine = (LEMLL(max_exact=max_exact, tol=tol).fit(X, Y) for tol in (1e-6, 1e-12))
+    assert coarse.objective_[-1] == pytest.approx(fine.objective_[-1], rel=2e-5)
+    np.testing.assert_allclose(coarse.predict_scores(X), fine.predict_scores(X), atol=5e-3)
+
+
+def test_a_ridge_over_blocks_of_rows_solves_the_normal_equations():
+    X, Y = dense_problem(n=90, d=4)
+    extended = np.column_stack([X + 3, np.ones(90)])
+    expected = np.linalg.solve(extended.T @ extended + np.diag([2, 2, 2, 2, 0]), extended.T @ Y)
+    ridge = PrimalRidge([FeatureBlock.of(part) for part in np.split(X + 3, [20, 70])], 2 * np.eye(4))
+    for near in (None, ridge.solve(1.0 - Y)):
+        fit = ridge.solve(Y.astype(float), near)
+        np.testing.assert_allclose(np.vstack([fit.weights, fit.intercept]), expected, atol=1e-7)
+        np.testing.assert_allclose(fit.fitted, extended @ expected, atol=1e-7)
 
 
 def test_with_no_tube_or_smoothing_it_is_kernel_ridge_regression():

@@ -43,7 +43,7 @@ def fitted_alone(estimator, candidate):
     ("method", "space", "shared"),
     [
         ("llsf", {"eta": [0.1, 4.0, 1.0], "delta": [0.0, 2.0], "tol": [1e-9]}, {"feature products": 1}),
-        ("lemll", {"beta": [1.0, 4.0], "alpha": [0.1, 1.0]}, {"kernel": 1, "factorise": 2}),
+        ("lemll", {"beta": [0.25, 2.0], "alpha": [0.1, 1.0]}, {"row products": 1, "factorise": 2}),
         ("mlknn", {"k": [3, 5, 12]}, {"neighbours": 2}),
         ("mltsvm", {"c": [0.1, 1.0], "gamma": [0.05, 0.2], "kernel": ["rbf"]}, {"row products": 2}),
         ("cckel", {"lambda2": [1, 10], "k": [2, 3]}, {"prepare features": 1}),
