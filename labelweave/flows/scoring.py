@@ -11,6 +11,7 @@ from labelweave.core.base import Prediction
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split, split_rows
 from labelweave.core.metrics import score_all
+from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model, fit_model
 
@@ -54,7 +55,9 @@ def unfitted_copy(model: Model) -> Any:
 
 def splits_of(dataset: Dataset, folds: int, repeats: int, seed: int) -> list[Split]:
     check_repeats(dataset.times is not None, repeats)
-    return split_rows(dataset.Y, folds, repeats, seed, dataset.groups, dataset.times)
+    with running() as runner:
+        arguments = dataset.Y, folds, repeats, seed, dataset.groups, dataset.times
+        return runner.submit("folds", split_rows, *arguments).result()
 
 
 def check_repeats(by_time: bool, repeats: int) -> None:

@@ -5,6 +5,7 @@ moment that a worker takes it up, so bookkeeping never delays work.
 """
 
 import logging
+import operator
 import re
 import sys
 from collections.abc import Callable
@@ -120,6 +121,7 @@ class DaskRunner(JobRunner):
         piece.value = self.checkpoints.load(key) if self.checkpoints else MISSING
         if piece.value is not MISSING:
             piece.number = self.tally.plan(task)
+            piece.done.set()
             self._followers.submit(self._context.copy().run, self._follow, piece)
             return piece
 
@@ -149,6 +151,7 @@ class DaskRunner(JobRunner):
         with self._lock:
             waiting, self._unfollowed = self._unfollowed, set()
         for piece in waiting:
+            piece.done.set()  # It will never run.
             self._followers.submit(self._context.copy().run, self._follow, piece)
         self._followers.shutdown()
         self._shipments.clear()
@@ -194,7 +197,7 @@ class DaskRunner(JobRunner):
         # Dask groups tasks by what comes before the hash, on its dashboard and to estimate their time.
         key = f"{re.sub(r'[^a-zA-Z]+', '-', stage)}-{uuid4().hex}"
         try:
-            return self._connection.client.submit(self._entry, function, *arguments, key=key)
+            return self._connection.client.submit(operator.call, self._entry, function, *arguments, key=key)
         except ClosedClientError:
             raise self._connection.error or self._connection.lost() from None
 

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from threading import Lock
+from threading import Event, Lock
 from typing import Any
 
 from prefect import Task, get_run_logger
@@ -13,14 +13,16 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import TaskRun, TaskRunResult
 from prefect.context import FlowRunContext
 from prefect.exceptions import MissingContextError
-from prefect.states import Cancelled, Completed, Failed, Pending, State
-from prefect.task_engine import run_task_sync
+from prefect.states import Cancelled, Completed, Failed, Pending, Running, State
+from prefect.task_engine import SyncTaskRunEngine
 
 from labelweave.core.errors import UserError
 from labelweave.tasks import publish
 from labelweave.tasks.dask_runner import Ending, Piece
 from labelweave.tasks.errors import RunCancelled
 from labelweave.tasks.redaction import redact, without_data
+
+SECONDS_BEFORE_RUNNING = 0.5
 
 # The wait for the end of the piece that this thread records. A parameter would be walked.
 _followed: ContextVar[Callable[[], Ending]] = ContextVar("followed")
@@ -40,9 +42,29 @@ class TaskRuns:
         token = _followed.set(wait)
         try:
             task = self._tasks[piece.stage]
-            run_task_sync(task, task_run=_run_of(task, piece), return_type="state")
+            _Engine(task, _run_of(task, piece), piece.done).run()
         finally:
             _followed.reset(token)
+
+
+class _Engine(SyncTaskRunEngine[..., Any]):
+    """Reports only the last state of a short task, since each report costs more than Dask's whole part."""
+
+    def __init__(self, task: Task[..., Any], run: TaskRun, done: Event) -> None:
+        super().__init__(task, task_run=run)
+        self._run, self._done = run, done
+
+    def run(self) -> None:
+        with self.start(), self.run_context(), self.transaction_context() as transaction:
+            self.call_task_fn(transaction)
+
+    def begin_run(self) -> None:
+        running: State[Any] = Running()
+        self._run.start_time = running.timestamp
+        if self._done.wait(SECONDS_BEFORE_RUNNING):
+            self._run.state, self._run.run_count = running, 1
+        else:
+            self.set_state(running)
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -62,7 +84,7 @@ def _stage_task(stage: str) -> Task[..., Any]:
 
 
 def _run_of(task: Task[..., Any], piece: Piece) -> TaskRun:
-    """A run that Prefect made itself would report Pending as well, which is a third more for the server."""
+    """A run that Prefect made itself would report Pending as well, which would always be out of date."""
     context = FlowRunContext.get()
     assert context is not None and context.flow_run is not None
     pending: State[Any] = Pending()

@@ -3,9 +3,12 @@
 The functions made here travel by value, so they work where labelweave is missing and can say so.
 """
 
+import pickle
 from collections.abc import Callable
 from typing import Any
 
+import cloudpickle
+from dask.task_spec import Task
 from distributed import Client
 
 from labelweave.tasks.errors import EngineError
@@ -38,8 +41,11 @@ def check_workers(client: Client, seconds: float) -> None:
         raise EngineError(f"{' '.join(named[:10])} This job runs {ours}. {REMEDY}")
 
 
-def worker_entry() -> Callable[..., Any]:
-    """Calls a function of `tasks.worker` by name, after the same check: a worker may join at any time."""
+def worker_entry() -> Task:
+    """Calls a function of `tasks.worker` by name, after the same check: a worker may join at any time.
+
+    It is pickled here and unpickled by the worker, or Dask would pickle it for each step of each task's way.
+    """
     read = _version_reader()
     ours, prefix, remedy = read(), MISMATCH, REMEDY
 
@@ -53,4 +59,4 @@ def worker_entry() -> Callable[..., Any]:
 
         return getattr(worker, function)(*arguments)
 
-    return enter
+    return Task(None, pickle.loads, cloudpickle.dumps(enter))
