@@ -8,7 +8,7 @@ from sklearn.utils._param_validation import Interval
 
 from labelweave.core.arrays import Array
 from labelweave.core.compiled import kernel
-from labelweave.core.sampling.base import Sampler, budget, minority_labels, take_rows
+from labelweave.core.sampling.base import Sampler, budget, carries_any, minority_labels, take_rows
 from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 
@@ -45,30 +45,30 @@ class MLROS(Sampler):
         minority, counts, enough = minority_labels(Y)
         # Every copy brings a label one row nearer to enough, which bounds even a huge share.
         most = min(budget(self.share, len(Y)), len(minority) * int(enough + 1))
-        carried = np.ascontiguousarray(Y.take(minority, axis=1))
-        copies = _copies(carried, counts[minority], enough, stream(seed, "mlros").random(most))
-        self.sample_indices_ = np.concatenate([np.arange(len(Y)), copies])
+        self.sample_indices_ = _rows_and_copies(
+            Y, minority, counts, enough, stream(seed, "mlros").random(most)
+        )
         return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
 
 
 @kernel
-def _copies(carried: Array, counts: Array, enough: float, draws: Array) -> Array:
-    """The rows to copy, given the minority labels' columns and one uniform draw for each possible copy."""
-    n, q = carried.shape
+def _rows_and_copies(Y: Array, minority: Array, counts: Array, enough: float, draws: Array) -> Array:
+    """Every row and then those to copy, given one uniform draw for each possible copy."""
+    n, q = len(Y), len(minority)
+    # Written whether or not the row has the label, which spares a branch that cannot be predicted.
     bags, sizes = np.empty((q, int(enough) + 2), np.int64), np.zeros(q, np.int64)
-    for row in range(n):
-        for label in range(q):
-            if carried[row, label]:
-                bags[label, sizes[label]] = row
-                sizes[label] += 1
-    copies = np.empty(len(draws), np.int64)
-    made = label = passed = 0
+    for row in np.flatnonzero(carries_any(Y, minority)):
+        for bag in range(q):
+            bags[bag, sizes[bag]] = row
+            sizes[bag] += Y[row, minority[bag]]
+    rows, counts = np.arange(n + len(draws)), counts[minority]
+    made = bag = passed = 0
     while made < len(draws) and passed < q:
         passed += 1
-        if counts[label] < enough:
-            copies[made] = bags[label, int(draws[made] * sizes[label])]
+        if counts[bag] < enough:
+            rows[n + made] = bags[bag, int(draws[made] * sizes[bag])]
             for other in range(q):
-                counts[other] += carried[copies[made], other]
+                counts[other] += Y[rows[n + made], minority[other]]
             made, passed = made + 1, 0
-        label = (label + 1) % q
-    return copies[:made]
+        bag = (bag + 1) % q
+    return rows[: n + made]

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from labelweave.core.arrays import Array
-from labelweave.core.sampling.base import Sampler, budget, minority_labels, take_rows
+from labelweave.core.compiled import kernel
+from labelweave.core.sampling.base import Sampler, budget, carries_any, minority_labels, take_rows
 from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 
@@ -41,9 +42,20 @@ class MLRUS(Sampler):
         self.random_state = random_state
 
     def _resample(self, X: Any, y: Any, Y: Array, seed: int) -> tuple[Any, Any]:
-        common = np.flatnonzero(~Y[:, minority_labels(Y)[0]].any(axis=1))
-        count = min(budget(self.share, len(Y)), len(common), len(Y) - 1)
-        kept = np.ones(len(Y), bool)
-        kept[stream(seed, "mlrus").choice(common, count, replace=False, shuffle=False)] = False
-        self.sample_indices_ = np.flatnonzero(kept)
+        most = min(budget(self.share, len(Y)), len(Y) - 1)
+        self.sample_indices_ = _kept_rows(
+            carries_any(Y, minority_labels(Y)[0]), stream(seed, "mlrus").random(most)
+        )
         return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
+
+
+@kernel
+def _kept_rows(rare: Array, draws: Array) -> Array:
+    """Drops a row that is not `rare` for each uniform draw, while there are any."""
+    common, kept = np.flatnonzero(~rare), np.ones(len(rare), np.bool_)
+    for dropped, draw in enumerate(draws[: len(common)]):
+        left = len(common) - dropped
+        chosen = int(draw * left)
+        kept[common[chosen]] = False
+        common[chosen] = common[left - 1]
+    return np.flatnonzero(kept)

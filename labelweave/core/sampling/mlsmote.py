@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from labelweave.core.arrays import Array, Matrix, dense
+from labelweave.core.arrays import Array, Matrix, dense, stored_values
 from labelweave.core.baselines.layout import as_csr, compact
 from labelweave.core.compiled import kernel
 from labelweave.core.errors import UserError
 from labelweave.core.runner import running
-from labelweave.core.sampling.base import Sampler, minority_labels, take_rows
+from labelweave.core.sampling.base import Sampler, carries_any, minority_labels, take_rows
 from labelweave.core.sampling.synthesis import join, new_rows
 from labelweave.core.sampling.tables import append_labels, append_rows, as_numbers
 from labelweave.core.stored import stored
@@ -72,22 +72,23 @@ class MLSMOTE(Sampler):
             return take_rows(X, np.arange(len(Y))), take_rows(y, np.arange(len(Y)))
 
         low, high, mean, binary = _describe_columns(numbers)
-        used = np.flatnonzero(Y[:, minority].any(axis=1))
-        rows = as_csr(numbers[used])
+        used = np.flatnonzero(carries_any(Y, minority))
+        rows = take_rows(numbers, used)
         space = _distance_space(rows, low, high, mean, coded & ~binary)
         with running(self.n_jobs) as runner:
             parts = runner.map(
                 "new rows",
                 new_rows,
                 minority.tolist(),
-                rows,
+                as_csr(rows),
                 space,
                 Y[used],
                 coded | binary,
                 self.k,
                 self.labels,
                 seed,
-                seconds=3e-4 + counts[minority] * (5e-9 * counts[minority] + 5e-8 * rows.nnz / len(used)),
+                seconds=3e-4
+                + counts[minority] * (5e-9 * counts[minority] + 5e-8 * stored_values(rows) / len(used)),
             ).result()
         sources = used[np.concatenate([part.sources for part in parts])]
         labels = np.vstack([part.labels for part in parts])
@@ -156,12 +157,19 @@ def _distance_space(rows: Matrix, low: Array, high: Array, mean: Array, coded: A
     scales = np.divide(1, high - low, out=np.zeros(len(low)), where=(high > low) & ~coded)
     # A column that is never 0 can be centred for free, and a large offset would swamp its differences.
     origin = np.where((low > 0) | (high < 0), mean, 0)
-    values = np.where(np.isnan(rows.data), mean[rows.indices], rows.data)
-    values = (values - origin[rows.indices]) * scales[rows.indices]
-    space = sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
+
+    def placed(values: Array, columns: Array | slice) -> Array:
+        return (np.where(np.isnan(values), mean[columns], values) - origin[columns]) * scales[columns]
+
+    if sparse.issparse(rows):
+        space = sparse.csr_array(
+            (placed(rows.data, rows.indices), rows.indices, rows.indptr), shape=rows.shape
+        )
+    else:
+        space = placed(rows, slice(None))
     if coded.any():
         codes = [np.unique(column, return_inverse=True)[1] for column in dense(rows[:, coded]).T]
         n = rows.shape[0]
         one_hot = [sparse.csr_array((np.full(n, 0.5**0.5), code, np.arange(n + 1))) for code in codes]
-        space = sparse.hstack([space, *one_hot], format="csr")
+        space = sparse.hstack([as_csr(space), *one_hot], format="csr")
     return compact(space)

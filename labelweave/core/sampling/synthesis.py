@@ -37,16 +37,21 @@ def new_rows(
         points = space[bag]
     neighbours = bag[nearest_rows(slice(0, len(bag)), points, points, k, True)]
     members = np.column_stack([bag, neighbours])
-    votes = Y[members].sum(axis=1, dtype=np.int32)
     needed = {"ranking": (k + 1) // 2 + 1, "union": 1, "intersection": k + 1}[rule]
+    labels = _vote(Y, members, needed)
 
     rng = stream(seed, "mlsmote", label)
     partners = rng.integers(1, k + 1, len(bag))
-    stored = X.indptr[members + 1] - X.indptr[members]
-    room = int(np.minimum(stored.sum(axis=1), X.shape[1]).sum())
+    if not nominal.any():
+        # The other neighbours would only vote on nominal features.
+        members, partners = (
+            np.column_stack([bag, members[np.arange(len(bag)), partners]]),
+            np.ones_like(partners),
+        )
+    room = _most_values(X.indptr, members, len(nominal))
     steps = rng.random(min(room, len(bag) * int(np.count_nonzero(~nominal))))
     lengths, columns, values = _blend(X.indptr, X.indices, X.data, members, partners, nominal, steps, room)
-    return NewRows(bag, lengths, columns, values, votes >= needed)
+    return NewRows(bag, lengths, columns, values, labels)
 
 
 def join(parts: list[NewRows], width: int) -> Matrix:
@@ -54,6 +59,32 @@ def join(parts: list[NewRows], width: int) -> Matrix:
     values, columns = np.concatenate([p.values for p in parts]), np.concatenate([p.columns for p in parts])
     starts = starts.astype(columns.dtype) if starts[-1] < 2**31 else starts
     return sparse.csr_array((values, columns, starts), shape=(len(starts) - 1, width))
+
+
+@kernel
+def _vote(Y: Array, members: Array, needed: int) -> Array:
+    """For each line of `members`, the labels that at least `needed` of those rows carry."""
+    q = Y.shape[1]
+    labels, votes = np.empty((len(members), q), np.bool_), np.zeros(q, np.int32)
+    for line in range(len(members)):
+        for member in members[line]:
+            for label in range(q):
+                votes[label] += Y[member, label]
+        for label in range(q):
+            labels[line, label], votes[label] = votes[label] >= needed, 0
+    return labels
+
+
+@kernel
+def _most_values(starts: Array, members: Array, width: int) -> int:
+    """A bound on the stored values of the new rows."""
+    total = 0
+    for line in members:
+        stored = 0
+        for member in line:
+            stored += starts[member + 1] - starts[member]
+        total += min(stored, width)
+    return total
 
 
 @kernel
@@ -87,6 +118,12 @@ def _commonest(values: Array) -> float:
     return best
 
 
+@kernel(inline="always")
+def _entries(starts: Array, row: int) -> range:
+    # Unsigned indices spare numba's check for negative ones.
+    return range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
+
+
 @kernel
 def _blend(
     starts: Array,
@@ -102,13 +139,13 @@ def _blend(
     n, size = members.shape
     lengths, new_columns, new_values = np.zeros(n, np.int64), np.empty(room, columns.dtype), np.empty(room)
     table, holders = np.zeros((len(nominal), size)), np.zeros(len(nominal), np.int64)
-    touched = np.empty(len(nominal) + 1, np.int64)
+    touched = np.empty(len(nominal) + 1, np.uint32)
     stored = drawn = 0
     for row in range(n):
         n_touched = 0
         for member in range(size):
-            for at in range(starts[members[row, member]], starts[members[row, member] + 1]):
-                column = columns[at]
+            for at in _entries(starts, members[row, member]):
+                column = np.uint32(columns[at])
                 touched[n_touched] = column
                 n_touched += holders[column] == 0
                 holders[column] += 1
@@ -128,6 +165,7 @@ def _blend(
                 stored += 1
                 lengths[row] += 1
             holders[column] = 0
-            for member in range(size):
-                table[column, member] = 0
+        for member in range(size):
+            for at in _entries(starts, members[row, member]):
+                table[np.uint32(columns[at]), member] = 0
     return lengths, new_columns[:stored], new_values[:stored]

@@ -52,6 +52,12 @@ def test_mlrus_drops_its_budget_and_never_a_rare_label(seed, share):
     np.testing.assert_array_equal(np.c_[new_X, new_Y], np.c_[X, Y][sampler.sample_indices_])
 
 
+def test_mlrus_drops_each_common_row_equally_often():
+    X, Y = exclusive(10, 2)
+    kept = [MLRUS(share=0.5, random_state=seed).fit_resample(X, Y)[0][:, 0] for seed in range(1000)]
+    np.testing.assert_allclose(np.bincount(np.concatenate(kept)) / 1000, [0.4] * 10 + [1, 1], atol=0.06)
+
+
 @pytest.mark.parametrize("rule", ["ranking", "union", "intersection"])
 @given(seed=st.integers(0, 99), k=st.integers(1, 6), zeros=st.sampled_from([0, 80]))
 def test_mlsmote_follows_the_paper(rule, seed, k, zeros):
@@ -130,6 +136,8 @@ def test_bad_input_is_named():
         MLSMOTE(categorical_features=[5]).fit_resample(X, Y)
     with pytest.raises(UserError, match="infinite"):
         MLSMOTE().fit_resample(X + np.inf, Y)
+    with pytest.raises(ValueError, match="'share' parameter of MLRUS"):
+        MLRUS(share=1).fit_resample(X, Y)
     with pytest.raises(UserError, match="119 and 120"):
         MLROS().fit_resample(X[1:], Y)
 
