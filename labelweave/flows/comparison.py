@@ -13,7 +13,7 @@ from labelweave.data.options import DataOptions
 from labelweave.flows.checks import check_outputs, options_among
 from labelweave.flows.entrants import enter, find_entrant
 from labelweave.flows.job import job
-from labelweave.flows.matches import Protocol, conclude, output_files, play, repeated_data
+from labelweave.flows.matches import Protocol, conclude, output_files, play, prepare_report, repeated_data
 from labelweave.flows.reading import Columns, Options, Source, counted, load_dataset, paths_among
 from labelweave.report.study_results import Ranking, Study
 
@@ -88,6 +88,7 @@ def compare(
     datasets = _read(
         listed, DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
     )
+    prepare_report(out)
     subject = next(iter(datasets)) if len(datasets) == 1 else counted(len(datasets), "data set")
     study = Study(
         title=f"{counted(len(entrants), 'method')} on {subject}",

@@ -4,15 +4,20 @@ One method on one fold is one piece of work on one core, its search included. So
 compared, a time limit has something to stop, and a rerun finds each finished piece among the checkpoints.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
+from itertools import chain
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import pandas as pd
 
+from labelweave.core.arrays import stored_values
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split
 from labelweave.core.metrics import METRICS
@@ -21,7 +26,7 @@ from labelweave.data.dataset import Dataset
 from labelweave.data.files import atomic_path, display_name
 from labelweave.data.model import fit_model
 from labelweave.flows.entrants import Entrant
-from labelweave.flows.reading import log, tell
+from labelweave.flows.reading import log, tell, unchanged
 from labelweave.flows.scoring import describe_folds, score_split, split_name, splits_of
 from labelweave.flows.searching import rough_seconds, tuned_fit
 from labelweave.report.files import inside
@@ -69,25 +74,40 @@ class Protocol:
         return lines
 
 
+@dataclass(frozen=True)
+class _Arena:
+    """A data set and its folds. As a handle it is hashed once, however many pieces use it."""
+
+    dataset: Handle[Dataset]
+    splits: list[Split]
+    seconds: float
+
+    @classmethod
+    def of(cls, runner: Runner, name: str, dataset: Dataset, protocol: Protocol) -> "_Arena":
+        handle = runner.submit("load data", unchanged, dataset)
+        return cls(handle, protocol.splits(name, dataset), rough_seconds(dataset))
+
+
 def play(datasets: dict[str, Dataset], entrants: dict[str, Entrant], protocol: Protocol) -> pd.DataFrame:
     """The tidy results: a row for each data set, method, repeat and fold."""
-    splits = {name: protocol.splits(name, dataset) for name, dataset in datasets.items()}
     # Long pieces go first, so that none of them is left to run alone at the end.
-    largest_first = sorted(datasets, key=lambda name: -rough_seconds(datasets[name]))
+    largest_first = sorted(datasets, key=lambda name: -_size(datasets[name]))
     pairs = [(data, method) for data in largest_first for method in entrants]
     with running() as runner:
+        sending = {name: partial(_Arena.of, runner, name, datasets[name], protocol) for name in largest_first}
+        arenas = dict(zip(sending, runner.concurrently(sending), strict=True))
         branches: dict[str, Callable[[], list[Handle[Outcome]]]] = {
-            f"{data} · {method}": partial(
-                _start, runner, datasets[data], splits[data], entrants[method], protocol
-            )
+            f"{data} · {method}": partial(_start, runner, arenas[data], entrants[method], protocol)
             for data, method in pairs
         }
-        started = dict(zip(pairs, runner.concurrently(branches), strict=True))
+        # Branches that run at once hand in their pieces in any order, so they do so only if they must wait.
+        batches = [branches] if protocol.timeout else [{name: start} for name, start in branches.items()]
+        started = dict(zip(pairs, chain.from_iterable(map(runner.concurrently, batches)), strict=True))
         rows = [
             {"dataset": data, "method": method, **_row(split, handle.result(), protocol)}
             for data in datasets
             for method in entrants
-            for split, handle in zip(splits[data], started[data, method], strict=True)
+            for split, handle in zip(arenas[data].splits, started[data, method], strict=True)
         ]
     return pd.DataFrame(rows, columns=_COLUMNS)
 
@@ -95,7 +115,10 @@ def play(datasets: dict[str, Dataset], entrants: dict[str, Entrant], protocol: P
 def repeated_data(datasets: dict[str, Dataset]) -> Iterator[str]:
     """A warning for each data set that is an earlier one under another name."""
     first_with: dict[str, str] = {}
+    shapes = Counter(dataset.Y.shape for dataset in datasets.values())
     for name, dataset in datasets.items():
+        if shapes[dataset.Y.shape] == 1:
+            continue  # Hashing every row is slow.
         earlier = first_with.setdefault(dataset.fingerprint(), name)
         if earlier != name:
             yield f"{name} has the same rows as {earlier}. The tests wrongly count it as new evidence."
@@ -103,6 +126,12 @@ def repeated_data(datasets: dict[str, Dataset]) -> Iterator[str]:
 
 def output_files(out: str | Path | None) -> list[str]:
     return [] if out is None else [inside(out, name) for name in OUTPUTS]
+
+
+def prepare_report(out: str | Path | None) -> None:
+    """Importing matplotlib takes longer than drawing, so it happens while the methods run."""
+    if out is not None or publish.active():
+        Thread(target=import_module, args=["labelweave.report.study"]).start()
 
 
 def conclude(study: Study, out: str | Path | None) -> dict[str, Any]:
@@ -129,13 +158,19 @@ def conclude(study: Study, out: str | Path | None) -> dict[str, Any]:
     return study.to_dict()
 
 
-def _start(
-    runner: Runner, dataset: Dataset, splits: list[Split], entrant: Entrant, protocol: Protocol
-) -> list[Handle[Outcome]]:
+def _size(dataset: Dataset) -> int:
+    """Most methods take time in proportion to the feature values, for each label."""
+    characters = sum(len(text) for texts in dataset.features.texts.values() for text in texts)
+    return (stored_values(dataset.features.values) + characters) * len(dataset.label_names)
+
+
+def _start(runner: Runner, arena: _Arena, entrant: Entrant, protocol: Protocol) -> list[Handle[Outcome]]:
+    splits = arena.splits
+
     def submit(split: Split) -> Handle[Outcome]:
-        work = protocol.timeout, _fit_and_score, dataset, split, entrant, protocol.seed
+        work = protocol.timeout, _fit_and_score, arena.dataset, split, entrant, protocol.seed
         name = split_name(split, protocol.repeats)
-        return runner.submit("fit and score", attempt, *work, detail=name, seconds=rough_seconds(dataset))
+        return runner.submit("fit and score", attempt, *work, detail=name, seconds=arena.seconds)
 
     first = submit(splits[0])
     # A method that overruns on its first fold would spend the limit again on each of the others.

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ from labelweave.data.model_file import load_model
 from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
 
+T = TypeVar("T")
 Source: TypeAlias = str | Path | pd.DataFrame | Dataset
 Options: TypeAlias = DataOptions | dict[str, Any] | None
 Columns: TypeAlias = str | list[str] | None
@@ -38,6 +39,11 @@ def load_dataset(data: Source, options: Options, like: Dataset | Model | None = 
 
 def open_model(model: str | Path | Model, trust: Iterable[str]) -> Model:
     return model if isinstance(model, Model) else load_model(model, trust=tuple(trust))
+
+
+def unchanged(value: T) -> T:
+    """As a task, this turns a value into a handle."""
+    return value
 
 
 def paths_among(*sources: Any) -> list[str | Path]:

@@ -15,6 +15,7 @@ from labelweave.data.options import DataOptions
 from labelweave.data.output import prediction_table
 from labelweave.flows.drift import Totals
 from labelweave.flows.explaining import explanation_columns
+from labelweave.flows.reading import unchanged
 
 _SECONDS_PER_ROW = 1e-4
 
@@ -39,7 +40,7 @@ class Predictor:
 
         with running() as runner:
             # As a handle, the model is hashed and sent once, however many blocks there are.
-            model = runner.submit("load model", _unchanged, self.model)
+            model = runner.submit("load model", unchanged, self.model)
             for block in read_blocks(source, self.model, self.options):
                 arguments = block, model, self.scores, self.explain
                 rows = f"rows {block.start + 1}-{block.start + len(block)}"
@@ -62,7 +63,3 @@ def predict_block(block: Block, model: Model, scores: bool, explain: bool) -> tu
     table = prediction_table(block, model.label_names, prediction, scores=scores, extra=extra)
     given = prediction.labels.sum(axis=0, dtype=np.int64)
     return table, Totals(given, len(block), int(prediction.review.sum()), list(block.notes))
-
-
-def _unchanged(model: Model) -> Model:
-    return model

@@ -18,7 +18,7 @@ from labelweave.data.files import display_name, exists
 from labelweave.flows.checks import check_outputs
 from labelweave.flows.entrants import Entrant
 from labelweave.flows.job import job
-from labelweave.flows.matches import Protocol, conclude, output_files, play
+from labelweave.flows.matches import Protocol, conclude, output_files, play, prepare_report
 from labelweave.flows.reading import load_dataset
 from labelweave.flows.scoring import split_name
 from labelweave.flows.searching import Grid, Tuning, rough_seconds
@@ -89,6 +89,7 @@ def study(
     content, names = plan.file, list(plan.entrants)
     protocol = Protocol(content.folds, content.repeats, seed, timeout)
     loaded = {name: load_dataset(path, None) for name, path in plan.paths.items()}
+    prepare_report(out)
     results = play(loaded, plan.entrants, protocol)
     pending = [
         _start_sweep(name, content.sweeps[name], *plan.sweeps[name], loaded, protocol) for name in plan.sweeps

@@ -38,7 +38,7 @@ class Sweep:
 
     def means(self, metric: str) -> pd.DataFrame:
         """Data sets × points."""
-        return _summarised(self.results, "point", metric, "mean")
+        return _summarised(self.results, "point", [metric], "mean")[metric]
 
 
 @dataclass(frozen=True)
@@ -99,10 +99,10 @@ class Study:
 
         Of times it is the median, since a method's first fold also pays for loading its code.
         """
-        return _summarised(self._measured, "method", measure, "median" if measure == "seconds" else "mean")
+        return self._summaries["median" if measure == "seconds" else "mean"][measure]
 
     def deviations(self, measure: str) -> pd.DataFrame:
-        return _summarised(self._measured, "method", measure, "std")
+        return self._summaries["std"][measure]
 
     @cached_property
     def verdicts(self) -> list[tuple[Ranking, list[Verdict]]]:
@@ -162,6 +162,13 @@ class Study:
     def _measured(self) -> pd.DataFrame:
         return self.results.assign(seconds=self.results["fit_seconds"] + self.results["predict_seconds"])
 
+    @cached_property
+    def _summaries(self) -> dict[str, pd.DataFrame]:
+        measures = list(HIGHER_IS_BETTER)
+        return {
+            how: _summarised(self._measured, "method", measures, how) for how in ("mean", "median", "std")
+        }
+
     def _judge(self, ranking: Ranking, measure: str, means: pd.DataFrame) -> Verdict:
         ranks = statistics.rank_methods(means.to_numpy(float), HIGHER_IS_BETTER[measure])
         mean_ranks = dict(zip(ranking.methods, ranks.mean(axis=0).tolist(), strict=True))
@@ -192,8 +199,10 @@ class Study:
         return statistics.holm_on_folds(values, control, rows["test_rows"].sum() / rows["train_rows"].sum())
 
 
-def _summarised(results: pd.DataFrame, across: str, measure: str, how: str) -> pd.DataFrame:
-    groups = results.astype({measure: float}).groupby(["dataset", across], sort=False)
+def _summarised(results: pd.DataFrame, across: str, measures: list[str], how: str) -> pd.DataFrame:
+    """A row for each data set, and a column for each measure and each value of `across`."""
+    groups = results.astype(dict.fromkeys(measures, float)).groupby(["dataset", across], sort=False)
     # A mean over the folds that happened to work could not be set beside one over all folds.
-    values = groups[measure].agg(how).where(groups["error"].count() == 0)
-    return values.unstack().reindex(index=results["dataset"].unique(), columns=results[across].unique())
+    values = groups[measures].agg(how).where(groups["error"].count() == 0, axis="index")
+    columns = pd.MultiIndex.from_product([measures, results[across].unique()], names=[None, across])
+    return values.unstack().reindex(index=results["dataset"].unique(), columns=columns)
