@@ -34,16 +34,16 @@ class Bench:
             raise RuntimeError(done.stderr)
         return time.perf_counter() - start
 
-    def job(self, job: str, data: str, *options: str) -> float:
+    def output(self, job: str) -> str:
+        return str(self.folder / ("predictions.csv" if job == "predict" else job))
+
+    def job(self, job: str, *arguments: str) -> float:
         """Checkpoints are written, as in any run, and never read."""
-        out = self.folder / job
-        return self.seconds(
-            *LABELWEAVE, job, str(data_file(f"{data}.arff.gz")), f"--out={out}", "--fresh", *options
-        )
+        return self.seconds(*LABELWEAVE, job, *arguments, f"--out={self.output(job)}", "--fresh")
 
     @contextmanager
-    def up(self) -> Iterator[None]:
-        command = [*LABELWEAVE, "up", "--port=0"]
+    def up(self, workers: int | None = None) -> Iterator[None]:
+        command = [*LABELWEAVE, "up", "--port=0", *([f"--workers={workers}"] if workers else [])]
         with subprocess.Popen(command, env=self._environment, stdout=subprocess.PIPE, text=True) as server:
             try:
                 assert server.stdout is not None
@@ -60,15 +60,25 @@ def _bench() -> Iterator[Bench]:
         yield Bench(Path(folder))
 
 
+def data_path(name: str) -> str:
+    return str(data_file(f"{name}.arff.gz"))
+
+
 def overhead(quick: bool) -> list[Row]:
-    data = OVERHEAD_DATA[not quick]
+    data = data_path(OVERHEAD_DATA[not quick])
     with _bench() as bench:
-        bench.job("train", data, "--direct")
-        direct = bench.job("evaluate", data, "--direct")
+        jobs = {
+            "train": partial(bench.job, "train", data),
+            "predict": partial(bench.job, "predict", bench.output("train"), data),
+            "evaluate": partial(bench.job, "evaluate", data),
+        }
+        for run in jobs.values():
+            run("--direct")
         with bench.up():
-            bench.job("train", data)
-            served = bench.job("evaluate", data)
-        embedded = bench.job("evaluate", data)
+            # In turns, since the machine's speed drifts. The best of each counts.
+            rounds = [{name: (run("--direct"), run()) for name, run in jobs.items()} for _ in range(3)]
+        direct, served = ({name: min(r[name][side] for r in rounds) for name in jobs} for side in (0, 1))
+        embedded = {name: run() for name, run in jobs.items()}
     cases = (
         ("a flow, with `labelweave up` running", 3, served),
         ("a flow with nothing running", 12, embedded),
@@ -78,8 +88,8 @@ def overhead(quick: bool) -> list[Row]:
             work,
             f"`--direct` + 10% + {allowed} s",
             1.0,
-            {data: (1.1 * direct + allowed) / seconds},
-            note=f"`evaluate` with Weave: {seconds:.1f} s, and {direct:.1f} s direct",
+            {name: (1.1 * direct[name] + allowed) / seconds[name] for name in jobs},
+            note="Weave. " + "; ".join(f"`{n}` {seconds[n]:.1f} s, direct {direct[n]:.1f} s" for n in jobs),
         )
         for work, allowed, seconds in cases
     ]
@@ -87,11 +97,19 @@ def overhead(quick: bool) -> list[Row]:
 
 def second_worker(job: str, work: str, inputs: tuple[str, str], quick: bool) -> list[Row]:
     data = inputs[not quick]
-    with _bench() as bench, bench.up():
-        bench.job("train", inputs[0], "--direct")
-        two, one = (bench.job(job, data, f"--workers={workers}") for workers in (2, 1))
-    note = f"`{job}` with Weave, start-up included: {two:.1f} s, and {one:.1f} s on one worker"
-    return [Row(f"a flow with 2 workers: {work}", "1 worker", 1.8, {data: one / two}, note=note)]
+    seconds = {}
+    with _bench() as bench:
+        bench.job("train", data_path(inputs[0]), "--direct")
+        for workers in (2, 1):
+            with bench.up(workers):
+                bench.job("train", data_path(inputs[0]))
+                seconds[workers] = bench.job(job, data_path(data))
+    note = (
+        f"`{job}` with Weave on {data}, start-up included: {seconds[2]:.1f} s, and {seconds[1]:.1f} s on one"
+    )
+    return [
+        Row(f"a flow with 2 workers: {work}", "1 worker", 1.8, {data: seconds[1] / seconds[2]}, note=note)
+    ]
 
 
 def start_up(quick: bool) -> list[Row]:

@@ -4,246 +4,137 @@
     python -m benchmarks.projection study
 
 The record holds each task's time, inputs and size, and what the coordinator did between tasks. The
-simulation adds the measured cost of a task in Prefect and Dask, and moves data at a stated speed.
+simulation adds what Prefect and Dask cost for each task and byte, as measured on the cluster of
+`labelweave up`. Workers are taken to be running, with their kernels loaded.
 """
 
 import argparse
 import os
-import tempfile
 import time
-from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import simpy
-from joblib import cpu_count
 from scipy import sparse
 
-from benchmarks.harness import Row, data_file
+from benchmarks.engines import Bench, data_path
+from benchmarks.harness import Row
+from benchmarks.simulation import NETWORK_BYTES_PER_SECOND, Costs, Recorder, Simulation
 from labelweave import flows
 from labelweave.core.methods import make_estimator
-from labelweave.core.runner import Handle, Task, running, use_runner
+from labelweave.core.runner import running, use_runner
 from labelweave.flows.job import job
-from labelweave.tasks.api import stop_embedded
-from labelweave.tasks.dask_runner import DaskRunner
-from labelweave.tasks.job_runner import JobRunner, Keyed
-from labelweave.tasks.parcels import size_of
-from labelweave.tasks.progress import Tally
+from labelweave.tasks.checkpoints import Checkpoints
+from labelweave.tasks.keys import Keys
 
 WORKERS = (1, 2, 8, 32, 128)
-NETWORK_BYTES_PER_SECOND = 1.25e9  # 10 Gbit/s
-Steps = list[tuple[str, Any]]
-Process = Generator[simpy.Event, Any, None]
-
-
-@dataclass(eq=False)
-class Recorded:
-    stage: str
-    seconds: float
-    size: int
-    needs: list["Recorded"]
-    arguments: dict[str, int]  # The bytes of each plain argument, by its content.
-
-
-@dataclass(eq=False)
-class _Done(Keyed):
-    recorder: "Recorder"
-    key: str
-    task: Recorded
-    value: Any
-
-    def result(self) -> Any:
-        self.recorder.note("wait", self.task)
-        return self.value
-
-
-class Recorder(JobRunner):
-    """Runs everything in one thread, divided as for Dask, and writes down the steps."""
-
-    grain = DaskRunner.grain
-
-    def __init__(self) -> None:
-        super().__init__(None, Tally())
-        self.steps: Steps = []
-        self.tasks: list[Recorded] = []
-        self.serial_seconds = 0.0
-        self._since = time.perf_counter()
-
-    def note(self, kind: str, what: Any) -> None:
-        busy = time.perf_counter() - self._since
-        self.serial_seconds += busy
-        self.steps += [("think", busy), (kind, what)]
-        self._since = time.perf_counter()
-
-    def start(self, task: Task) -> Handle[Any]:
-        keys = self.argument_keys(task)
-        plain = {k: size_of(a) for k, a in zip(keys, task.arguments, strict=True) if not isinstance(a, _Done)}
-        recorded = Recorded(
-            task.stage, 0.0, 0, [a.task for a in task.arguments if isinstance(a, _Done)], plain
-        )
-        self.tasks.append(recorded)
-        self.note("start", recorded)
-        value = task.call(*(a.value if isinstance(a, _Done) else a for a in task.arguments))
-        recorded.size = size_of(value)
-        recorded.seconds, self._since = time.perf_counter() - self._since, time.perf_counter()
-        return _Done(self, self.key_of(task, keys), recorded, value)
-
-    def concurrently(self, branches: Mapping[str, Callable[[], Any]], named: bool = True) -> list[Any]:
-        forks: list[Steps] = []
-        self.note("fork", forks)
-        outer = self.steps
-
-        def record(branch: Callable[[], Any]) -> Any:
-            self.steps = []
-            forks.append(self.steps)
-            result = branch()
-            self.note("think", 0.0)
-            return result
-
-        results = super().concurrently(
-            {name: partial(record, branch) for name, branch in branches.items()}, named
-        )
-        self.steps = outer
-        return results
-
-    def close(self) -> None:
-        self.note("think", 0.0)
-
-
-@dataclass(frozen=True)
-class Costs:
-    bookkeeping: float  # The coordinator's seconds for each task.
-    latency: float  # What a task adds to a chain of tasks that wait for each other, beyond that.
-    bandwidth: float = NETWORK_BYTES_PER_SECOND
-
-
-@dataclass
-class Simulation:
-    """Single-threaded workers that take tasks in order, and one coordinator that does a thing at a time."""
-
-    workers: int
-    costs: Costs
-    clock: simpy.Environment = field(default_factory=simpy.Environment)
-
-    def __post_init__(self) -> None:
-        self._coordinator, self._link = simpy.Resource(self.clock), simpy.Resource(self.clock)
-        self._free = simpy.Store(self.clock)
-        self._free.items = [set() for _ in range(self.workers)]  # What each idle worker holds.
-        self._running: dict[Recorded, simpy.Event] = {}
-        self._uploads: dict[str, simpy.Event] = {}
-        self._fetched: set[Recorded] = set()
-
-    def seconds(self, steps: Steps) -> float:
-        self.clock.process(self._follow(steps))
-        self.clock.run()
-        return self.clock.now
-
-    def _follow(self, steps: Steps) -> Process:
-        for kind, what in steps:
-            if kind == "think":
-                yield from self._hold(self._coordinator, what)
-            elif kind == "start":
-                self._running[what] = self.clock.process(self._compute(what))
-            elif kind == "fork":
-                room = simpy.Resource(self.clock, self.workers + 1 if self.workers > 1 else 1)
-                yield self.clock.all_of([self.clock.process(self._branch(room, branch)) for branch in what])
-            elif what not in self._fetched:
-                self._fetched.add(what)
-                yield self._running[what]
-                yield from self._hold(self._link, what.size / self.costs.bandwidth)
-
-    def _branch(self, room: simpy.Resource, steps: Steps) -> Process:
-        with room.request() as turn:
-            yield turn
-            yield from self._follow(steps)
-
-    def _compute(self, task: Recorded) -> Process:
-        for key, size in task.arguments.items():
-            if key not in self._uploads:
-                self._uploads[key] = self.clock.process(self._hold(self._link, size / self.costs.bandwidth))
-        yield from self._hold(self._coordinator, self.costs.bookkeeping)
-        yield self.clock.all_of(
-            [*map(self._uploads.get, task.arguments), *map(self._running.get, task.needs)]
-        )
-        yield self.clock.timeout(self.costs.latency)
-        held = yield self._free.get()
-        inputs = {**task.arguments, **{need: need.size for need in task.needs}}
-        missing = sum(size for name, size in inputs.items() if name not in held)
-        yield self.clock.timeout(missing / self.costs.bandwidth + task.seconds)
-        held.update(inputs, [task])
-        yield self._free.put(held)
-
-    def _hold(self, resource: simpy.Resource, seconds: float) -> Process:
-        with resource.request() as turn:
-            yield turn
-            yield self.clock.timeout(seconds)
+STUDY_DATA = ("emotions", "birds", "genbase", "medical", "scene", "yeast", "enron")
+STUDY_METHODS = ("iftwle", "cckel", "rakel", "mlknn", "llsf", "br", "cc")
+Work = Callable[[], Any]
 
 
 @job
-def timed(work: Callable[[], Any]) -> float:
+def timed(work: Work) -> float:
     """The seconds of `work` in a real flow, without the engines' start."""
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
-def measure_costs(count: int = 100) -> Costs:
-    def fan() -> None:
-        with running() as runner:
-            runner.map("nothing", abs, range(count), seconds=9).result()
-            runner.finish()  # type: ignore[attr-defined]
+@job(checkpoints=False)
+def measure_costs(count: int = 200, size: int = 16_000_000) -> Costs:
+    """By tasks that do nothing: all at once, each after the last, each fetched, and with large arguments."""
+    with running() as runner:
 
-    def chain() -> None:
-        with running() as runner:
+        def fan() -> None:
+            runner.map("nothing", abs, range(count), seconds=9).result()
+
+        def chain() -> None:
+            last = runner.submit("nothing", abs, 0)
+            for _ in range(count - 1):
+                last = runner.submit("nothing", abs, last)
+            last.result()
+
+        def fetch() -> None:
             for number in range(count):
                 runner.submit("nothing", abs, number).result()
 
-    timed(fan, workers=2)
-    bookkeeping = timed(fan, workers=2) / count
-    return Costs(bookkeeping, max(timed(chain, workers=2) / count - bookkeeping, 0.0))
+        def send() -> None:
+            for array in arrays:
+                runner.submit("nothing", len, array).result()
 
-
-def project(title: str, target: float, work: Callable[[], Any], warm_up: Callable[[], Any]) -> list[Row]:
-    with tempfile.TemporaryDirectory() as home, patch.dict(os.environ, LABELWEAVE_HOME=home):
-        warm_up()
-        with use_runner(record := Recorder()):
+        def seconds(work: Work, clock: Callable[[], float] = time.perf_counter) -> float:
+            start = clock()
             work()
-        record.close()
-        costs = measure_costs()
-        measured = {workers: timed(work, workers=workers, fresh=True) for workers in (1, 2)}
-        stop_embedded()
+            runner.finish()  # type: ignore[attr-defined]
+            return clock() - start
 
+        seconds(fan)
+        bookkeeping, latency = seconds(fan, time.process_time) / count, seconds(chain) / count
+        round_trip = max(seconds(fetch) / count - bookkeeping - latency, 0.0)
+        arrays = [np.full(size, number, np.uint8) for number in range(8)]
+        runner.submit("nothing", len, np.ones(size, np.uint16)).result()
+        # Each goes to the scheduler, and then to a worker. The record has the time of hashing already.
+        moving = seconds(send) - seconds(lambda: list(map(Keys(), arrays)))
+    bandwidth = min(2 * len(arrays) * size / moving, NETWORK_BYTES_PER_SECOND)
+    return Costs(bookkeeping, latency, bandwidth, round_trip)
+
+
+@contextmanager
+def _cluster(workers: int, warm_up: Work) -> Iterator[None]:
+    """Jobs in this context run on a new `labelweave up`."""
+    with TemporaryDirectory() as home, patch.dict(os.environ, LABELWEAVE_HOME=home):  # noqa: SIM117
+        with Bench(Path(home)).up(workers):
+            timed(warm_up)
+            yield
+
+
+def record_of(work: Work, checkpoints: Checkpoints | None = None) -> Recorder:
+    with use_runner(record := Recorder(checkpoints)):
+        work()
+    record.close()
+    return record
+
+
+def projection_row(title: str, target: float, record: Recorder, costs: Costs, about: str = "") -> Row:
     projected = {workers: Simulation(workers, costs).seconds(record.steps) for workers in WORKERS}
-    # In the measured runs, workers share the coordinator's memory, and its cores too.
-    local = Costs(costs.bookkeeping, costs.latency, bandwidth=float("inf"))
-    busy = record.serial_seconds + sum(task.seconds + costs.bookkeeping for task in record.tasks)
-    expected = {n: max(Simulation(n, local).seconds(record.steps), busy / cpu_count()) for n in measured}
     longest = max(record.tasks, key=lambda task: task.seconds)
     speed_ups = ", ".join(f"{projected[1] / projected[n]:.1f}x on {n}" for n in WORKERS[1:])
-    return [
-        Row(
-            f"{title} on 32 workers (a projection)",
-            "1 worker",
-            target,
-            {"projected": projected[1] / projected[32]},
-            note=f"Projected {speed_ups}. {len(record.tasks)} tasks in {projected[1]:.1f} s; "
-            "the longest, "
-            f"{longest.stage}, takes {longest.seconds:.1f} s, "
-            f"and the coordinator {record.serial_seconds:.1f} s",
-        ),
-        Row(
-            f"{title}: agreement of the simulation",
-            "the measured run",
-            0.85,
-            {f"{n} workers": 1 - abs(expected[n] - measured[n]) / measured[n] for n in measured},
-            note="; ".join(
-                f"{n}: {expected[n]:.1f} s simulated, {measured[n]:.1f} s measured" for n in measured
-            ),
-        ),
-    ]
+    note = (
+        f"{about} Projected {speed_ups}. {len(record.tasks)} tasks in {projected[1]:.0f} s; the longest, "
+        f"{longest.stage}, takes {longest.seconds:.1f} s, and the coordinator {record.serial_seconds:.1f} s. "
+        f"Measured for each task: {costs.bookkeeping * 1e3:.1f} ms of the coordinator, "
+        f"{costs.latency * 1e3:.1f} ms to hand over, {costs.round_trip * 1e3:.1f} ms to fetch; "
+        f"data at {costs.bandwidth / 1e6:.0f} MB/s."
+    )
+    ratios = {"projected": projected[1] / projected[32]}
+    return Row(f"{title} on 32 workers (a projection)", "1 worker", target, ratios, note=note.strip())
+
+
+def agreement_row(title: str, runs: dict[str, tuple[float, float]]) -> Row:
+    """`runs` has the simulated and the measured seconds of each run. The worst one counts."""
+    worst = min(1 - abs(simulated - measured) / measured for simulated, measured in runs.values())
+    note = "; ".join(
+        f"{name}: {pair[0]:.1f} s simulated, {pair[1]:.1f} s measured" for name, pair in runs.items()
+    )
+    return Row(f"{title}: agreement of the simulation", "the measured run", 0.85, {"worst": worst}, note=note)
+
+
+def project(title: str, target: float, work: Work, warm_up: Work) -> list[Row]:
+    warm_up()
+    record, measured = record_of(work), {}
+    with _cluster(1, warm_up):
+        measured[1] = timed(work, fresh=True)
+    with _cluster(2, warm_up):
+        measured[2] = timed(work, fresh=True)
+        costs = measure_costs()
+    runs = {f"on {n}": (Simulation(n, costs).seconds(record.steps), measured[n]) for n in measured}
+    return [projection_row(title, target, record, costs), agreement_row(title, runs)]
 
 
 def large_input(rows: int, features: int = 20_000, labels: int = 100) -> tuple[Any, np.ndarray]:
@@ -271,12 +162,33 @@ def one_fit(quick: bool, rows: int = 50_000) -> list[Row]:
 
 
 def comparison(quick: bool) -> list[Row]:
-    def compare(*names: str) -> Callable[[], Any]:
-        data = [data_file(f"{name}.arff.gz") for name in names]
-        return partial(flows.compare.body, data, methods="iftwle,cckel,mlknn,lift", folds=2 if quick else 5)
+    """The study is run once, on two workers. A part of it is recorded and run anew, to check the model."""
+    names, methods = (STUDY_DATA[:2], STUDY_METHODS[1:4]) if quick else (STUDY_DATA, STUDY_METHODS)
+    with TemporaryDirectory() as out:
 
-    names = ["emotions"] if quick else ["emotions", "birds", "scene", "yeast", "medical", "enron"]
-    return project("a comparison study", 28, compare(*names), compare("emotions" if quick else "medical"))
+        def compare(*names: str, folds: int = 5) -> Work:
+            data = [data_path(name) for name in names]
+            return partial(flows.compare.body, data, out, methods=list(methods), tune=True, folds=folds)
+
+        study, part = compare(*names), compare("emotions", "medical")
+        warm_up = compare("emotions", "genbase", folds=2)
+        warm_up()
+        part_record, measured = record_of(part), {}
+        with _cluster(1, warm_up):
+            measured["two data sets on 1"] = part_record, 1, timed(part, fresh=True)
+        with _cluster(2, warm_up):
+            measured["two data sets on 2"] = part_record, 2, timed(part, fresh=True)
+            costs = measure_costs()
+            seconds = timed(study, fresh=True)
+            record = record_of(study, Checkpoints.open())
+            measured["the recorded run on 2"] = record, 2, seconds
+    runs = {
+        name: (Simulation(workers, costs).seconds(recorded.steps), seconds)
+        for name, (recorded, workers, seconds) in measured.items()
+    }
+    about = f"`compare --tune` of {', '.join(methods)} on {', '.join(names)}, with 5 folds and the report."
+    title = "a comparison study"
+    return [projection_row(title, 28, record, costs, about), agreement_row(title, runs)]
 
 
 BENCHMARKS: dict[str, Callable[[bool], list[Row]]] = {
