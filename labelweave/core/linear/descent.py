@@ -48,23 +48,25 @@ def solve(
     """Each round solves every block against the others' last weights.
 
     That is a proximal gradient step on the terms that cross blocks. The proximal weight is their norm,
-    which is what keeps parallel rounds from diverging; momentum keeps the rounds few.
+    which is what keeps parallel rounds from diverging; momentum keeps the rounds few. The first round goes
+    without it, and is often close enough.
     """
     crossing = problem.coupling.copy()
     for block in label_blocks:
         crossing[block, block] = 0
     proximal = float(np.linalg.norm(crossing, 2)) if crossing.any() else 0.0
-    towards_last = proximal * np.eye(len(crossing)) - crossing
     weights = anchor = start
     momentum = 1.0
     # Early rounds are aimed at a moving target, and need not be exact.
     slack = max(1.0, _FIRST_ROUND_TOLERANCE / problem.tol) if proximal else 1.0
     for rounds in range(1, problem.max_iter + 1):
+        restraint = proximal if rounds > 1 else 0.0
+        towards_last = restraint * np.eye(len(crossing)) - crossing
         pull = towards_last @ anchor
         parts = [
             runner.submit(
                 "label fit", _solve_block, block, problem, loss, Y, correlations,
-                weights[block], pull[block], proximal, slack,
+                weights[block], pull[block], restraint, slack,
                 detail=f"labels {block.start + 1}-{block.stop}" + f" · round {rounds}" * bool(proximal),
                 seconds=seconds / len(label_blocks) / rounds,
             )
@@ -81,7 +83,7 @@ def solve(
         if max(inner, outer) <= 1 or inner > slack:
             break
         slack = max(0.5, min(slack, outer) / 10)
-        if np.vdot(anchor - latest, latest - weights) > 0:
+        if rounds == 1 or np.vdot(anchor - latest, latest - weights) > 0:
             momentum = 1.0
         previous, momentum = momentum, (1 + np.sqrt(1 + 4 * momentum**2)) / 2
         weights, anchor = latest, latest + (previous - 1) / momentum * (latest - weights)

@@ -24,6 +24,7 @@ _COUPLING_SHARE = 0.02
 _TYPICAL_FEATURES = 2500
 _SECONDS_WORTH_ROUNDS = 2.0
 _LABELS_PER_BLOCK = 16
+_ROUGH = 1e-3
 
 
 @stored("LLSF")
@@ -145,7 +146,11 @@ class LLSF(MultiLabelClassifier):
     def _block_size(self, scale: "_Scale", seconds: float) -> int:
         # Strongly coupled labels would need hundreds of rounds.
         weakly_coupled = self.delta_ * scale.highest < 0.1 * (scale.curvature + self.ridge_)
-        return _LABELS_PER_BLOCK if weakly_coupled and seconds > _SECONDS_WORTH_ROUNDS else self.n_labels_
+        # A close optimum takes several times the work in rounds, which only many blocks can repay.
+        pays = seconds > _SECONDS_WORTH_ROUNDS and (
+            self.tol > _ROUGH or self.n_labels_ > 4 * _LABELS_PER_BLOCK
+        )
+        return _LABELS_PER_BLOCK if weakly_coupled and pays else self.n_labels_
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
         return X @ self.coef_.T + self.intercept_

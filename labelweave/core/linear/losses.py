@@ -74,6 +74,8 @@ class ColumnLoss:
     means: Array
     curvature: Array
     columns: Matrix
+    # Xᵀ, stored so that a product with it jumps about in the shorter of its two sides.
+    transposed: Matrix
 
     def work(self, used: Array) -> tuple[Array, Array]:
         values = used @ np.diff(self.columns.indptr).astype(float)
@@ -102,7 +104,7 @@ class ColumnLoss:
         visit = W != 0
         if only is None:
             # One product for all labels finds the few weights that are worth a visit.
-            visit |= penalty.l1[:, None] < np.abs(self.columns.T @ state.T + slope).T
+            visit |= penalty.l1[:, None] < np.abs(self.transposed @ state.T + slope).T
         labels = np.arange(len(W)) if only is None else only
         return _sweep_columns(*columns, W, state, slope, penalty.coupling, penalty.l1, labels, visit)
 
@@ -118,10 +120,13 @@ def uses_gram(X: Matrix) -> bool:
 def squared_loss(X: Matrix, centre: bool) -> Loss:
     n, d = X.shape
     means = np.asarray(X.mean(axis=0)).ravel() if centre else np.zeros(d)
-    sizes = squared_norms(X.T)
+    sizes = np.bincount(X.indices, X.data**2, d) if sparse.issparse(X) else squared_norms(X.T)
     if not uses_gram(X):
         curvature = sizes - n * means**2
-        return ColumnLoss(means, curvature * (curvature > 1e-12 * sizes), sparse.csc_array(X))
+        columns = sparse.csc_array(X)
+        return ColumnLoss(
+            means, curvature * (curvature > 1e-12 * sizes), columns, (X if n > d else columns).T
+        )
     if sparse.issparse(X):
         by_column = sparse.csr_array(X.T)
         gram = inner_products(by_column, by_column)
