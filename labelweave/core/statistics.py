@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 
 from labelweave.core.arrays import Array
 
@@ -119,8 +118,8 @@ def _rank_error(n_methods: int, n_datasets: int) -> float:
 
 
 def _with_holm(tests: list[tuple[str, float, float, float]]) -> list[Contrast]:
-    if not tests:
-        return []
-    adjusted = multipletests([p for *_, p in tests], method="holm")[1]
-    contrasts = [Contrast(*test, float(holm_p)) for test, holm_p in zip(tests, adjusted, strict=True)]
-    return sorted(contrasts, key=lambda contrast: contrast.p)
+    # By hand, since statsmodels runs a full garbage collection in each call.
+    ordered = sorted(tests, key=lambda test: test[-1])
+    scaled = [(len(ordered) - place) * p for place, (*_, p) in enumerate(ordered)]
+    adjusted = np.minimum(np.maximum.accumulate(scaled), 1)
+    return [Contrast(*test, float(holm_p)) for test, holm_p in zip(ordered, adjusted, strict=True)]

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from labelweave.core import statistics
 
@@ -66,6 +67,13 @@ def test_the_papers_z_values_are_reproduced_with_two_sided_p_values(metric):
 )
 def test_p_values_where_the_paper_is_right_and_where_it_is_not(metric, method, p):
     assert paper_contrasts(metric)[method].p == pytest.approx(p, abs=1e-6)
+
+
+@pytest.mark.parametrize("metric", PAPER)
+def test_holms_p_values_are_those_of_statsmodels(metric):
+    contrasts = [paper_contrasts(metric)[method] for method in METHODS[1:]]
+    expected = multipletests([contrast.p for contrast in contrasts], method="holm")[1]
+    assert [contrast.holm_p for contrast in contrasts] == pytest.approx(expected)
 
 
 def test_holm_rejects_what_the_paper_rejects():
