@@ -25,6 +25,10 @@ _SETTINGS = {
     "SERVER_SERVICES_EVENT_PERSISTER_READ_BATCH_SIZE": "100",
     "SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
     "SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "20",
+    # By default these wake every 5 s, on cores that the workers need.
+    "SERVER_SERVICES_LATE_RUNS_LOOP_SECONDS": "30",
+    "SERVER_SERVICES_PAUSE_EXPIRATIONS_LOOP_SECONDS": "60",
+    "SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT30S",
     # A schedule's claim to be the only run must survive a restart of the server.
     "SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
 }

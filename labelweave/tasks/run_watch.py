@@ -1,5 +1,6 @@
 """A run's link with the Prefect UI while it lasts: progress goes out, and a cancellation comes in."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
@@ -18,6 +19,7 @@ from labelweave.tasks.progress import Tally
 from labelweave.tasks.redaction import redact
 
 SECONDS_BETWEEN_LOOKS = 2.0
+SECONDS_BETWEEN_UPDATES = 5.0
 
 
 class _Watch:
@@ -28,7 +30,7 @@ class _Watch:
         self._client, self._run_id = context.client, context.flow_run.id
         self._connection, self._tally = connection, tally
         self._progress: UUID | None = None
-        self._shown = ""
+        self._shown, self._due = "", 0.0
         self.stop = Event()
 
     def loop(self) -> None:
@@ -47,7 +49,7 @@ class _Watch:
 
     def _show_progress(self) -> None:
         text = redact(str(self._tally))
-        if text == self._shown:
+        if text == self._shown or (time.monotonic() < self._due and not self.stop.is_set()):
             return
         percent = 100 * self._tally.finished / max(self._tally.planned, 1)
         if self._progress is None:
@@ -57,7 +59,7 @@ class _Watch:
             self._progress = self._client.create_artifact(first).id
         else:
             self._client.update_artifact(self._progress, ArtifactUpdate(data=percent, description=text))
-        self._shown = text
+        self._shown, self._due = text, time.monotonic() + SECONDS_BETWEEN_UPDATES
 
 
 @contextmanager
