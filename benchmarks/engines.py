@@ -95,21 +95,15 @@ def overhead(quick: bool) -> list[Row]:
     ]
 
 
-def second_worker(job: str, work: str, inputs: tuple[str, str], quick: bool) -> list[Row]:
+def second_worker(work: str, inputs: tuple[str, str], command: list[str], quick: bool) -> list[Row]:
     data = inputs[not quick]
-    seconds = {}
-    with _bench() as bench:
+    with _bench() as bench, bench.up():
         bench.job("train", data_path(inputs[0]), "--direct")
-        for workers in (2, 1):
-            with bench.up(workers):
-                bench.job("train", data_path(inputs[0]))
-                seconds[workers] = bench.job(job, data_path(data))
+        two, one = (bench.job(*command, data_path(data), f"--workers={workers}") for workers in (2, 1))
     note = (
-        f"`{job}` with Weave on {data}, start-up included: {seconds[2]:.1f} s, and {seconds[1]:.1f} s on one"
+        f"`{' '.join(command)}` with Weave on {data}, start-up included: {two:.1f} s, and {one:.1f} s on one"
     )
-    return [
-        Row(f"a flow with 2 workers: {work}", "1 worker", 1.8, {data: seconds[1] / seconds[2]}, note=note)
-    ]
+    return [Row(f"a flow with 2 workers: {work}", "1 worker", 1.8, {data: one / two}, note=note)]
 
 
 def start_up(quick: bool) -> list[Row]:
@@ -151,7 +145,7 @@ def start_up(quick: bool) -> list[Row]:
 
 BENCHMARKS: dict[str, Callable[[bool], list[Row]]] = {
     "overhead": overhead,
-    "workers-folds": partial(second_worker, "evaluate", "folds", FOLDS_DATA),
-    "workers-fit": partial(second_worker, "train", "one fit", FIT_DATA),
+    "workers-folds": partial(second_worker, "folds", FOLDS_DATA, ["evaluate", "--repeats=2"]),
+    "workers-fit": partial(second_worker, "one fit", FIT_DATA, ["train"]),
     "start-up": start_up,
 }

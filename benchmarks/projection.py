@@ -1,6 +1,6 @@
 """The speed-up on more workers than this machine has, simulated from the record of a real run.
 
-    python -m benchmarks.projection fit --rows 50000
+    python -m benchmarks.projection fit --rows 100000
     python -m benchmarks.projection study
 
 The record holds each task's time, inputs and size, and what the coordinator did between tasks. The
@@ -101,7 +101,7 @@ def record_of(work: Work, checkpoints: Checkpoints | None = None) -> Recorder:
     return record
 
 
-def projection_row(title: str, target: float, record: Recorder, costs: Costs, about: str = "") -> Row:
+def projection_row(title: str, target: float, record: Recorder, costs: Costs, about: str) -> Row:
     projected = {workers: Simulation(workers, costs).seconds(record.steps) for workers in WORKERS}
     longest = max(record.tasks, key=lambda task: task.seconds)
     speed_ups = ", ".join(f"{projected[1] / projected[n]:.1f}x on {n}" for n in WORKERS[1:])
@@ -113,7 +113,7 @@ def projection_row(title: str, target: float, record: Recorder, costs: Costs, ab
         f"data at {costs.bandwidth / 1e6:.0f} MB/s."
     )
     ratios = {"projected": projected[1] / projected[32]}
-    return Row(f"{title} on 32 workers (a projection)", "1 worker", target, ratios, note=note.strip())
+    return Row(f"{title} on 32 workers (a projection)", "1 worker", target, ratios, note=note)
 
 
 def agreement_row(title: str, runs: dict[str, tuple[float, float]]) -> Row:
@@ -125,16 +125,31 @@ def agreement_row(title: str, runs: dict[str, tuple[float, float]]) -> Row:
     return Row(f"{title}: agreement of the simulation", "the measured run", 0.85, {"worst": worst}, note=note)
 
 
-def project(title: str, target: float, work: Work, warm_up: Work) -> list[Row]:
+def project(
+    title: str, target: float, work: Work, part: Work, warm_up: Work, about: str, in_pieces: bool = False
+) -> list[Row]:
+    """Projects `work`, and checks the simulation on a smaller `part` of it, which is run three times.
+
+    Work `in_pieces`, as a study is, is recorded from a run on two workers, which takes half as long.
+    """
     warm_up()
-    record, measured = record_of(work), {}
+    part_record = record_of(part)
     with _cluster(1, warm_up):
-        measured[1] = timed(work, fresh=True)
+        runs = [("the smaller job on 1", part_record, 1, timed(part, fresh=True))]
     with _cluster(2, warm_up):
-        measured[2] = timed(work, fresh=True)
+        runs.append(("on 2", part_record, 2, timed(part, fresh=True)))
         costs = measure_costs()
-    runs = {f"on {n}": (Simulation(n, costs).seconds(record.steps), measured[n]) for n in measured}
-    return [projection_row(title, target, record, costs), agreement_row(title, runs)]
+        if in_pieces:
+            seconds = timed(work, fresh=True)
+            record = record_of(work, Checkpoints.open())
+            runs.append(("the recorded run itself, on 2", record, 2, seconds))
+    if not in_pieces:
+        record = record_of(work)
+    times = {
+        name: (Simulation(workers, costs).seconds(recorded.steps), seconds)
+        for name, recorded, workers, seconds in runs
+    }
+    return [projection_row(title, target, record, costs, about), agreement_row(title, times)]
 
 
 def large_input(rows: int, features: int = 20_000, labels: int = 100) -> tuple[Any, np.ndarray]:
@@ -150,45 +165,30 @@ def large_input(rows: int, features: int = 20_000, labels: int = 100) -> tuple[A
     return X, (signal > np.quantile(signal, 0.97, axis=0)).astype(np.uint8)
 
 
-def one_fit(quick: bool, rows: int = 50_000) -> list[Row]:
-    small = large_input(600, features=500, labels=6)
-    X, Y = small if quick else large_input(rows)
-    return project(
-        f"one `Weave` fit on {len(Y):,} rows",
-        16,
-        lambda: make_estimator("weave").fit(X, Y),
-        lambda: make_estimator("weave").fit(*small),
-    )
+def one_fit(quick: bool, rows: int = 500_000) -> list[Row]:
+    X, Y = large_input(3000, features=500, labels=6) if quick else large_input(rows)
+
+    def fit(count: int) -> Work:
+        return partial(make_estimator("weave").fit, X[:count], Y[:count])
+
+    title, about = f"one `Weave` fit on {len(Y):,} rows", f"The smaller job has {len(Y) // 5:,} rows."
+    return project(title, 16, fit(len(Y)), fit(len(Y) // 5), fit(len(Y) // 25), about)
 
 
 def comparison(quick: bool) -> list[Row]:
-    """The study is run once, on two workers. A part of it is recorded and run anew, to check the model."""
     names, methods = (STUDY_DATA[:2], STUDY_METHODS[1:4]) if quick else (STUDY_DATA, STUDY_METHODS)
+    about = (
+        f"`compare --tune` of {', '.join(methods)} on {', '.join(names)}, with 5 folds and the report. "
+        "The smaller job has emotions and medical."
+    )
     with TemporaryDirectory() as out:
 
         def compare(*names: str, folds: int = 5) -> Work:
             data = [data_path(name) for name in names]
             return partial(flows.compare.body, data, out, methods=list(methods), tune=True, folds=folds)
 
-        study, part = compare(*names), compare("emotions", "medical")
-        warm_up = compare("emotions", "genbase", folds=2)
-        warm_up()
-        part_record, measured = record_of(part), {}
-        with _cluster(1, warm_up):
-            measured["two data sets on 1"] = part_record, 1, timed(part, fresh=True)
-        with _cluster(2, warm_up):
-            measured["two data sets on 2"] = part_record, 2, timed(part, fresh=True)
-            costs = measure_costs()
-            seconds = timed(study, fresh=True)
-            record = record_of(study, Checkpoints.open())
-            measured["the recorded run on 2"] = record, 2, seconds
-    runs = {
-        name: (Simulation(workers, costs).seconds(recorded.steps), seconds)
-        for name, (recorded, workers, seconds) in measured.items()
-    }
-    about = f"`compare --tune` of {', '.join(methods)} on {', '.join(names)}, with 5 folds and the report."
-    title = "a comparison study"
-    return [projection_row(title, 28, record, costs, about), agreement_row(title, runs)]
+        part, warm_up = compare("emotions", "medical"), compare("emotions", "genbase", folds=2)
+        return project("a comparison study", 28, compare(*names), part, warm_up, about, in_pieces=True)
 
 
 BENCHMARKS: dict[str, Callable[[bool], list[Row]]] = {
@@ -200,7 +200,7 @@ BENCHMARKS: dict[str, Callable[[bool], list[Row]]] = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("work", choices=["fit", "study"])
-    parser.add_argument("--rows", type=int, default=50_000)
+    parser.add_argument("--rows", type=int, default=500_000)
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
     for row in one_fit(options.quick, options.rows) if options.work == "fit" else comparison(options.quick):

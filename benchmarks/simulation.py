@@ -119,6 +119,7 @@ class Simulation:
     """Single-threaded workers that take tasks in order, and one coordinator that does a thing at a time.
 
     What the coordinator sends and fetches passes through the scheduler. Workers copy from each other.
+    A task goes to the idle worker that holds most of its inputs.
     """
 
     workers: int
@@ -127,8 +128,8 @@ class Simulation:
 
     def __post_init__(self) -> None:
         self._coordinator, self._link = simpy.Resource(self.clock), simpy.Resource(self.clock)
-        self._free = simpy.Store(self.clock)
-        self._free.items = [set() for _ in range(self.workers)]  # What each idle worker holds.
+        self._threads = simpy.Resource(self.clock, self.workers)
+        self._idle: list[set[Any]] = [set() for _ in range(self.workers)]  # What each idle worker holds.
         self._running: dict[Recorded, simpy.Event] = {}
         self._uploads: dict[str, simpy.Event] = {}
         self._fetched: set[Recorded] = set()
@@ -173,17 +174,19 @@ class Simulation:
         yield self.clock.all_of(
             [*map(self._uploads.get, task.arguments), *map(self._running.get, task.needs)]
         )
-        held = yield self._free.get()
-        yield self.clock.timeout(self.costs.latency)
         inputs = {**task.arguments, **{need: need.size for need in task.needs}}
-        for name, size in inputs.items():
-            if name not in held:
-                yield self._senders[name].get(1)
-                yield self.clock.timeout(size / self.costs.bandwidth)
-                yield self._senders[name].put(2)
-        yield self.clock.timeout(task.seconds)
-        held.update(inputs, [task])
-        yield self._free.put(held)
+        with self._threads.request() as turn:
+            yield turn
+            held = max(self._idle, key=lambda held: sum(inputs[name] for name in inputs.keys() & held))
+            self._idle.remove(held)
+            yield self.clock.timeout(self.costs.latency)
+            for name, size in inputs.items():
+                if name not in held:
+                    yield self._senders[name].get(1)
+                    yield self.clock.timeout(size / self.costs.bandwidth)
+                    yield self._senders[name].put(2)
+            yield self.clock.timeout(task.seconds)
+            self._idle.append(held | {*inputs, task})
 
     def _hold(self, resource: simpy.Resource, seconds: float) -> Process:
         with resource.request() as turn:
