@@ -1,10 +1,10 @@
 """LLSF over the IFTWLE paper's 21 × 21 grid, beside a separate cold fit for each point.
 
-Both sides use the same solver and tolerance, and score every fit. To keep the run short, the peer fits a
-lattice of one point in nine, which has every delta and every eta, and its time is scaled up.
+Both sides meet the same tolerance, and score every fit. To keep the run short, the peer fits a lattice of
+one point in seven, which has every delta and every eta equally often, and its time is scaled up.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -19,19 +19,23 @@ from labelweave.flows.searching import Tuning, prepare_fold, search
 
 METRIC = "average_precision"
 PEER = "separate cold fits to the same tolerance"
-ONE_IN = 9
+ONE_IN = 7
+# For each data set, the step between the deltas that both sides take.
+DELTA_STEPS = {"emotions": 1, "genbase": 1, "scene": 1, "yeast": 1, "birds": 3, "medical": 3}
 
 
 def whole_grid(quick: bool) -> list[Row]:
     """Every point on one fold. Quality is the mean average precision over the lattice."""
-    row = Row("LLSF over the paper's 21 × 21 grid", PEER, 10, note="The peer is timed on one point in nine.")
-    candidates = candidates_of(_space(quick))
-    order = plan_walks(LLSF(), candidates, 1)[0]
-    lattice = _lattice(_space(quick))
-    for name in ["emotions"] if quick else ["emotions", "genbase", "scene", "yeast"]:
+    note = "The peer is timed on one point in seven. On birds and medical, both sides take every third δ."
+    row = Row("LLSF over the paper's 21 × 21 grid", PEER, 10, note=note)
+    _compile()
+    for name in ["emotions"] if quick else DELTA_STEPS:
+        space = _space(quick)
+        space["delta"] = space["delta"][:: DELTA_STEPS[name]]
+        candidates, lattice = candidates_of(space), _lattice(space)
+        order = plan_walks(LLSF(), candidates, 1)[0]
         dataset = read_dataset(data_file(f"{name}.arff.gz"))
         fold = _fold(dataset, split_rows(dataset.Y)[0])
-        walk(LLSF(), [{"delta": 1.0, "eta": 0.01}], fold)
         ours, found = cpu_seconds(partial(walk, LLSF(), [candidates[number] for number in order], fold))
         theirs, cold = cpu_seconds(partial(_cold_fits, [candidates[number] for number in lattice], [fold]))
         row.ratios[name] = theirs * len(candidates) / len(lattice) / ours
@@ -42,10 +46,11 @@ def whole_grid(quick: bool) -> list[Row]:
 def halved_search(quick: bool) -> list[Row]:
     """What `tune --space paper` does. Quality is the winner's mean score, beside a full search's."""
     work = "Choosing from that grid on five folds, with successive halving"
-    row = Row(work, PEER, 10, note="The peer is timed on one point in nine. Halving skips most later fits.")
+    row = Row(work, PEER, 10, note="The peer is timed on one point in seven. Halving skips most later fits.")
     space = _space(quick)
     candidates = candidates_of(space)
     lattice = [candidates[number] for number in _lattice(space)]
+    _compile()
     for name in ["emotions"] if quick else ["emotions", "yeast"]:
         dataset = read_dataset(data_file(f"{name}.arff.gz"))
         folds = [_fold(dataset, split) for split in split_rows(dataset.Y)]
@@ -55,6 +60,14 @@ def halved_search(quick: bool) -> list[Row]:
         row.ratios[name] = theirs * len(candidates) / len(lattice) / ours
         row.quality[name] = halved["score"], exhaustive["score"]
     return [row]
+
+
+@cache
+def _compile() -> None:
+    dataset = read_dataset(data_file("emotions.arff.gz"))
+    fold, candidates = _fold(dataset, split_rows(dataset.Y)[0]), candidates_of(_space(quick=True))
+    walk(LLSF(), candidates, fold)
+    _cold_fits(candidates, [fold])
 
 
 def _space(quick: bool) -> Space:

@@ -20,10 +20,16 @@ class Anderson:
         if len(self._history) <= self._depth:
             return None
         history, self._history = np.array(self._history), []
-        steps = np.diff(history, axis=0)
-        overlap = steps @ steps.T
-        size = np.trace(overlap)
-        if not size > 1e-300:
-            return None
-        mix = np.linalg.solve(overlap / size + 1e-12 * np.eye(self._depth), np.ones(self._depth))
-        return (mix / mix.sum() @ history[1:]).reshape(iterate.shape)
+        guess = extrapolate(history)
+        return None if guess is None else guess.reshape(iterate.shape)
+
+
+def extrapolate(history: Array) -> Array | None:
+    """From successive iterates as rows. None if they have stopped moving."""
+    steps = history[1:] - history[:-1]
+    overlap = steps @ steps.T
+    size = overlap.trace()
+    if not size > 1e-300:
+        return None
+    mix = np.linalg.solve(overlap / size + 1e-12 * np.eye(len(steps)), np.ones(len(steps)))
+    return mix / mix.sum() @ history[1:]

@@ -11,10 +11,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from labelweave.core.arrays import Array, Matrix, blocks, stored_values
 from labelweave.core.base import MultiLabelClassifier
-from labelweave.core.linear.descent import Problem, solve
+from labelweave.core.linear.descent import Problem, Solution, solve
 from labelweave.core.linear.losses import Loss, label_correlations, squared_loss, uses_gram
 from labelweave.core.memory import require_memory
-from labelweave.core.runner import Runner
+from labelweave.core.runner import Handle, Runner
 from labelweave.core.stored import stored
 
 AUTO_OR_NUMBER = [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")]
@@ -103,6 +103,13 @@ class LLSF(MultiLabelClassifier):
         return self._check(X), self.coef_
 
     def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
+        shared = self._prepare(X, Y, runner)
+        problem, shape = self._pose(shared.scale), (Y.shape[1], X.shape[1])
+        warm = self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape
+        start = self.coef_ * shared.scale.varies if warm else np.zeros(shape)
+        self._keep(self._solve(problem, shared, Y, start, runner), problem, shared.scale)
+
+    def _prepare(self, X: Matrix, Y: Array, runner: Runner) -> "_Shared":
         d, q = X.shape[1], Y.shape[1]
         require_memory(
             64 * d * q, f"LLSF on {d:,} features and {q:,} labels", "Use fewer features or labels."
@@ -110,28 +117,33 @@ class LLSF(MultiLabelClassifier):
         seconds = 1e-9 * q * (0.5 * d * d if uses_gram(X) else 15 * stored_values(X))
         loss = runner.submit("feature products", squared_loss, X, self.fit_intercept)
         correlations = runner.submit("label products", label_correlations, X, Y, loss)
-        scale = runner.submit(
-            "penalties", _measure_scale, loss, Y, correlations, self.delta != "auto"
-        ).result()
+        scale = runner.submit("penalties", _measure_scale, loss, Y, correlations, self.delta != "auto")
+        return _Shared(loss, correlations, scale.result(), seconds)
 
-        offsets = Y.mean(axis=0) if self.fit_intercept else np.zeros(q)
-        self._set_penalties(scale, Y.mean(axis=0))
-        coupling = self.delta_ * scale.unlikeness + self.ridge_ * np.eye(q)
-        problem = Problem(coupling, self.eta_, offsets, self.tol, scale.largest_eta, self.max_iter)
-        warm = self.warm_start and hasattr(self, "coef_") and self.coef_.shape == (q, d)
-        start = self.coef_ * scale.varies if warm else np.zeros((q, d))
-        label_blocks = blocks(q, self.labels_per_task or self._block_size(scale, seconds))
-        solution = solve(runner, problem, loss, Y, correlations, start, label_blocks, seconds)
+    def _pose(self, scale: "_Scale") -> Problem:
+        self._set_penalties(scale)
+        coupling = self.delta_ * scale.unlikeness + self.ridge_ * np.eye(self.n_labels_)
+        offsets = scale.rates if self.fit_intercept else np.zeros(self.n_labels_)
+        return Problem(coupling, self.eta_, offsets, self.tol, scale.largest_eta, self.max_iter)
+
+    def _solve(self, problem: Problem, shared: "_Shared", Y: Array, start: Array, runner: Runner) -> Solution:
+        size = self.labels_per_task or self._block_size(shared.scale, shared.seconds)
+        label_blocks = blocks(self.n_labels_, size)
+        return solve(
+            runner, problem, shared.loss, Y, shared.correlations, start, label_blocks, shared.seconds
+        )
+
+    def _keep(self, solution: Solution, problem: Problem, scale: "_Scale") -> None:
         if solution.breach > 1:
             message = f"LLSF did not converge. Raise max_iter from {self.max_iter}, or scale the features."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         # Column order lets a sparse product read the weights without a copy.
         self.coef_: Array = np.asfortranarray(solution.weights)
-        self.intercept_ = offsets - self.coef_ @ scale.means
+        self.intercept_ = problem.offsets - self.coef_ @ scale.means
         self.n_iter_ = solution.iterations
 
-    def _set_penalties(self, scale: "_Scale", rates: Array) -> None:
+    def _set_penalties(self, scale: "_Scale") -> None:
+        rates = scale.rates
         if isinstance(self.delta, str):
             self.delta_ = _COUPLING_SHARE * scale.curvature / max(scale.highest, 1.0)
         else:
@@ -141,7 +153,8 @@ class LLSF(MultiLabelClassifier):
             self.eta_ = np.where(self.eta_ > 0, self.eta_, scale.largest_eta)
         else:
             self.eta_ = np.full(len(rates), float(self.eta))
-        self.ridge_ = max(float(self.ridge), -1.1 * self.delta_ * scale.lowest - scale.lowest_curvature)
+        spare = 0.0 if isinstance(self.delta, str) else scale.lowest_curvature
+        self.ridge_ = max(float(self.ridge), -1.1 * self.delta_ * scale.lowest - spare)
 
     def _block_size(self, scale: "_Scale", seconds: float) -> int:
         # Strongly coupled labels would need hundreds of rounds.
@@ -168,6 +181,17 @@ class _Scale:
     largest_eta: Array  # for each label, the η that zeroes its weights
     means: Array
     varies: Array
+    rates: Array  # each label's share of positive rows
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """The part of a fit that does not depend on the penalties."""
+
+    loss: Handle[Loss]
+    correlations: Handle[Array]
+    scale: _Scale
+    seconds: float
 
 
 def _measure_scale(loss: Loss, Y: Array, correlations: Array, exact: bool) -> _Scale:
@@ -185,6 +209,7 @@ def _measure_scale(loss: Loss, Y: Array, correlations: Array, exact: bool) -> _S
         np.maximum(largest, 1e-3 * largest.max() or 1.0),
         loss.means,
         varies,
+        Y.mean(axis=0),
     )
 
 

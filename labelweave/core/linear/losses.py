@@ -45,13 +45,16 @@ class GramLoss:
         counts = used.sum(axis=1)
         return counts * len(self.gram), counts**2
 
+    def over(self, features: Array) -> "GramLoss":
+        return GramLoss(self.means[features], self.curvature[features], self.gram[np.ix_(features, features)])
+
     def lowest_curvature(self) -> float:
         """The least eigenvalue of XᵀX."""
         if not self.curvature.all():
             return 0.0
         return max(0.0, float(linalg.eigvalsh(self.gram, subset_by_index=(0, 0), check_finite=False)[0]))
 
-    def state(self, W: Array, Y: Array, correlations: Array) -> Array:
+    def state(self, W: Array, Y: Array | None, correlations: Array) -> Array:
         few = 10 * np.count_nonzero(W) < W.size and W.size > 10_000
         return correlations - (sparse.csr_array(W) if few else W) @ self.gram
 
@@ -65,6 +68,13 @@ class GramLoss:
     def sweep(self, W: Array, state: Array, slope: Array, penalty: Penalty, only: Array | None) -> Array:
         labels = np.arange(len(W)) if only is None else only
         return _sweep_gram(self.gram, W, state, slope, penalty.coupling, penalty.l1, labels, only is None)
+
+    def settle(
+        self, W: Array, correlations: Array, penalty: Penalty, tolerances: Array, most: int
+    ) -> tuple[float, int]:
+        """Plain sweeps, until one meets the `tolerances`. Returns the last one's breach, and their number."""
+        state, slope = self.state(W, None, correlations), penalty.slope(W)
+        return _settle(self.gram, W, state, slope, penalty.coupling, penalty.l1, tolerances, most)
 
 
 @dataclass(frozen=True)
@@ -185,6 +195,18 @@ def _sweep_gram(
             for other in range(q):
                 slope[j, other] -= change * coupling[c, other]
     return worst
+
+
+@kernel
+def _settle(
+    gram: Array, W: Array, state: Array, slope: Array, coupling: Array, l1: Array,
+    tolerances: Array, most: int,
+) -> tuple[float, int]:  # fmt: skip
+    labels, breach, sweeps = np.arange(len(W)), np.inf, 0
+    while breach > 1 and sweeps < most:
+        breach = (_sweep_gram(gram, W, state, slope, coupling, l1, labels, True) / tolerances).max()
+        sweeps += 1
+    return breach, sweeps
 
 
 @kernel(fastmath=True)

@@ -10,6 +10,8 @@ from sklearn.base import clone
 from labelweave.core.arrays import Array, Matrix, blocks, dense
 from labelweave.core.base import MultiLabelClassifier
 from labelweave.core.errors import Cancelled, UserError
+from labelweave.core.linear.llsf import LLSF
+from labelweave.core.linear.path import PenaltyPath
 from labelweave.core.metrics import score_all, scores_of
 from labelweave.core.runner import check_cancelled, use_runner
 from labelweave.core.tuning.reuse import ReusingRunner
@@ -18,7 +20,7 @@ from labelweave.core.tuning.spaces import Candidate, entry_for
 # For each method, the settings that vary slowest because shared work depends on them, and those that vary
 # fastest because they cost little. All others come between.
 _SLOW_AND_FAST: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "LLSF": (("fit_intercept",), ("eta",)),
+    "LLSF": (("fit_intercept", "ridge", "tol", "max_iter", "labels_per_task"), ("eta",)),
     "IFTWLE": (("expert",), ("delta", "eta", "reference", "kernel", "radius")),
     "LEMLL": (("kernel", "width", "alpha"), ("n_neighbors", "beta", "gamma", "epsilon")),
     "CCkEL": ((), ("lambda1", "lambda2")),
@@ -61,60 +63,47 @@ def plan_walks(estimator: Any, candidates: list[Candidate], most: int) -> list[l
 def walk(estimator: Any, candidates: list[Candidate], fold: Fold) -> list[dict[str, float] | str]:
     """The eight metrics of each candidate in turn, or the reason that it failed."""
     found: list[dict[str, float] | str] = []
-    path = _Path(estimator)
+    fitter = _Fitter(estimator, fold)
     with use_runner(ReusingRunner()):
         for candidate in candidates:
             check_cancelled()
             try:
-                found.append(_score(path.fit(candidate, fold), fold))
+                found.append(_score(fitter.fit(candidate), fold))
             except Cancelled:
                 raise
             except Exception as error:
                 found.append(
                     str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
                 )
-                path = _Path(estimator)
     return found
 
 
-class _Path:
-    """Fits one candidate after another. While only `eta` changes, each fit starts from the last ones.
+class _Fitter:
+    """Fits one candidate after another. LLSF's that differ only in their penalties share a path."""
 
-    Only for our own estimators: in a forest of scikit-learn's, `warm_start` means something else.
-    """
+    def __init__(self, estimator: Any, fold: Fold) -> None:
+        self._estimator, self._fold = estimator, fold
+        self._path: PenaltyPath | None = None
+        self._others: Candidate = {}
 
-    def __init__(self, estimator: Any) -> None:
-        self._estimator = estimator
-        self._starts_warm = isinstance(estimator, MultiLabelClassifier) and hasattr(estimator, "warm_start")
-        self._fitted: Any = None
-        self._others: Candidate | None = None
-        self._steps: list[tuple[float, Array]] = []
+    def fit(self, settings: Candidate) -> Any:
+        fold = self._fold
+        if type(self._estimator) is not LLSF:
+            model = self._model(settings)
+            return model.fit(
+                fold.X, fold.Y if isinstance(model, MultiLabelClassifier) else fold.Y.astype(int)
+            )
+        others = dict(settings)
+        delta, eta = others.pop("delta", self._estimator.delta), others.pop("eta", self._estimator.eta)
+        if self._path is None or others != self._others:
+            self._path, self._others = PenaltyPath(self._model(others), fold.X, fold.Y), others
+        return self._path.fit(delta, eta)
 
-    def fit(self, settings: Candidate, fold: Fold) -> Any:
-        eta = settings.get("eta")
-        on_path = self._starts_warm and isinstance(eta, (int, float))
-        others = {name: value for name, value in settings.items() if name != "eta"} if on_path else None
-        if on_path and others == self._others:
-            self._fitted.warm_start, self._fitted.eta = True, eta
-            self._fitted.coef_ = self._weights_ahead(settings["eta"])
-        else:
-            self._fitted = clone(self._estimator).set_params(**clone(settings, safe=False))
-            if fold.categorical_features and getattr(self._fitted, "categorical_features", ()) is None:
-                self._fitted.set_params(categorical_features=fold.categorical_features)
-            self._others, self._steps = others, []
-        ours = isinstance(self._fitted, MultiLabelClassifier)
-        self._fitted.fit(fold.X, fold.Y if ours else fold.Y.astype(int))
-        if on_path:
-            self._steps = [*self._steps[-1:], (settings["eta"], self._fitted.coef_)]
-        return self._fitted
-
-    def _weights_ahead(self, eta: float) -> Array:
-        """Weights are linear in eta for as long as none of them comes into use or goes out of it."""
-        (earlier_eta, earlier), (last_eta, last) = self._steps[0], self._steps[-1]
-        if earlier_eta == last_eta:
-            return last
-        ahead = last + (last - earlier) * ((eta - last_eta) / (last_eta - earlier_eta))
-        return ahead * (ahead * last > 0)
+    def _model(self, settings: Candidate) -> Any:
+        model = clone(self._estimator).set_params(**clone(settings, safe=False))
+        if self._fold.categorical_features and getattr(model, "categorical_features", ()) is None:
+            model.set_params(categorical_features=self._fold.categorical_features)
+        return model
 
 
 def _place(value: Any) -> tuple[Any, ...]:

@@ -90,18 +90,8 @@ def test_a_candidate_that_fails_gives_its_reason_and_the_rest_go_on():
     assert scored == pytest.approx(fitted_alone(make_estimator("mlknn"), {"k": 3}))
 
 
-def test_warm_starts_save_sweeps(monkeypatch):
-    sweeps, fit = [], LLSF.fit
-
-    def counting(estimator, X, Y):
-        sweeps.append(fit(estimator, X, Y).n_iter_)
-        return estimator
-
-    monkeypatch.setattr(LLSF, "fit", counting)
-    candidates = in_order(LLSF(), {"eta": [2.0**power for power in range(-10, 3)]})
-    walk(LLSF(), candidates, FOLD)
-    warm = sum(sweeps)
-    sweeps.clear()
-    for candidate in candidates:
-        fitted_alone(LLSF(), candidate)
-    assert warm < 0.8 * sum(sweeps)
+def test_a_bad_penalty_fails_alone_and_a_cut_between_paths_changes_no_score():
+    candidates = in_order(LLSF(), {"eta": [4.0, 0.5, 0.01, -1.0], "delta": [0.1, 30.0]})
+    found = walk(LLSF(), candidates, FOLD)
+    assert ["'eta' parameter" in result for result in found] == [False, False, False, True] * 2
+    assert found[4:] == walk(LLSF(), candidates[4:], FOLD)
