@@ -34,7 +34,7 @@ from labelweave.tasks.keys import Keys
 
 WORKERS = (1, 2, 8, 32, 128)
 STUDY_DATA = ("emotions", "birds", "genbase", "medical", "scene", "yeast", "enron")
-STUDY_METHODS = ("iftwle", "cckel", "rakel", "mlknn", "llsf", "br", "cc")
+STUDY_METHODS = ("iftwle", "cckel", "rakel", "mlknn", "llsf", "lemll", "glocal", "br", "cc")
 Work = Callable[[], Any]
 
 
