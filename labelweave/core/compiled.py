@@ -27,6 +27,13 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     return decorate if function is None else decorate(function)
 
 
+# For kernels that only other kernels call and that never allocate. Without reference counts, handing
+# them a tuple of arrays costs nothing, and without wrappers they compile much sooner.
+INNER: dict[str, Any] = {"cache": False, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inner = kernel(**INNER)
+inlined = kernel(**INNER, forceinline=True)
+
+
 def _imported_kernel_files(function: Callable[..., Any]) -> list[Path]:
     """The other files whose kernels this function's module can reach."""
     reached, waiting = {function.__code__.co_filename}, [function]

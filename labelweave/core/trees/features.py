@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.compiled import kernel
+from labelweave.core.compiled import inner, kernel
 from labelweave.core.errors import UserError
-from labelweave.core.trees.layout import Rows, as_rows, inner, read_only
+from labelweave.core.trees.layout import Rows, as_rows, read_only
 
 # A dense matrix that is emptier than this is treated as sparse.
 SPARSE_BELOW = 0.25

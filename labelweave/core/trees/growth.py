@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
+from labelweave.core.compiled import inner, kernel
 from labelweave.core.trees.counting import Counts, Extra, count_flags, remove_members, score_flags
 from labelweave.core.trees.features import Columns, Features
 from labelweave.core.trees.layout import (
@@ -21,7 +21,6 @@ from labelweave.core.trees.layout import (
     Tally,
     copy_entries,
     enlarged,
-    inner,
     put,
 )
 from labelweave.core.trees.partition import assign_branches, count_missing, deal, read_column, scale_missing

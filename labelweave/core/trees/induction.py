@@ -7,12 +7,12 @@ from statistics import NormalDist
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
+from labelweave.core.compiled import inner, kernel
 from labelweave.core.trees.counting import Extra
 from labelweave.core.trees.features import Features
 from labelweave.core.trees.forest import NO_EXTRA, Tree
 from labelweave.core.trees.growth import grow
-from labelweave.core.trees.layout import EPSILON, LEAF, inner, read_only
+from labelweave.core.trees.layout import EPSILON, LEAF, read_only
 from labelweave.core.trees.pruning import END, Confidence, add_classes, prune
 
 # Pruning again after every raise is cubic in a tree's depth, so it has an allowance that is linear in the

@@ -8,13 +8,7 @@ from numba.extending import overload
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.compiled import kernel
-
-# For kernels that only other kernels call and that never allocate. Without reference counts, handing
-# them a tuple of arrays costs nothing, and without wrappers they compile much sooner.
-_INNER: dict[str, Any] = {"cache": False, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-inner = kernel(**_INNER)
-inlined = kernel(**_INNER, forceinline=True)
+from labelweave.core.compiled import inlined, inner, kernel
 
 # Weights, gains and ratios that are this close count as equal.
 EPSILON = 1e-6

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.arrays import Array
+from labelweave.core.compiled import inlined, inner
 from labelweave.core.trees.counting import Extra
 from labelweave.core.trees.features import Columns, Features
-from labelweave.core.trees.layout import LEAF, count_up_to, inlined, inner, put
+from labelweave.core.trees.layout import LEAF, count_up_to, put
 
 MISSING = -1
 # Looking a value up in a sparse row costs about as much as reading this many values of a column.

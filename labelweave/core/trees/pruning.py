@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
-from labelweave.core.trees.layout import EPSILON, LEAF, Rows, enlarged, inlined, inner
+from labelweave.core.compiled import inlined, inner, kernel
+from labelweave.core.trees.layout import EPSILON, LEAF, Rows, enlarged
 from labelweave.core.trees.routing import Arrivals, load_row, route, unload_row
 
 COLLAPSE_SLACK = 1e-3

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.trees.layout import LEAF, Rows, inlined
+from labelweave.core.compiled import inlined
+from labelweave.core.trees.layout import LEAF, Rows
 
 
 class Arrivals(NamedTuple):

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.trees.layout import Limits, Tally, inlined, inner, log2, split_information
+from labelweave.core.compiled import inlined, inner
+from labelweave.core.trees.layout import Limits, Tally, log2, split_information
 
 # Near ties are settled in order, as in the general sweep, among the cuts this many ties from the best.
 _TIES_IN_REACH = 4
