@@ -20,6 +20,13 @@ def stored_values(X: Matrix) -> int:
     return int(X.nnz if sparse.issparse(X) else X.size)
 
 
+def label_counts(Y: Matrix) -> Array:
+    """How many rows have each label."""
+    return (
+        np.bincount(Y.indices, minlength=Y.shape[1]) if sparse.issparse(Y) else Y.sum(axis=0, dtype=np.int64)
+    )
+
+
 def squared_norms(X: Matrix) -> Array:
     if not sparse.issparse(X):
         return np.einsum("ij,ij->i", X, X)

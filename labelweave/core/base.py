@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from labelweave.core.arrays import Array, Matrix
+from labelweave.core.arrays import Array, Matrix, label_counts
 from labelweave.core.runner import Runner, running
-from labelweave.core.validation import check_features, check_labels
+from labelweave.core.validation import check_features, check_labels, check_sparse_labels
 
 # What a flow should make of a table. "scaled": one-hot, imputed and scaled. "tree": nominal columns as
 # integer codes, gaps kept. "raw": one-hot, gaps kept, for a method that scales by itself.
@@ -56,6 +56,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     _parameter_constraints: dict[str, Any] = {"n_jobs": [Integral, None], "random_state": ["random_state"]}
     _scores_are_probabilities = False
     _accepts_missing = False
+    # Whether `_fit` is given its labels as a CSR matrix, and not as an array.
+    _takes_sparse_labels = False
     n_jobs: int | None
 
     @property
@@ -69,12 +71,12 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     def _check_and_fit(self, X: Any, y: Any, **extras: Any) -> Self:
         self._validate_params()
         X = check_features(self, X, reset=True)
-        Y = check_labels(y, X.shape[0])
-        positives = Y.sum(axis=0, dtype=np.int64)
+        Y = (check_sparse_labels if self._takes_sparse_labels else check_labels)(y, X.shape[0])
+        positives = label_counts(Y)
         self.n_labels_ = Y.shape[1]
         # scikit-learn's scorers would take two numbered labels for one binary target.
         self.classes_ = np.arange(Y.shape[1]) if Y.shape[1] > 2 else np.tile([0, 1], (Y.shape[1], 1))
-        self.constant_ = np.select([positives == 0, positives == len(Y)], [0, 1], -1)
+        self.constant_ = np.select([positives == 0, positives == X.shape[0]], [0, 1], -1)
         with running(self.n_jobs) as runner:
             self._fit(X, Y, runner, **extras)
         return self
@@ -113,7 +115,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         """What the fit found, as plain JSON values. The key `notes` holds sentences for the user."""
         return {}
 
-    def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
+    def _fit(self, X: Matrix, Y: Matrix, runner: Runner) -> None:
         raise NotImplementedError
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:

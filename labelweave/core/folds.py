@@ -12,7 +12,7 @@ from labelweave.core.arrays import Array
 from labelweave.core.compiled import kernel
 from labelweave.core.errors import UserError
 from labelweave.core.seeds import resolve_seed, stream
-from labelweave.core.validation import check_labels
+from labelweave.core.validation import check_sparse_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ def stratified_folds(Y: Any, folds: int = 5, seed: int = 0, repeat: int = 0) -> 
     The label with the fewest unplaced rows goes next, and each of its rows joins the fold that has least
     of it. An empty fold wins every such comparison, so none stays empty.
     """
-    by_row = _label_lists(Y)
+    by_row = check_sparse_labels(Y, np.shape(Y)[0])
     n = by_row.shape[0]
     _require_enough(folds, folds, n, "rows")
     rng = stream(seed, "folds", repeat)
@@ -76,7 +76,7 @@ def group_folds(Y: Any, groups: Any, folds: int = 5, seed: int = 0, repeat: int 
 
     Groups that weigh most go first, each to the fold where it adds least to the χ² of the counts.
     """
-    by_row = _label_lists(Y)
+    by_row = check_sparse_labels(Y, np.shape(Y)[0])
     n = by_row.shape[0]
     group_of = group_numbers(groups, n)
     n_groups = int(group_of.max()) + 1
@@ -123,7 +123,7 @@ class MultiLabelKFold(BaseCrossValidator):
         self.random_state = random_state
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
-        Y = check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
+        Y = check_sparse_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
         for split in split_rows(Y, self.n_splits, self.n_repeats, resolve_seed(self.random_state), groups):
             yield split.train, split.test
 
@@ -154,14 +154,6 @@ def _require_enough(folds: int, needed: int, found: int, things: str) -> None:
         raise UserError(
             f"{folds} folds need at least {needed} {things}, but there are {found}. Use fewer folds."
         )
-
-
-def _label_lists(Y: Any) -> Any:
-    Y = check_labels(Y, np.shape(Y)[0])
-    n, q = Y.shape
-    cells = np.flatnonzero(Y.view(bool))
-    starts = np.searchsorted(cells, np.arange(n + 1) * q)
-    return sparse.csr_array((np.ones(len(cells), np.uint8), cells % q, starts), shape=Y.shape)
 
 
 def _one_for_each_row(values: Any, n: int, what: str) -> Any:

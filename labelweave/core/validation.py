@@ -31,12 +31,10 @@ def check_labels(Y: Any, n_rows: int) -> Array:
     if Y is None:
         raise UserError("Training requires y to be passed, but the target y is None.")
     integers = type(Y) is np.ndarray and Y.ndim == 2 and len(Y) == n_rows and Y.size and Y.dtype.kind in "biu"
-    if integers and Y.min() >= 0 and Y.max() <= 1:
+    if integers and Y.max() <= 1 and (Y.dtype.kind != "i" or Y.min() >= 0):
         return np.ascontiguousarray(Y, dtype=np.uint8)
-    if sparse.issparse(Y):
-        Y = sparse.csr_array(Y)
-        if np.isin(Y.data, (0, 1)).all():
-            Y = Y.astype(np.uint8)
+    if sparse.issparse(Y) and (lists := _as_lists(Y, n_rows)) is not None:
+        return lists.toarray()
     try:
         Y = check_array(dense(Y), ensure_2d=False, dtype="numeric", input_name="y")
     except (ValueError, TypeError) as error:
@@ -56,6 +54,26 @@ def check_labels(Y: Any, n_rows: int) -> Array:
             "Only binary classification is supported for each label, not classes or continuous values."
         )
     return np.ascontiguousarray(on).view(np.uint8)
+
+
+def check_sparse_labels(Y: Any, n_rows: int) -> Matrix:
+    """`Y` as a CSR matrix of uint8. Valid sparse labels are never made dense."""
+    if sparse.issparse(Y) and (lists := _as_lists(Y, n_rows)) is not None:
+        return lists
+    Y = check_labels(Y, n_rows)
+    q = Y.shape[1]
+    cells = np.flatnonzero(Y.view(bool))
+    starts = np.searchsorted(cells, np.arange(n_rows + 1) * q)
+    indices = (cells % q).astype(np.int32), starts.astype(np.int32)
+    return sparse.csr_array((np.ones(len(cells), np.uint8), *indices), shape=Y.shape)
+
+
+def _as_lists(Y: Any, n_rows: int) -> Matrix | None:
+    """None for any sparse matrix but n × q of 0 and 1: the dense checks then say what is wrong."""
+    if Y.ndim != 2 or Y.shape[0] != n_rows or not Y.shape[1]:
+        return None
+    Y = _canonical(Y)
+    return Y.astype(np.uint8, copy=False) if (Y.data == 1).all() else None
 
 
 def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:

@@ -166,11 +166,30 @@ def test_works_in_pipelines_searches_and_cross_validation(method):
         ([[0.5, 1], [1, 0]], "only 0 and 1"),
         ([["a"], ["a", "b"]], "MultiLabelBinarizer"),
         ([[0, 1]], "2 and 1 rows"),
+        (sparse.csr_array([[0, 2], [1, 0]]), "only 0 and 1"),
+        (sparse.coo_array(([1, 1], ([0, 0], [1, 1])), shape=(2, 2)), "only 0 and 1"),
+        (sparse.csr_array([[0, 1]]), "2 and 1 rows"),
     ],
 )
-def test_bad_labels_name_the_cause(Y, cause):
+@pytest.mark.parametrize("method", ["mlknn", "cckel"])
+def test_bad_labels_name_the_cause(method, Y, cause):
     with pytest.raises(UserError, match=cause):
-        make_estimator("llsf").fit(np.eye(2), Y)
+        make_estimator(method).fit(np.eye(2), Y)
+
+
+@pytest.mark.parametrize("method", ["cckel", "rakel"])
+def test_sparse_labels_of_many_rows_are_never_made_dense(method, monkeypatch):
+    monkeypatch.setattr("labelweave.core.weave.expert._MOST_ROWS_FOR_ALL_FOLDS", 100)
+    monkeypatch.setattr("labelweave.core.weave.kernels._MOST_EXACT_ROWS", 100)
+    monkeypatch.setattr("labelweave.core.weave.kernels._LANDMARKS", 128)
+    X, Y = sparse_problem(n=500, d=70, q=20)
+    labels, made = sparse.csr_array(Y), []
+    for kind in (sparse.csr_array, sparse.csc_array):
+        monkeypatch.setattr(
+            kind, "toarray", lambda self, dense=kind.toarray: made.append(self.shape) or dense(self)
+        )
+    make_estimator(method).fit(X, labels)
+    assert max((rows for rows, columns in made if columns == 20), default=0) <= 150
 
 
 def test_a_text_column_is_named():

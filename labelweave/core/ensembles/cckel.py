@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils._param_validation import Interval
 
-from labelweave.core.arrays import Array, Matrix, blocks
+from labelweave.core.arrays import Array, Matrix, blocks, label_counts
 from labelweave.core.ensembles.labelsets import LabelsetEnsemble, list_positives
 from labelweave.core.memory import require_memory
 from labelweave.core.runner import Runner
@@ -69,17 +69,17 @@ class CCkEL(LabelsetEnsemble):
         self.lambda1 = lambda1
         self.lambda2 = lambda2
 
-    def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
+    def _fit(self, X: Matrix, Y: Matrix, runner: Runner) -> None:
         super()._fit(X, Y, runner)
-        self.compensation_ = compensation(Y.sum(axis=0, dtype=np.int64), len(Y), self.lambda1, self.lambda2)
+        self.compensation_ = compensation(label_counts(Y), Y.shape[0], self.lambda1, self.lambda2)
 
-    def _choose_labelsets(self, Y: Array, runner: Runner) -> Array:
+    def _choose_labelsets(self, Y: Matrix, runner: Runner) -> Array:
         n, q = Y.shape
         k = min(q, self.k or max(q // 3, 3))
         # At worst, each model has a class and a leaf for most rows.
         needed = 24.0 * q * k + 48.0 * q * min(n, 2 ** min(k, 40))
         require_memory(needed, f"CCkEL with {q:,} labelsets of {k:,} labels", "Set a smaller k, or use LLSF.")
-        seconds = 2e-9 * Y.size + 1e-7 * q * q
+        seconds = 2e-8 * Y.nnz + 1e-7 * q * q
         return runner.submit("choose labelsets", correlated_labelsets, Y, k, seconds=seconds).result()
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
@@ -89,7 +89,7 @@ class CCkEL(LabelsetEnsemble):
         return 0.25
 
 
-def correlated_labelsets(Y: Array, k: int) -> Array:
+def correlated_labelsets(Y: Matrix, k: int) -> Array:
     """Each label and the k − 1 others of largest Jaccard index with it, q × k.
 
     Ties go to the label nearest in frequency, which spreads the votes over rare and common labels alike,

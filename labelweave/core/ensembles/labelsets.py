@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.compiled import kernel
@@ -15,6 +14,7 @@ from labelweave.core.ensembles.learners import Committee, Learner, Problem
 from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
 from labelweave.core.trees.layout import read_only
+from labelweave.core.validation import check_sparse_labels
 
 
 @stored("Ballots")
@@ -44,12 +44,14 @@ class LabelsetEnsemble(Ensemble):
     ballots_ : Ballots
     """
 
-    def _choose_labelsets(self, Y: Array, runner: Runner) -> Iterable[Array]:
+    _takes_sparse_labels = True
+
+    def _choose_labelsets(self, Y: Matrix, runner: Runner) -> Iterable[Array]:
         raise NotImplementedError
 
-    def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
+    def _fit(self, X: Matrix, Y: Matrix, runner: Runner) -> None:
         learner, prepared = self._prepare(X, runner)
-        positives = runner.submit("index labels", list_positives, Y, seconds=2e-9 * Y.size)
+        positives = runner.submit("index labels", list_positives, Y, seconds=2e-8 * Y.nnz)
         self.labelsets_ = [np.sort(labelset) for labelset in self._choose_labelsets(Y, runner)]
         distinct = Counter(tuple(labelset.tolist()) for labelset in self.labelsets_)
         fitted = runner.map(
@@ -79,9 +81,9 @@ def vote_shares(X: Matrix, models: Committee, ballots: Ballots) -> Array:
     return votes / np.maximum(ballots.voters, 1)
 
 
-def list_positives(Y: Array) -> Matrix:
+def list_positives(Y: Matrix) -> Matrix:
     """`Y` as a sparse q × n matrix: the rows that carry each label."""
-    return _sparse_labels(Y).T.tocsr()
+    return check_sparse_labels(Y, Y.shape[0]).T.tocsr().astype(np.int32)
 
 
 def powerset_classes(positives: Matrix, labelset: Array) -> tuple[Array, Array]:
@@ -91,20 +93,12 @@ def powerset_classes(positives: Matrix, labelset: Array) -> tuple[Array, Array]:
     )
 
 
-def _sparse_labels(Y: Array) -> Matrix:
-    n, q = Y.shape
-    places = np.flatnonzero(Y.view(bool))
-    starts = np.searchsorted(places, np.arange(n + 1) * q)
-    indices = ((places % q).astype(np.int32), starts.astype(np.int32))
-    return sparse.csr_array((np.ones(len(places), np.int32), *indices), shape=Y.shape)
-
-
 def _fit_labelset(labelset: tuple[int, ...], learner: Learner, prepared: Any, positives: Matrix) -> Any:
     classes, examples = powerset_classes(positives, np.array(labelset))
     return learner.fit(prepared, Problem(labelset, classes, len(examples))), examples
 
 
-def _ballots(distinct: Counter[tuple[int, ...]], examples: list[Array], Y: Array) -> Ballots:
+def _ballots(distinct: Counter[tuple[int, ...]], examples: list[Array], Y: Matrix) -> Ballots:
     n, q = Y.shape
     holds, voters = np.zeros((len(distinct), q), dtype=bool), np.zeros(q, np.int64)
     for model, (labelset, repeats) in enumerate(distinct.items()):
@@ -119,7 +113,7 @@ def _ballots(distinct: Counter[tuple[int, ...]], examples: list[Array], Y: Array
         voters,
         np.cumsum([0, *map(len, examples[:-1])]),
         (used.cumsum() - 1).astype(np.uint32)[rows],
-        _sparse_labels(Y[used]),
+        Y[used],
     )
 
 

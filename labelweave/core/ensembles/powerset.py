@@ -23,7 +23,7 @@ class LabelPowerset(LabelsetEnsemble):
     def _scores_are_probabilities(self) -> bool:  # type: ignore[override]
         return self._base_gives_probabilities
 
-    def _choose_labelsets(self, Y: Array, runner: Runner) -> list[Array]:
+    def _choose_labelsets(self, Y: Matrix, runner: Runner) -> list[Array]:
         return [np.arange(Y.shape[1])]
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:

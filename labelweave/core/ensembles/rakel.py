@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Array, Matrix
 from labelweave.core.ensembles.labelsets import LabelsetEnsemble
 from labelweave.core.runner import Runner
 from labelweave.core.seeds import resolve_seed, stream
@@ -63,7 +63,7 @@ class RAkEL(LabelsetEnsemble):
         note = f"{left_out} labels are in no labelset and are never predicted. Raise n_labelsets or k."
         return {"notes": [note] if left_out else []}
 
-    def _choose_labelsets(self, Y: Array, runner: Runner) -> list[Array]:
+    def _choose_labelsets(self, Y: Matrix, runner: Runner) -> list[Array]:
         q = Y.shape[1]
         k = min(int(self.k), q)
         rng = stream(resolve_seed(self.random_state), "labelsets")

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from labelweave.core.arrays import Array, Matrix
+from labelweave.core.arrays import Array, Matrix, label_counts
 from labelweave.core.distances import sparse_products
 from labelweave.core.stored import stored
 
@@ -25,15 +25,17 @@ class Affinity:
     offsets: Array
 
     @classmethod
-    def of(cls, X: Matrix, Y: Array) -> "Affinity":
-        counts = Y.sum(axis=0).astype(float)
-        sums = sparse.csr_array(X.T @ sparse.csr_array(Y))
+    def of(cls, X: Matrix, Y: Matrix) -> "Affinity":
+        counts = label_counts(Y).astype(float)
+        sums = sparse.csr_array(X.T @ Y)
         affinity = cls(sums, np.asarray(X.mean(axis=0)).ravel(), counts, np.empty(0), np.empty(0))
         leaning = affinity._leaning(X)
         spread = leaning.std(axis=0)
         affinity.scales = 1 / np.where(spread > 1e-9, spread, np.inf)
         # Less a half, so that the probabilities of a rare label average its rate.
-        affinity.offsets = logit((counts + 0.5) / (len(Y) + 1)) - leaning.mean(axis=0) * affinity.scales - 0.5
+        affinity.offsets = (
+            logit((counts + 0.5) / (Y.shape[0] + 1)) - leaning.mean(axis=0) * affinity.scales - 0.5
+        )
         return affinity
 
     def probabilities(self, X: Matrix) -> Array:

@@ -3,24 +3,26 @@
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
+from labelweave.core.compiled import INNER, kernel
 
 UNITS = 128
 _INPUT_RATE, _OUTPUT_RATE = 0.06, 0.03
 _BIAS_RATE_SHARE = 0.3
 _INPUTS_KEPT, _UNITS_KEPT = 0.8, 0.5
 _SMALL_ERROR = 0.01
+_part = kernel(**INNER, forceinline=True, fastmath=True)
 
 
 @kernel(fastmath=True)
 def descend(
-    starts: Array, columns: Array, values: Array, Y: Array, order: Array, chance: Array, gain: float,
-    inputs: Array, hidden_bias: Array, outputs: Array, output_bias: Array,
+    starts: Array, columns: Array, values: Array, label_starts: Array, labels: Array, order: Array,
+    chance: Array, gain: float, inputs: Array, hidden_bias: Array, outputs: Array, output_bias: Array,
     input_squares: Array, output_squares: Array,
 ) -> None:  # fmt: skip
     hidden, passed = np.empty(UNITS, np.float32), np.empty(UNITS, np.float32)
     back = np.empty(UNITS, np.float32)
     kept_columns, kept_values = np.zeros(len(inputs) + 4, np.uint32), np.zeros(len(inputs) + 4, np.float32)
+    errors, learners = np.empty(len(outputs), np.float32), np.empty(len(outputs), np.uint32)
     same_columns = len(columns) < len(values)
     # Random numbers are read from a table, starting at a new place for each row.
     wrap, place = len(chance) - 1, 0
@@ -37,7 +39,11 @@ def descend(
             on = (hidden[u] > 0) & (chance[np.uint64(place // 2 + u)] < np.float32(_UNITS_KEPT))
             passed[u] = np.float32(on) * np.float32(1 / _UNITS_KEPT)
             hidden[u] *= passed[u]
-        _learn_outputs(outputs, output_bias, output_squares, hidden, Y[row], chance, place, back)
+        _predict(outputs, output_bias, hidden, errors)
+        for at in range(label_starts[row], label_starts[row + 1]):
+            errors[labels[at]] -= 1
+        learning = _thin_errors(errors, chance, place, learners)
+        _learn_outputs(outputs, output_bias, output_squares, hidden, learners, learning, errors, back)
         for u in range(UNITS):
             back[u] *= passed[u]
         _learn_inputs(
@@ -45,7 +51,7 @@ def descend(
         )
 
 
-@kernel(fastmath=True, inline="always")
+@_part
 def _mean_square(values: Array) -> np.float32:
     total = np.float32(0)
     for u in range(UNITS):
@@ -53,7 +59,7 @@ def _mean_square(values: Array) -> np.float32:
     return total / np.float32(UNITS)
 
 
-@kernel(fastmath=True, inline="always")
+@_part
 def _forward(inputs: Array, bias: Array, columns: Array, values: Array, count: int, hidden: Array) -> None:
     for u in range(UNITS):
         hidden[u] = bias[u]
@@ -66,41 +72,72 @@ def _forward(inputs: Array, bias: Array, columns: Array, values: Array, count: i
             hidden[u] += xa * inputs[a, u] + xb * inputs[b, u] + xc * inputs[c, u] + xd * inputs[d, u]
 
 
-@kernel(fastmath=True, inline="always")
+@_part
+def _sigmoid(log_odds: np.float32) -> np.float32:
+    """To three digits, from a series for a 32nd of the exponent. A call to `exp` would not be vectorised."""
+    x = min(max(-log_odds, np.float32(-16)), np.float32(16)) * np.float32(1 / 32)
+    one = power = np.float32(1)
+    for term in range(5, 0, -1):
+        power = one + power * x * np.float32(1 / term)
+    for _ in range(5):
+        power *= power
+    return one / (one + power)
+
+
+@_part
+def _predict(outputs: Array, bias: Array, hidden: Array, probabilities: Array) -> None:
+    for c in range(len(outputs)):
+        log_odds = bias[c]
+        for u in range(UNITS):
+            log_odds += outputs[c, u] * hidden[u]
+        probabilities[c] = log_odds
+    for c in range(len(outputs)):
+        probabilities[c] = _sigmoid(probabilities[c])
+
+
+@_part
+def _thin_errors(errors: Array, chance: Array, place: int, learners: Array) -> np.int64:
+    """Most labels are plainly off. Their small errors are applied seldom, and larger to make up.
+
+    Lists the labels that learn from this row, and returns their number.
+    """
+    small, count = np.float32(_SMALL_ERROR), np.uint64(0)
+    for c in range(len(errors)):
+        size = abs(errors[c])
+        errors[c] = np.copysign(max(size, small), errors[c])
+        learners[count] = c
+        count += np.uint64(chance[np.uint64((place + 7 * c) & (len(chance) - 1))] * small < size)
+    return np.int64(count)
+
+
+@_part
 def _learn_outputs(
     outputs: Array,
     bias: Array,
     squares: Array,
     hidden: Array,
-    labels: Array,
-    chance: Array,
-    place: int,
+    learners: Array,
+    count: int,
+    errors: Array,
     back: Array,
 ) -> None:
     """Fills `back` with the gradient at the hidden layer."""
-    one, small = np.float32(1), np.float32(_SMALL_ERROR)
     activity = _mean_square(hidden)
     for u in range(UNITS):
         back[u] = 0
-    for c in range(len(outputs)):
-        log_odds = bias[c]
-        for u in range(UNITS):
-            log_odds += outputs[c, u] * hidden[u]
-        error = one / (one + np.exp(min(-log_odds, np.float32(30)))) - np.float32(labels[c])
-        # Most labels are plainly off. Their small errors are applied seldom, and larger to make up.
-        if abs(error) < small:
-            if chance[np.uint64((place + 7 * c) & (len(chance) - 1))] * small >= abs(error):
-                continue
-            error = small if error > 0 else -small
+    for i in range(count):
+        c = learners[i]
+        error = errors[c]
         squares[c] += error * error * activity
         step = np.float32(_OUTPUT_RATE) * error / np.sqrt(squares[c])
         bias[c] -= step * np.float32(_BIAS_RATE_SHARE)
         for u in range(UNITS):
-            back[u] += error * outputs[c, u]
-            outputs[c, u] -= step * hidden[u]
+            weight = outputs[c, u]
+            back[u] += error * weight
+            outputs[c, u] = weight - step * hidden[u]
 
 
-@kernel(fastmath=True, inline="always")
+@_part
 def _learn_inputs(
     inputs: Array,
     bias: Array,

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.special import expit, logit
 
-from labelweave.core.arrays import Array, blocks
+from labelweave.core.arrays import Array, Matrix, blocks, label_counts
+from labelweave.core.linear.newton import log_losses
 from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 
@@ -90,9 +91,9 @@ class Fit:
         return float(weights @ np.linalg.solve(self.covariance[np.ix_(own, own)], weights)) / 2
 
 
-def smoothed_rates(Y: Array) -> Array:
+def smoothed_rates(Y: Matrix) -> Array:
     """A label never seen is as likely as one seen once: both turn up in new rows about as often."""
-    return ((np.maximum(Y.sum(axis=0), 1) + 0.5) / (len(Y) + 2)).astype(np.float32)
+    return ((np.maximum(label_counts(Y), 1) + 0.5) / (Y.shape[0] + 2)).astype(np.float32)
 
 
 def blend_weights(opinions: Array, Y: Array) -> Array:
@@ -152,8 +153,7 @@ def _logistic(design: Array, y: Array, counts: Array) -> tuple[Array, float, Arr
 
     def evaluate(weights: Array) -> tuple[Array, float]:
         log_odds = weights.astype(np.float32) @ design
-        losses = np.log1p(np.exp(-np.abs(log_odds).clip(max=30))) + np.maximum(log_odds, 0) - y * log_odds
-        return log_odds, float((counts * losses).sum(dtype=float) + ridge @ weights**2 / 2)
+        return log_odds, float((counts * log_losses(log_odds, y)).sum(dtype=float) + ridge @ weights**2 / 2)
 
     weights = np.zeros(len(design))
     weights[-1] = logit((positives + 0.5) / (cells + 1))

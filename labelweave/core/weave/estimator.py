@@ -1,13 +1,15 @@
 """Weave, the default model."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from labelweave.core.arrays import Array, Matrix, blocks, stored_values, take_rows
+from labelweave.core.arrays import Array, Matrix, blocks, label_counts, stored_values, take_rows
 from labelweave.core.base import FeatureView, MultiLabelClassifier, Prediction
 from labelweave.core.cascade.membership import Explanation
 from labelweave.core.cascade.neighbourhood import THRESHOLD
@@ -20,11 +22,18 @@ from labelweave.core.seeds import resolve_seed, stream
 from labelweave.core.stored import stored
 from labelweave.core.weave.calibration import smoothed_rates
 from labelweave.core.weave.decisions import OBJECTIVES
-from labelweave.core.weave.expert import Plan, Trial
+from labelweave.core.weave.expert import Trial
 from labelweave.core.weave.first_stage import FirstStage, Reading, fit_first_stage
-from labelweave.core.weave.panel import EXPERTS, Panel, judge_experts, try_experts
+from labelweave.core.weave.panel import (
+    EXPERTS,
+    Panel,
+    attempt_by,
+    choose_attempts,
+    collect_trials,
+    judge_experts,
+)
 from labelweave.core.weave.policy import Wishes, fit_policy, settle_constants
-from labelweave.core.weave.views import Views, fit_scaling
+from labelweave.core.weave.training import Training
 
 _ROWS_PER_BLOCK = 4096
 _DOUBTFUL_ODDS = 2.0
@@ -32,6 +41,8 @@ _DOUBTFUL_ODDS = 2.0
 _FIRST_STAGE_SHARE = 0.35
 _EXPERTS_SHARE = 0.8
 _FEWEST_ROWS = 1000
+# Where the logistic expert reads every row, a second linear model on all of them adds only time.
+_MOST_ROWS_BESIDE_LOGISTIC = 100_000
 _SECONDS_PER_VALUE_AND_LABEL = 5e-8
 
 
@@ -57,7 +68,7 @@ class Weave(MultiLabelClassifier):
     min_labels : int, default 0
     max_labels : int or None
         The least and most labels for a row.
-    experts : "auto" or a list of "lemll", "network", "forest" and "cckel"
+    experts : "auto" or a list of "lemll", "network", "forest", "logistic" and "cckel"
         "auto" tries those that suit the data's shape, and keeps those that help.
     random_state : int or None, default 0
         Governs the inner folds, the network and the forest.
@@ -90,6 +101,8 @@ class Weave(MultiLabelClassifier):
     }
     _scores_are_probabilities = True
     _accepts_missing = True
+    _takes_sparse_labels = True
+    first_stage_: FirstStage
 
     def __init__(
         self,
@@ -151,16 +164,22 @@ class Weave(MultiLabelClassifier):
     def training_summary(self) -> dict[str, Any]:
         return self.summary_
 
-    def _fit(self, X: Matrix, Y: Array, runner: Runner, groups: Any = None) -> None:
+    def _fit(self, X: Matrix, Y: Matrix, runner: Runner, groups: Any = None) -> None:
         started = time.monotonic()
         named = self._check_request(X, Y)
-        groups = None if groups is None else group_numbers(groups, len(Y))
+        groups = None if groups is None else group_numbers(groups, Y.shape[0])
         seed = resolve_seed(self.random_state)
-        rows, views, plan, reading = self._fit_first_stage(X, Y, groups, seed, runner)
-        all_rates, Y = Y.mean(axis=0), Y[rows]
+        if self.time_budget is None:
+            rows, training = np.arange(Y.shape[0]), Training.of(runner, X, Y, groups, seed)
+            (self.first_stage_, reading), attempted = _fit_all_at_once(training, named)
+        else:
+            rows, training, reading = self._fit_first_stage_in_time(X, Y, groups, seed, runner)
+            deadline = started + _EXPERTS_SHARE * self.time_budget
+            attempted = attempt_by(deadline, training, choose_attempts(training, named))
+        self.scaling_, judged = training.scaling.result(), training.plan.judged
 
         first = Trial("llsf", None, reading.opinions.astype(np.float32), reading.probabilistic)
-        judging = Y[plan.judged], smoothed_rates(Y), self.constant_ < 0, seed
+        judging = training.judged_labels, smoothed_rates(training.Y), self.constant_ < 0, seed
         cheap = runner.submit(
             "calibration",
             judge_experts,
@@ -170,8 +189,7 @@ class Weave(MultiLabelClassifier):
             False,
             detail="LLSF",
         )
-        deadline = np.inf if self.time_budget is None else started + _EXPERTS_SHARE * self.time_budget
-        trials = [first, *try_experts(runner, views, Y, plan, first, named, deadline)]
+        trials = collect_trials(training, first, attempted, keep_all=named is not None)
         opinions = [trial.held_out for trial in trials], [trial.probabilistic for trial in trials]
         full = runner.submit(
             "calibration", judge_experts, *opinions, *judging, named is None, detail="experts"
@@ -187,10 +205,10 @@ class Weave(MultiLabelClassifier):
         weights = {trial.name: weight for trial, weight in zip(kept, verdict.weights, strict=True)}
         self.panel_ = Panel([trial.expert for trial in kept if trial.expert], verdict.calibration)
         self.policy_, self.summary_, self.suspects_ = found.result()
-        self.suspects_[:, 0] = rows[plan.judged[self.suspects_[:, 0].astype(int)]]
+        self.suspects_[:, 0] = rows[judged[self.suspects_[:, 0].astype(int)]]
         self.summary_ |= {
             "expert_weights": weights,
-            "label_rates": all_rates.tolist(),
+            "label_rates": (label_counts(Y) / Y.shape[0]).tolist(),
             "rows_used": len(rows),
         }
         if len(rows) < X.shape[0]:
@@ -198,7 +216,7 @@ class Weave(MultiLabelClassifier):
                 f"The time budget allowed for {len(rows):,} of {X.shape[0]:,} rows."
             )
 
-    def _check_request(self, X: Matrix, Y: Array) -> list[str] | None:
+    def _check_request(self, X: Matrix, Y: Matrix) -> list[str] | None:
         """The experts that the user named, if any."""
         n, q = Y.shape
         if n < 2:
@@ -216,11 +234,11 @@ class Weave(MultiLabelClassifier):
             raise UserError(f"There is no expert {unknown[0]!r}. Choose from: {', '.join(EXPERTS)}.")
         return [] if self.defer == 0 else None if "auto" in named else named
 
-    def _fit_first_stage(
-        self, X: Matrix, Y: Array, groups: Array | None, seed: int, runner: Runner
-    ) -> tuple[Array, Views, Plan, Reading]:
-        """On all rows; or, with a time budget, on growing samples until a larger one would take too long."""
-        n = len(Y)
+    def _fit_first_stage_in_time(
+        self, X: Matrix, Y: Matrix, groups: Array | None, seed: int, runner: Runner
+    ) -> tuple[Array, Training, Reading]:
+        """On growing samples of the rows, until a larger one would take too long."""
+        n = Y.shape[0]
         allowance = _FIRST_STAGE_SHARE * (self.time_budget or np.inf)
         deadline = time.monotonic() + allowance
         order = stream(seed, "budget").permutation(n)
@@ -232,22 +250,12 @@ class Weave(MultiLabelClassifier):
             started = time.monotonic()
             rows = np.sort(order[:size])
             sample, labels = (X, Y) if size == n else (X[rows], Y[rows])
-            prepared = runner.submit(
-                "scaling",
-                _prepare,
-                sample,
-                labels,
-                None if groups is None else groups[rows],
-                seed,
-                seconds=5e-8 * stored_values(sample),
-            )
-            self.scaling_, views, plan = prepared.result()
-            self.first_stage_: FirstStage
-            self.first_stage_, reading = fit_first_stage(runner, views, labels, plan)
+            training = Training.of(runner, sample, labels, None if groups is None else groups[rows], seed)
+            self.first_stage_, reading = fit_first_stage(training, size)
             now = time.monotonic()
             growth = min(8, (deadline - now) / (now - started))
             if size == n or growth < min(1.5, n / size):
-                return rows, views, plan, reading
+                return rows, training, reading
             size = min(n, int(size * growth))
 
     def _cheap_probabilities(self, reading: Reading) -> Array:
@@ -276,9 +284,14 @@ class Weave(MultiLabelClassifier):
         )
 
 
-def _prepare(X: Matrix, Y: Array, groups: Array | None, seed: int) -> tuple[Any, Views, Plan]:
-    scaling = fit_scaling(X, seed)
-    return scaling, scaling.views(X), Plan.of(Y, seed, groups)
+def _fit_all_at_once(training: Training, named: list[str] | None) -> tuple[Any, dict[str, Any]]:
+    """The first stage with its reading, and what each attempt at an expert found. None needs another."""
+    attempts = choose_attempts(training, named)
+    most_rows = _MOST_ROWS_BESIDE_LOGISTIC if "logistic" in attempts else training.Y.shape[0]
+    branches: dict[str, Callable[[], Any]] = {"first stage": partial(fit_first_stage, training, most_rows)}
+    branches |= {name: partial(attempt, training, np.inf) for name, attempt in attempts.items()}
+    first, *attempted = training.runner.concurrently(branches, named=False)
+    return first, dict(zip(attempts, attempted, strict=True))
 
 
 def _read_rows(rows: slice, X: Matrix, model: Weave) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Array, Matrix
 from labelweave.core.folds import group_folds, stratified_folds
 from labelweave.core.weave.views import Views
 
@@ -41,8 +41,8 @@ class Plan:
     groups: Array | None
 
     @classmethod
-    def of(cls, Y: Array, seed: int, groups: Array | None = None) -> "Plan":
-        n = len(Y)
+    def of(cls, Y: Matrix, seed: int, groups: Array | None = None) -> "Plan":
+        n = Y.shape[0]
         all_folds = n <= _MOST_ROWS_FOR_ALL_FOLDS
         wanted = _FOLDS if all_folds else max(5, -(-n // _MOST_HELD_OUT_ROWS))
         distinct, groups = ((), None) if groups is None else np.unique(groups, return_inverse=True)

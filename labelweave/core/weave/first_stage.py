@@ -1,20 +1,20 @@
 """The cheap stage that every row passes through: LLSF, and membership of its pseudo-classes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from labelweave.core.arrays import Array, Matrix, stored_values
+from labelweave.core.arrays import Array, Matrix
 from labelweave.core.cascade.membership import Profile, Settings, find_degrees, fit_profiles
 from labelweave.core.cascade.neighbourhood import THRESHOLD
 from labelweave.core.linear.llsf import LLSF
-from labelweave.core.runner import Runner, running
+from labelweave.core.runner import Ready, Runner, running
+from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 from labelweave.core.weave.affinity import Affinity
 from labelweave.core.weave.expert import Plan
+from labelweave.core.weave.training import Training
 from labelweave.core.weave.views import Views
 
 _REFERENCE_ROWS_PER_CLASS = 32
@@ -83,57 +83,44 @@ class FirstStage:
         return find_degrees(runner, self.profiles, _features(views), scores)
 
 
-def fit_first_stage(runner: Runner, views: Views, Y: Array, plan: Plan) -> tuple[FirstStage, Reading]:
-    """The stage fitted to all rows, and its out-of-fold reading of the judged rows."""
-    if not plan.refits:
-        return _fit_fold(0, views, Y, plan)
-    if plan.folds == 1:
-        # Large data: each of the two fits spreads its labels over the workers.
-        branches: dict[str, Callable[[], Any]] = {
-            "held out": partial(_read_fold, 0, views, Y, plan),
-            "all rows": partial(_fit, views, Y, plan.seed),
-        }
-        held_out, stage = runner.concurrently(branches)
-        return stage, held_out
-    seconds = 0.02 + 5e-9 * stored_values(views.plain) * Y.shape[1]
-    folds = runner.map(
-        "label fit", _read_fold, range(plan.folds), views, Y, plan, unit="inner folds", seconds=seconds
-    )
-    model = runner.submit("label fit", _fit_model, views, Y, detail="all rows", seconds=seconds).result()
-    stage = _complete(runner, model, views, Y, plan.seed)
-    readings = folds.result()
+def fit_first_stage(training: Training, most_rows: int) -> tuple[FirstStage, Reading]:
+    """The stage for new rows, and the out-of-fold reading of the judged ones."""
+    plan, shape = training.plan, training.shape
+    values = shape.values * min(1, most_rows / shape.rows)
+    refits = plan.refits and shape.rows <= most_rows
+    folds = [*range(plan.folds), *([None] if refits else [])]
+    seconds = 0.02 + 5e-9 * values * training.Y.shape[1]
+    fits = training.fit_folds("label fit", _fit_fold, folds, most_rows, folds[-1], seconds=seconds)
+    readings = [reading for _, reading in fits if reading is not None]
+    (stage,) = (stage for stage, _ in fits if stage is not None)
     return stage, Reading(
         plan.join([r.opinions for r in readings], axis=1), plan.join([r.degrees for r in readings])
     )
 
 
-def _fit_fold(fold: int, views: Views, Y: Array, plan: Plan) -> tuple[FirstStage, Reading]:
+def _fit_fold(
+    fold: int | None, views: Views, Y: Matrix, plan: Plan, most_rows: int, kept_fold: int | None
+) -> tuple[FirstStage | None, Reading | None]:
+    if fold is None:
+        return _fit(_features(views), Y, plan.seed), None
     train, held = plan.split(fold)
-    stage = _fit(views[train], Y[train], plan.seed)
+    if len(train) > most_rows:
+        train = np.sort(stream(plan.seed, "first stage").choice(train, most_rows, replace=False))
+    stage = _fit(views.plain[train].astype(float), Y[train], plan.seed)
     with running() as runner:
-        return stage, stage.read(views[held], runner)
+        return stage if fold == kept_fold else None, stage.read(views[held], runner)
 
 
-def _read_fold(fold: int, views: Views, Y: Array, plan: Plan) -> Reading:
-    return _fit_fold(fold, views, Y, plan)[1]
-
-
-def _fit(views: Views, Y: Array, seed: int) -> FirstStage:
-    with running() as runner:
-        return _complete(runner, _fit_model(views, Y), views, Y, seed)
-
-
-def _fit_model(views: Views, Y: Array) -> LLSF:
+def _fit(X: Matrix, Y: Matrix, seed: int) -> FirstStage:
     # The scores are calibrated afterwards, so a rough optimum ranks as well as an exact one.
-    return LLSF(tol=0.02).fit(_features(views), Y)
-
-
-def _complete(runner: Runner, model: LLSF, views: Views, Y: Array, seed: int) -> FirstStage:
-    sample = slice(None, None, -(-len(Y) // _MOST_PROFILED_ROWS))
-    X = _features(views[sample])
+    model = LLSF(tol=0.02).fit(X, Y)
+    if (step := -(-Y.shape[0] // _MOST_PROFILED_ROWS)) > 1:
+        X, Y = X[::step], Y[::step]
     settings = Settings(class_limit=_REFERENCE_ROWS_PER_CLASS, seed=seed, labels_per_block=_LABELS_PER_BLOCK)
-    profiles = fit_profiles(runner, X, model.coef_, model._scores(X, runner), settings)
-    return FirstStage(model, profiles, Affinity.of(X, Y[sample]) if views.is_sparse else None)
+    with running() as runner:
+        affinity = runner.submit("affinity", Affinity.of, X, Y) if sparse.issparse(X) else Ready(None)
+        profiles = fit_profiles(runner, X, model.coef_, model._scores(X, runner), settings)
+        return FirstStage(model, profiles, affinity.result())
 
 
 def _features(views: Views) -> Matrix:

@@ -11,12 +11,13 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.arrays import Array, blocks
-from labelweave.core.runner import Runner, check_cancelled
+from labelweave.core.arrays import Array, Matrix, blocks, label_counts
+from labelweave.core.runner import check_cancelled
 from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 from labelweave.core.weave.expert import Plan, Trial
 from labelweave.core.weave.random_trees import PROJECTIONS, add_votes, grow
+from labelweave.core.weave.training import Training
 from labelweave.core.weave.views import Views
 
 _SAMPLE_SHARE = 0.7
@@ -24,6 +25,7 @@ _MOST_SAMPLED_ROWS = 40_000
 _MOST_LEAVES = 10_000
 _MOST_SPARSE_COLUMNS = 1024
 _TREES_PER_GROVE = 8
+_MOST_ROWS_FOR_COUNTS = 20_000
 
 
 @stored("weave.forest")
@@ -45,38 +47,23 @@ class Forest:
         return sums[None] / len(self.roots)
 
 
-def forest_seconds(views: Views, Y: Array) -> float | None:
+def try_forest(training: Training, allowance: float) -> Trial | None:
     """None for wide sparse data, where the commonest columns are too small a part for trees to pay."""
-    columns = _columns(views)
-    d = views.plain.shape[1]
-    if columns is not None:
-        if 2 * np.bincount(views.plain.indices, minlength=d)[columns].sum() <= views.plain.nnz:
+    runner, Y, plan, shape = training.runner, training.Y, training.plan, training.shape
+    columns, width, trees, depth = None, shape.columns, 128, 30
+    if shape.is_sparse:
+        counts = (training.X[:: -(-Y.shape[0] // _MOST_ROWS_FOR_COUNTS)] != 0).sum(axis=0)
+        width, trees, depth = min(_MOST_SPARSE_COLUMNS, int(np.count_nonzero(counts))), 64, 80
+        columns = np.sort(np.argsort(-counts, kind="stable")[:width])
+        if 2 * counts[columns].sum() <= counts.sum():
             return None
-        d = len(columns)
-    depth = 80 if views.is_sparse else 30
-    return _tree_count(views) * min(len(Y), _MOST_SAMPLED_ROWS) * depth * (np.sqrt(d) + 5) * 1e-9
-
-
-def try_forest(runner: Runner, views: Views, Y: Array, plan: Plan, allowance: float) -> Trial:
-    columns = _columns(views)
-    levels = runner.submit("forest levels", _levels, views, columns)
-    groves = blocks(_tree_count(views), _TREES_PER_GROVE)
-    seconds = (forest_seconds(views, Y) or 0) / len(groves)
+    levels = runner.submit("forest levels", _levels, training.views, columns)
+    groves = blocks(trees, _TREES_PER_GROVE)
+    seconds = 1e-9 * _TREES_PER_GROVE * min(Y.shape[0], _MOST_SAMPLED_ROWS) * depth * (np.sqrt(width) + 5)
     grown = runner.map(
         "forest", _grow_grove, groves, levels, Y, plan, allowance / len(groves), unit="trees", seconds=seconds
     )
     return runner.submit("forest", _assemble, grown, columns, Y, plan, detail="join").result()
-
-
-def _tree_count(views: Views) -> int:
-    return 64 if views.is_sparse else 128
-
-
-def _columns(views: Views) -> Array | None:
-    if not views.is_sparse:
-        return None
-    counts = np.bincount(views.plain.indices, minlength=1)
-    return np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_SPARSE_COLUMNS, np.count_nonzero(counts))])
 
 
 def _levels(views: Views, columns: Array | None) -> Array:
@@ -97,7 +84,7 @@ class _Grove:
     counts: Array
 
 
-def _grow_grove(trees: slice, levels: Array, Y: Array, plan: Plan, allowance: float) -> _Grove:
+def _grow_grove(trees: slice, levels: Array, Y: Matrix, plan: Plan, allowance: float) -> _Grove:
     deadline = time.monotonic() + allowance
     n, q = Y.shape
     judged = plan.judged
@@ -105,14 +92,16 @@ def _grow_grove(trees: slice, levels: Array, Y: Array, plan: Plan, allowance: fl
     size = min(max(1, int(_SAMPLE_SHARE * n)), _MOST_SAMPLED_ROWS)
     candidates = int(np.sqrt(len(levels))) + 1
     # Nodes with few rows, for the number of labels that they hold, are not worth storing apart.
-    fewest = max(2, size // _MOST_LEAVES * 2, int(Y[judged].sum() / len(judged) / 2))
+    fewest = max(2, size // _MOST_LEAVES * 2, int(Y[judged].nnz / len(judged) / 2))
     rng = stream(plan.seed, "forest", trees.start)
     signs = rng.choice(np.array([-1, 1], dtype=np.float32), (64, q, PROJECTIONS))
     for seed in rng.integers(2**31, size=trees.stop - trees.start):
         check_cancelled()
         seen = _sample(rng, n, size, plan.groups)
         sample, unseen = np.flatnonzero(seen), np.flatnonzero(~seen[judged])
-        grown = grow(levels.take(sample, axis=1), Y[sample], signs, candidates, fewest, seed)
+        labels = Y[sample]
+        lists = labels.indptr.astype(np.uint32), labels.indices.astype(np.uint32)
+        grown = grow(levels.take(sample, axis=1), *lists, signs, candidates, fewest, seed)
         add_votes(np.zeros(1, dtype=np.int32), *grown, levels, judged[unseen], unseen, grove.sums)
         grove.counts[unseen] += 1
         grove.trees.append(grown)
@@ -129,7 +118,7 @@ def _sample(rng: np.random.Generator, n: int, size: int, groups: Array | None) -
     return (rng.permutation(count) < max(1, count * size // n))[groups]
 
 
-def _assemble(groves: list[_Grove], columns: Array | None, Y: Array, plan: Plan) -> Trial:
+def _assemble(groves: list[_Grove], columns: Array | None, Y: Matrix, plan: Plan) -> Trial:
     roots, all_nodes, entries = [0], [], 0
     trees = [tree for grove in groves for tree in grove.trees]
     for nodes, labels, _ in trees:
@@ -143,5 +132,7 @@ def _assemble(groves: list[_Grove], columns: Array | None, Y: Array, plan: Plan)
     )
     sums = reduce(np.add, (grove.sums for grove in groves))
     counts = reduce(np.add, (grove.counts for grove in groves))
-    held_out = np.where(counts[:, None] > 0, sums / np.maximum(counts, 1)[:, None], Y.mean(axis=0))
+    held_out = np.where(
+        counts[:, None] > 0, sums / np.maximum(counts, 1)[:, None], label_counts(Y) / Y.shape[0]
+    )
     return Trial("forest", forest, held_out.astype(np.float32)[None], probabilistic=(True,))

@@ -6,12 +6,13 @@ leave-one-out scores. The kernel is a wide bell plus a narrow one, so no width h
 
 import numpy as np
 
-from labelweave.core.arrays import Array, Matrix, stored_values
+from labelweave.core.arrays import Array, Matrix
 from labelweave.core.linear.ridge import DualRidge
-from labelweave.core.runner import Runner, check_cancelled
+from labelweave.core.runner import check_cancelled
 from labelweave.core.weave.basis import Basis, KernelExpert
-from labelweave.core.weave.expert import Plan, Trial
+from labelweave.core.weave.expert import Trial
 from labelweave.core.weave.nystrom import fit_on_landmarks
+from labelweave.core.weave.training import Training
 from labelweave.core.weave.views import Views
 
 _PENALTIES = {"plain": (0.1, 1.5), "even": (0.03, 0.4)}
@@ -23,52 +24,55 @@ _FEWEST_LANDMARKS = 128
 _WIDEST_APPROXIMATED = 5000
 
 
-def kernel_seconds(views: Views, Y: Array, size: int | None = None) -> float:
+def kernel_seconds(training: Training, size: int | None = None) -> float:
     """For one of the two kernels, over `size` basis rows."""
-    n = len(Y)
+    n, q = training.Y.shape
     size = size or (n if n <= _MOST_EXACT_ROWS else _LANDMARKS)
-    per_value = 1e-10 * stored_values(views.plain) / n
-    return (
-        n * size * (6e-9 + per_value + 2e-10 * Y.shape[1])
-        + 2e-11 * n * size**2
-        + 3e-11 * size**3 * (size < n)
-    )
+    per_value = 1e-10 * training.shape.values / n
+    return n * size * (6e-9 + per_value + 2e-10 * q) + 2e-11 * n * size**2 + 3e-11 * size**3 * (size < n)
 
 
-def try_kernel(
-    runner: Runner, views: Views, Y: Array, plan: Plan, allowance: float, view: str
-) -> Trial | None:
-    n = len(Y)
+def try_kernel(training: Training, allowance: float, view: str) -> Trial | None:
+    shape, plan = training.shape, training.plan
+    n = shape.rows
     size = n if n <= _MOST_EXACT_ROWS else _LANDMARKS
-    while kernel_seconds(views, Y, size) > allowance and size >= _FEWEST_LANDMARKS:
+    while kernel_seconds(training, size) > allowance and size >= _FEWEST_LANDMARKS:
         size = min(size // 2, _LANDMARKS)
-    X = getattr(views, view)
-    if size < n and (size < _FEWEST_LANDMARKS or (views.is_sparse and X.shape[1] > _WIDEST_APPROXIMATED)):
+    if size < n and (size < _FEWEST_LANDMARKS or (shape.is_sparse and shape.columns > _WIDEST_APPROXIMATED)):
         return None
     penalties: tuple[float, ...] = _PENALTIES[view]
     if size > _MOST_ROWS_FOR_TWO_PENALTIES:
         penalties = (float(np.sqrt(np.prod(penalties))),)
-    seconds = kernel_seconds(views, Y, size)
+    seconds = kernel_seconds(training, size)
     if size == n:
-        fitted = runner.submit(
-            "LEMLL", _fit_exactly, X, Y, plan.groups, view, penalties, detail=view, seconds=seconds
+        fitted = training.runner.submit(
+            "LEMLL",
+            _fit_exactly,
+            training.views,
+            training.Y,
+            plan.groups,
+            view,
+            penalties,
+            detail=view,
+            seconds=seconds,
         )
         expert, left_out = fitted.result()
         held_out = left_out[:, plan.judged]
     else:
-        expert, held_out = fit_on_landmarks(runner, X, Y, plan, view, penalties, size, seconds)
-    name = {"plain": "rbf", "even": "tf-idf" if views.is_sparse else "laplacian"}[view]
+        expert, held_out = fit_on_landmarks(training, view, penalties, size, seconds)
+    name = {"plain": "rbf", "even": "tf-idf" if shape.is_sparse else "laplacian"}[view]
     return Trial(
         f"lemll {name}", expert, held_out.astype(np.float32), probabilistic=(False,) * len(penalties)
     )
 
 
 def _fit_exactly(
-    X: Matrix, Y: Array, groups: Array | None, view: str, penalties: tuple[float, ...]
+    views: Views, Y: Matrix, groups: Array | None, view: str, penalties: tuple[float, ...]
 ) -> tuple[KernelExpert, Array]:
+    X = getattr(views, view)
     basis = Basis.of(X, view)
     similarities = basis.similarities(X)
-    targets = Y.astype(np.float32)
+    targets = Y.astype(np.float32).toarray()
     fits, left_out = [], []
     for penalty in penalties:
         check_cancelled()

@@ -7,17 +7,21 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from labelweave.core.arrays import Array, Matrix, squared_norms, stored_values
-from labelweave.core.runner import Runner, check_cancelled
+from labelweave.core.arrays import Array, Matrix, label_counts, squared_norms
+from labelweave.core.linear.newton import log_losses
+from labelweave.core.runner import check_cancelled
 from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 from labelweave.core.weave.backpropagation import UNITS, descend
 from labelweave.core.weave.expert import Plan, Trial
+from labelweave.core.weave.training import Training
 from labelweave.core.weave.views import Views
 
 _INPUT_LENGTH = 1.5
 _INITIAL_SPREAD = 0.17
 _MOST_EPOCHS = 16
+# Training does not divide among workers, and by this many rows it has little left to learn.
+_MOST_STEPS = 10**6
 _FEWEST_STEPS_PER_EPOCH = 1000
 _STEPS_BETWEEN_CHECKS = 10_000
 # Fold models are averaged if together they stay under this many weights; else one is fitted to all rows.
@@ -53,20 +57,25 @@ class _Fitted:
     epochs: int
 
 
-def network_seconds(views: Views, Y: Array) -> float:
+def network_seconds(training: Training) -> float:
     """For one fit."""
-    work = stored_values(views.even) + 2 * Y.size + 30 * len(Y)
-    return 2e-8 * work * _MOST_EPOCHS / 2 * max(1, _FEWEST_STEPS_PER_EPOCH / len(Y))
+    n = training.Y.shape[0]
+    work = training.shape.values + n * (2 * training.Y.shape[1] + 30)
+    return 2e-8 * work * min(_MOST_EPOCHS / 2, _most_epochs(n)) * max(1, _FEWEST_STEPS_PER_EPOCH / n)
 
 
-def try_network(runner: Runner, views: Views, Y: Array, plan: Plan, allowance: float) -> Trial:
-    X = views.even
-    small = plan.folds * X.shape[1] * UNITS <= _MOST_AVERAGED_WEIGHTS
+def _most_epochs(rows: int) -> int:
+    return min(_MOST_EPOCHS, max(1, round(_MOST_STEPS / rows)))
+
+
+def try_network(training: Training, allowance: float) -> Trial:
+    runner, views, Y, plan = training.runner, training.views, training.Y, training.plan
+    small = plan.folds * training.shape.columns * UNITS <= _MOST_AVERAGED_WEIGHTS
     averaged = (plan.folds > 1 and small) or not plan.refits
     allowance /= plan.folds + (not averaged)
-    seconds = network_seconds(views, Y)
+    seconds = network_seconds(training)
     fits = runner.map(
-        "network", _fit_fold, range(plan.folds), X, Y, plan, averaged, allowance,
+        "network", _fit_fold, range(plan.folds), views, Y, plan, averaged, allowance,
         unit="inner folds", seconds=seconds,
     ).result()  # fmt: skip
     if averaged:
@@ -74,23 +83,23 @@ def try_network(runner: Runner, views: Views, Y: Array, plan: Plan, allowance: f
     else:
         epochs = round(np.mean([fit.epochs for fit in fits]))
         network = runner.submit(
-            "network", _refit, X, Y, epochs, plan.seed, allowance, seconds=seconds
+            "network", _refit, views, Y, epochs, plan.seed, allowance, seconds=seconds
         ).result()
     return Trial("network", network, plan.join([fit.held_out for fit in fits])[None], probabilistic=(True,))
 
 
-def _fit_fold(fold: int, X: Matrix, Y: Array, plan: Plan, keep: bool, allowance: float) -> _Fitted:
+def _fit_fold(fold: int, views: Views, Y: Matrix, plan: Plan, keep: bool, allowance: float) -> _Fitted:
     """Trains until the held-out loss has failed to fall twice running."""
     train, held = plan.split(fold)
-    training = _Training(X, Y, train, stream(plan.seed, "network", fold), allowance)
-    held_X, held_Y = X[held], Y[held]
+    descent = _Descent(views.even, Y, train, stream(plan.seed, "network", fold), allowance)
+    held_X, held_Y = views.even[held], Y[held].toarray()
     best, lowest = _Fitted(None, np.empty(0), 0), np.inf
-    for epoch in range(1, _MOST_EPOCHS + 1):
-        in_time = training.run_epoch()
-        log_odds = training.network.log_odds(held_X)
-        loss = float((np.logaddexp(0, log_odds) - held_Y * log_odds).sum())
+    for epoch in range(1, _most_epochs(Y.shape[0]) + 1):
+        in_time = descent.run_epoch()
+        log_odds = descent.network.log_odds(held_X)
+        loss = float(log_losses(log_odds, held_Y).sum(dtype=float))
         if loss < lowest or not best.epochs:
-            network = training.network
+            network = descent.network
             copy = Network(*(weights.copy() for weights in vars(network).values())) if keep else None
             best, lowest = _Fitted(copy, expit(log_odds), epoch), loss
         if epoch - best.epochs >= 2 or not in_time:
@@ -98,12 +107,12 @@ def _fit_fold(fold: int, X: Matrix, Y: Array, plan: Plan, keep: bool, allowance:
     return best
 
 
-def _refit(X: Matrix, Y: Array, epochs: int, seed: int, allowance: float) -> Network:
-    training = _Training(X, Y, np.arange(len(Y)), stream(seed, "network"), allowance)
+def _refit(views: Views, Y: Matrix, epochs: int, seed: int, allowance: float) -> Network:
+    descent = _Descent(views.even, Y, np.arange(Y.shape[0]), stream(seed, "network"), allowance)
     for _ in range(epochs):
-        if not training.run_epoch():
+        if not descent.run_epoch():
             break
-    return training.network
+    return descent.network
 
 
 def _average(networks: list[Network]) -> Network:
@@ -116,12 +125,22 @@ def _average(networks: list[Network]) -> Network:
     )
 
 
-class _Training:
+def _random_weights(rng: np.random.Generator, rows: int, spread: float) -> Array:
+    """They start on a cache line, so that no vector instruction has to read two."""
+    room = np.empty(rows * UNITS + 16, dtype=np.float32)
+    weights = room[-room.ctypes.data % 64 // 4 :][: rows * UNITS].reshape(rows, UNITS)
+    rng.random(dtype=np.float32, out=weights)
+    weights -= 0.5
+    weights *= np.float32(spread)
+    return weights
+
+
+class _Descent:
     """Stochastic gradient descent with dropout, and an AdaGrad rate for each feature and each label."""
 
-    def __init__(self, X: Matrix, Y: Array, rows: Array, rng: np.random.Generator, allowance: float) -> None:
+    def __init__(self, X: Matrix, Y: Matrix, rows: Array, rng: np.random.Generator, allowance: float) -> None:
         self._deadline = time.monotonic() + allowance
-        self._Y, self._rows, self._rng = Y, rows, rng
+        self._rows_of_Y, self._rows, self._rng = (Y.indptr, Y.indices), rows, rng
         (n, d), q = X.shape, Y.shape[1]
         if sparse.issparse(X):
             self._rows_of_X = X.indptr.astype(np.int64), X.indices, X.data
@@ -130,11 +149,11 @@ class _Training:
             self._rows_of_X = np.arange(n + 1) * d, np.arange(d, dtype=np.int32), X.ravel()
         gain = _INPUT_LENGTH / (float(np.sqrt(squared_norms(X[rows[:5000]]).mean())) or 1)
         self._gain = gain
-        rates = (Y[rows].sum(axis=0) + 0.5) / (len(rows) + 1)
+        rates = (label_counts(Y[rows]) + 0.5) / (len(rows) + 1)
         self.network = Network(
-            (rng.random((d, UNITS), dtype=np.float32) - 0.5) * np.float32(_INITIAL_SPREAD * gain),
+            _random_weights(rng, d, _INITIAL_SPREAD * gain),
             np.zeros(UNITS, dtype=np.float32),
-            (rng.random((q, UNITS), dtype=np.float32) - 0.5) * np.float32(_INITIAL_SPREAD),
+            _random_weights(rng, q, _INITIAL_SPREAD),
             logit(rates).astype(np.float32),
         )
         self._squares = np.full(d + 1, 1e-3, dtype=np.float32), np.full(q, 0.1, dtype=np.float32)
@@ -147,8 +166,8 @@ class _Training:
             check_cancelled()
             chance = self._rng.random(2**14, dtype=np.float32)
             descend(
-                *self._rows_of_X, self._Y, order[first : first + _STEPS_BETWEEN_CHECKS], chance, self._gain,
-                *vars(self.network).values(), *self._squares,
+                *self._rows_of_X, *self._rows_of_Y, order[first : first + _STEPS_BETWEEN_CHECKS],
+                chance, self._gain, *vars(self.network).values(), *self._squares,
             )  # fmt: skip
             if time.monotonic() > self._deadline:
                 return False

@@ -3,36 +3,32 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from labelweave.core.arrays import Array, Matrix, blocks
 from labelweave.core.linear.landmarks import choose_landmarks
-from labelweave.core.runner import Gathered, Runner, check_cancelled
+from labelweave.core.runner import Gathered, check_cancelled
 from labelweave.core.weave.basis import Basis, KernelExpert
 from labelweave.core.weave.expert import Plan
+from labelweave.core.weave.training import Training
 
 _MOST_CHUNKS = 32
 
 
 def fit_on_landmarks(
-    runner: Runner,
-    X: Matrix,
-    Y: Array,
-    plan: Plan,
-    view: str,
-    penalties: tuple[float, ...],
-    size: int,
-    seconds: float,
+    training: Training, view: str, penalties: tuple[float, ...], size: int, seconds: float
 ) -> tuple[KernelExpert, Array]:
     """Nyström's approximation. Sums over rows add up, so one pass serves the folds and the final fit."""
+    runner, Y, plan = training.runner, training.Y, training.plan
+    X = runner.submit("LEMLL landmarks", getattr, training.views, view, detail=f"{view} rows")
     chosen = runner.submit("LEMLL landmarks", _landmarks, X, Y, plan, view, size, detail=view)
     groups = np.minimum(plan.fold_of_row, plan.folds)
-    chunk_rows = max(4 * size, len(Y) // _MOST_CHUNKS)
+    chunk_rows = max(4 * size, Y.shape[0] // _MOST_CHUNKS)
     sums = []
     for group in np.unique(groups):
         rows = np.flatnonzero(groups == group)
         chunks = [rows[part] for part in blocks(len(rows), chunk_rows)]
-        cost = seconds * len(chunks[0]) / len(Y)
+        cost = seconds * len(chunks[0]) / Y.shape[0]
         parts = runner.map(
             "LEMLL kernel", _moments, chunks, X, Y, chosen, unit=f"{view} blocks", seconds=cost
         )
@@ -44,16 +40,16 @@ def fit_on_landmarks(
     return fits[-1], plan.join(fits[:-1], axis=1)
 
 
-def _landmarks(X: Matrix, Y: Array, plan: Plan, view: str, size: int) -> tuple[Basis, Array]:
+def _landmarks(X: Matrix, Y: Matrix, plan: Plan, view: str, size: int) -> tuple[Basis, Array]:
     """The basis, and its own kernel matrix."""
     # Labels' centres must not be taken from rows that will be scored as unseen.
-    unjudged = Y * (plan.fold_of_row >= plan.folds)[:, None]
+    unjudged = sparse.diags_array(plan.fold_of_row >= plan.folds, dtype=Y.dtype).tocsr() @ Y
     rows = choose_landmarks(X, unjudged, size, plan.seed)
     basis = Basis.of(rows, view)
     return basis, basis.similarities(rows)
 
 
-def _moments(rows: Array, X: Matrix, Y: Array, chosen: tuple[Basis, Array]) -> Array:
+def _moments(rows: Array, X: Matrix, Y: Matrix, chosen: tuple[Basis, Array]) -> Array:
     """[Φ 1]ᵀ[Φ 1 Y], where Φ holds the kernel's values less a typical row of them, for precision."""
     basis, own = chosen
     typical, m = own.mean(axis=0), len(basis)
@@ -63,7 +59,7 @@ def _moments(rows: Array, X: Matrix, Y: Array, chosen: tuple[Basis, Array]) -> A
         features = np.ones((part.stop - part.start, m + 1), dtype=np.float32)
         np.subtract(basis.similarities(X[rows[part]]), typical, out=features[:, :m])
         moments[:, : m + 1] += features.T @ features
-        moments[:, m + 1 :] += features.T @ Y[rows[part]].astype(np.float32)
+        moments[:, m + 1 :] += (Y[rows[part]].T @ features).T
     return moments
 
 

@@ -9,21 +9,25 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
 from labelweave.core.weave import labelsets
 from labelweave.core.weave.calibration import Calibration, Fit, blend_weights, fit_calibration
-from labelweave.core.weave.expert import Expert, Plan, Trial
-from labelweave.core.weave.forest import forest_seconds, try_forest
+from labelweave.core.weave.expert import Expert, Trial
+from labelweave.core.weave.forest import try_forest
 from labelweave.core.weave.kernels import kernel_seconds, try_kernel
+from labelweave.core.weave.logistic import logistic_seconds, try_logistic
 from labelweave.core.weave.network import network_seconds, try_network
+from labelweave.core.weave.training import Training
 from labelweave.core.weave.views import Views
 
-EXPERTS = ("lemll", "network", "forest", "cckel")
+EXPERTS = ("lemll", "network", "forest", "logistic", "cckel")
+# Given the seconds that it may take: a trial, the scores of CCkEL's first fold, or None.
+Attempt = Callable[[Training, float], Trial | Array | None]
 # An expert is dropped if it has less than this weight in the blend, and removes less of the loss.
 _LEAST_WEIGHT = 0.03
 _LEAST_GAIN = 0.001
 _SECONDS_TO_SPARE = 2.0
+_LOGISTIC_COST = 15
 
 
 @stored("weave.panel")
@@ -39,63 +43,69 @@ class Panel:
         return self.calibration.probabilities(np.concatenate(opinions, dtype=np.float32))
 
 
-def try_experts(
-    runner: Runner,
-    views: Views,
-    Y: Array,
-    plan: Plan,
-    first: Trial,
-    named: Sequence[str] | None,
-    deadline: float,
-) -> list[Trial]:
-    """Those that are `named`, or else all that suit the data. `deadline` is on the monotonic clock."""
+def choose_attempts(training: Training, named: Sequence[str] | None) -> dict[str, Attempt]:
+    """The experts that are `named`, or else all that suit the data. Those that divide least come first."""
     wanted = EXPERTS if named is None else named
-    attempts: dict[str, Callable[..., Any]] = {}
+    attempts: dict[str, Attempt] = {}
     if "network" in wanted:
         attempts["network"] = try_network
     if "lemll" in wanted:
         attempts |= {view: partial(try_kernel, view=view) for view in ("even", "plain")}
-    if "forest" in wanted and forest_seconds(views, Y) is not None:
+    if "forest" in wanted:
         attempts["forest"] = try_forest
-    if "cckel" in wanted and (named is not None or _affords_labelsets(views, Y, plan)):
+    if (
+        "logistic" in wanted
+        and training.shape.is_sparse
+        and (named is not None or _affords_logistic(training))
+    ):
+        attempts["logistic"] = try_logistic
+    if "cckel" in wanted and (named is not None or _affords_labelsets(training)):
         attempts["cckel"] = _audition
+    return attempts
 
-    if deadline == np.inf:
-        branches = {
-            name: partial(attempt, runner, views, Y, plan, np.inf) for name, attempt in attempts.items()
-        }
-        found = dict(zip(attempts, runner.concurrently(branches, named=False), strict=True))
-    else:
-        found = {}
-        for place, (name, attempt) in enumerate(attempts.items()):
-            left = deadline - time.monotonic()
-            if left > 0:
-                found[name] = attempt(runner, views, Y, plan, left / min(2, len(attempts) - place))
 
-    first_fold = found.pop("cckel", None)
-    trials = [trial for trial in found.values() if trial is not None]
-    if first_fold is not None and (named is not None or _passes(first_fold, [first, *trials], Y, plan)):
-        trials.append(labelsets.complete_trial(runner, first_fold, views, Y, plan))
+def attempt_by(deadline: float, training: Training, attempts: dict[str, Attempt]) -> dict[str, Any]:
+    """One after another, each with a share of the time that is left on the monotonic clock."""
+    found = {}
+    for place, (name, attempt) in enumerate(attempts.items()):
+        left = deadline - time.monotonic()
+        if left > 0:
+            found[name] = attempt(training, left / min(2, len(attempts) - place))
+    return found
+
+
+def collect_trials(training: Training, first: Trial, found: dict[str, Any], keep_all: bool) -> list[Trial]:
+    """The first stage and the experts. CCkEL, which has had only its first fold, goes on if that helped."""
+    first_fold = found.get("cckel")
+    trials = [first, *(trial for trial in found.values() if isinstance(trial, Trial))]
+    if first_fold is not None and (keep_all or _passes(first_fold, trials, training)):
+        trials.append(labelsets.complete_trial(training, first_fold))
     return trials
 
 
-def _affords_labelsets(views: Views, Y: Array, plan: Plan) -> bool:
+def _affords_logistic(training: Training) -> bool:
+    """Its cost goes with labels × values, and the network's with their sum."""
+    return logistic_seconds(training) < max(_LOGISTIC_COST * network_seconds(training), _SECONDS_TO_SPARE)
+
+
+def _affords_labelsets(training: Training) -> bool:
     """CCkEL's fits may cost as much as the network and the kernels; on small data, each of them may."""
-    others = plan.folds * network_seconds(views, Y) + 2 * kernel_seconds(views, Y)
-    one_fit = labelsets.labelset_seconds(views, Y)
-    return one_fit < others and (plan.folds + 1) * one_fit < max(others, _SECONDS_TO_SPARE)
+    folds = training.plan.folds
+    others = folds * network_seconds(training) + 2 * kernel_seconds(training)
+    one_fit = labelsets.labelset_seconds(training)
+    return one_fit < others and (folds + 1) * one_fit < max(others, _SECONDS_TO_SPARE)
 
 
-def _audition(runner: Runner, views: Views, Y: Array, plan: Plan, allowance: float) -> Array | None:
-    if (plan.folds + 1) * labelsets.labelset_seconds(views, Y) > allowance:
+def _audition(training: Training, allowance: float) -> Array | None:
+    if (training.plan.folds + 1) * labelsets.labelset_seconds(training) > allowance:
         return None
-    return labelsets.score_fold(0, views, Y, plan)
+    return labelsets.score_first_fold(training)
 
 
-def _passes(first_fold: Array, trials: list[Trial], Y: Array, plan: Plan) -> bool:
+def _passes(first_fold: Array, trials: list[Trial], training: Training) -> bool:
     opinions = np.concatenate([trial.held_out for trial in trials])
-    blend = np.tensordot(blend_weights(opinions, Y[plan.judged]), opinions, axes=1)
-    return labelsets.earns_its_place(first_fold, blend, Y, plan)
+    blend = np.tensordot(blend_weights(opinions, training.judged_labels), opinions, axes=1)
+    return labelsets.earns_its_place(first_fold, blend, training)
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,9 @@ def _below(state: np.uint64, limit: int) -> int:
 
 @kernel(fastmath=True)
 def grow(
-    levels: Array, Y: Array, signs: Array, candidates: int, fewest: int, seed: int
+    levels: Array, label_starts: Array, labels: Array, signs: Array, candidates: int, fewest: int, seed: int
 ) -> tuple[Array, Array, Array]:
-    n, q = Y.shape
-    label_starts, labels = _label_lists(Y)
+    n, q = levels.shape[1], signs.shape[1]
     nodes = np.empty((2 * n, 3), dtype=np.int32)
     leaf_labels, leaf_shares = np.empty(len(labels), np.int32), np.empty(len(labels), np.float32)
     rows, spare = np.empty(n, np.uint32), np.empty(n, np.uint32)
@@ -68,23 +67,6 @@ def grow(
         waiting[depth + 1, 0], waiting[depth + 1, 1], waiting[depth + 1, 2] = n_nodes + 1, first + left, last
         depth, n_nodes = depth + 2, n_nodes + 2
     return nodes[:n_nodes].copy(), leaf_labels[:n_entries].copy(), leaf_shares[:n_entries].copy()
-
-
-@kernel
-def _label_lists(Y: Array) -> tuple[Array, Array]:
-    n, q = Y.shape
-    total = 0
-    for i in range(n):
-        for c in range(q):
-            total += Y[i, c]
-    starts, labels = np.zeros(n + 1, np.uint32), np.empty(total + 1, np.uint32)
-    count = 0
-    for i in range(n):
-        for c in range(q):
-            labels[count] = c
-            count += Y[i, c]
-        starts[i + 1] = count
-    return starts, labels
 
 
 @kernel(fastmath=True, inline="always")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.arrays import Array, Matrix, dense, squared_norms
+from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.compiled import kernel
 from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
@@ -15,6 +15,7 @@ _FEWEST_SPARSE_COLUMNS = 64
 _QUANTILES = 64
 _MOST_ROWS_FOR_QUANTILES = 20_000
 _MOST_DEVIATIONS = 4.0
+_LOG_2 = float(np.log(2))
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,24 @@ class Views:
     @property
     def is_sparse(self) -> bool:
         return bool(sparse.issparse(self.plain))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """About how large the views of some features are, which is known before they are made."""
+
+    rows: int
+    columns: int
+    values: int  # that a pass over one view reads
+    is_sparse: bool
+
+    @classmethod
+    def of(cls, X: Matrix) -> "Shape":
+        """Sparse or dense by how full the matrix is, not by its container."""
+        n, d = X.shape
+        filled = int(X.nnz if sparse.issparse(X) else np.count_nonzero(X))
+        is_sparse = filled < _SPARSE_BELOW * n * d and d >= _FEWEST_SPARSE_COLUMNS
+        return cls(n, d, filled if is_sparse else n * d, is_sparse)
 
 
 @stored("weave.dense_scaling")
@@ -88,51 +107,41 @@ class SparseScaling:
     def of(cls, X: Matrix) -> "SparseScaling":
         X = _without_gaps(X)
         n, d = X.shape
-
-        def column_sums(values: Array) -> Array:
-            return np.bincount(X.indices, values, minlength=d)
-
-        counts = np.bincount(X.indices, minlength=d)
-        present = np.maximum(counts, 1)
-        large = column_sums(np.abs(X.data) > 1) > 0
-        fractional = (column_sums(X.data != X.data.round()) > 0) & ~large
+        counts, largest, fractions, sums, squares = _survey(X.indices, X.data, d).T
+        fractional = (fractions > 0) & (largest <= 1)
         if 2 * fractional.sum() > np.count_nonzero(counts):
             # TF-IDF or the like: someone has weighted these columns already.
-            damped = column_sums(np.abs(X.data) > 2 * _MOST_DEVIATIONS) > 0
+            damped = largest > 2 * _MOST_DEVIATIONS
             rarity = np.ones(d)
         else:
             damped = np.ones(d, dtype=bool)
             rarity = 1 + np.log((1 + n) / (1 + counts))
-        values = _damp(X, damped)
-        means, squares = column_sums(values) / present, column_sums(values**2) / present
+        means, squares = sums / np.maximum(counts, 1), squares / np.maximum(counts, 1)
         spread = np.sqrt(np.maximum(squares - means**2, 0))
         # A column that is never zero holds measurements: what matters is how they differ.
         measured = damped & (counts > 0.9 * n) & (spread > 1e-7 * np.abs(means))
         sizes = np.where(measured, 2 * spread, np.sqrt(squares))
         scales = np.where(damped, 1 / np.where(sizes > 0, sizes, np.inf), 1)
         scaling = cls(damped, means * measured, scales, rarity, np.zeros(2))
-        lengths = [np.median(squared_norms(view)) for view in scaling._unnormalised(X)]
-        scaling.floors = 0.05 * np.array(lengths) + 1e-12
+        squared_lengths = scaling._scaled(X[:: -(-n // _MOST_ROWS_FOR_QUANTILES)])[2]
+        scaling.floors = 0.05 * np.median(squared_lengths, axis=0) + 1e-12
         return scaling
 
     def views(self, X: Matrix) -> Views:
-        plain, even = self._unnormalised(_without_gaps(X))
-        return Views(_unit_rows(plain, self.floors[0]), _unit_rows(even, self.floors[1]))
+        X = _without_gaps(X)
+        plain, even, _ = self._scaled(X)
+        return Views(_with_values(X, plain), _with_values(X, even))
 
-    def _unnormalised(self, X: Matrix) -> tuple[Matrix, Matrix]:
-        values = (_damp(X, self.damped) - self.shifts[X.indices]) * self.scales[X.indices]
-        return _with_values(X, values), _with_values(X, values * self.rarity[X.indices])
+    def _scaled(self, X: Matrix) -> tuple[Array, Array, Array]:
+        columns = self.damped, self.shifts, self.scales, self.rarity
+        return _unit_rows(X.indptr, X.indices, X.data, *columns, self.floors)
 
 
 Scaling = DenseScaling | SparseScaling
 
 
 def fit_scaling(X: Matrix, seed: int) -> Scaling:
-    """By how full the matrix is, not by its container."""
-    n, d = X.shape
-    filled = X.nnz if sparse.issparse(X) else np.count_nonzero(X)
-    is_sparse = filled < _SPARSE_BELOW * n * d and d >= _FEWEST_SPARSE_COLUMNS
-    return SparseScaling.of(X) if is_sparse else DenseScaling.of(X, seed)
+    return SparseScaling.of(X) if Shape.of(X).is_sparse else DenseScaling.of(X, seed)
 
 
 def _filled(X: Array, medians: Array, gappy: Array) -> Array:
@@ -150,19 +159,56 @@ def _without_gaps(X: Matrix) -> Matrix:
     return X
 
 
-def _damp(X: Matrix, damped: Array) -> Array:
-    if not damped.any():
-        return X.data
-    return np.where(damped[X.indices], np.copysign(np.log1p(np.abs(X.data)), X.data), X.data)
-
-
 def _with_values(X: Matrix, values: Array) -> Matrix:
-    return sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
+    view = sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
+    # scipy wraps the indices anew, and then they would travel to a worker once for each view.
+    view.indices = X.indices
+    return view
 
 
-def _unit_rows(X: Matrix, floor: float) -> Matrix:
-    lengths = np.sqrt(squared_norms(X) + floor)
-    return _with_values(X, (X.data / np.repeat(lengths, np.diff(X.indptr))).astype(np.float32))
+@kernel(inline="always")
+def _damp(value: float) -> float:
+    # Most counts are 1.
+    return _LOG_2 if value == 1 else np.copysign(np.log1p(abs(value)), value)
+
+
+@kernel
+def _survey(columns: Array, values: Array, d: int) -> Array:
+    """For each column: its values, the largest, how many are fractions, and their damped sum and squares."""
+    found = np.zeros((d, 5))
+    for at in range(len(values)):
+        column, value = np.uint32(columns[at]), values[at]
+        damped = _damp(value)
+        found[column, 0] += 1
+        found[column, 1] = max(found[column, 1], abs(value))
+        found[column, 2] += value != np.floor(value)
+        found[column, 3] += damped
+        found[column, 4] += damped * damped
+    return found
+
+
+@kernel
+def _unit_rows(
+    starts: Array, columns: Array, values: Array,
+    damped: Array, shifts: Array, scales: Array, rarity: Array, floors: Array,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    """The values of both views, and each row's two squared lengths before it was divided by them."""
+    plain, even = np.empty(len(values), np.float32), np.empty(len(values), np.float32)
+    squared_lengths, scaled = np.empty((len(starts) - 1, 2)), np.empty(len(scales))
+    for row in range(len(starts) - 1):
+        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        plain_square = even_square = 0.0
+        for at in range(first, last):
+            j = np.uint32(columns[at])
+            scaled[j] = value = ((_damp(values[at]) if damped[j] else values[at]) - shifts[j]) * scales[j]
+            plain_square += value**2
+            even_square += (value * rarity[j]) ** 2
+        squared_lengths[row, 0], squared_lengths[row, 1] = plain_square, even_square
+        to_plain, to_even = 1 / np.sqrt(plain_square + floors[0]), 1 / np.sqrt(even_square + floors[1])
+        for at in range(first, last):
+            j = np.uint32(columns[at])
+            plain[at], even[at] = scaled[j] * to_plain, scaled[j] * rarity[j] * to_even
+    return plain, even, squared_lengths
 
 
 @kernel

@@ -1,22 +1,31 @@
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from labelweave.core.runner import SerialRunner
+from labelweave.core.validation import check_sparse_labels
 from labelweave.core.weave import calibration
+from labelweave.core.weave.backpropagation import _sigmoid
 from labelweave.core.weave.basis import Basis
 from labelweave.core.weave.decisions import Decision, fit_decision
 from labelweave.core.weave.expert import Plan
 from labelweave.core.weave.forest import try_forest
 from labelweave.core.weave.kernels import try_kernel
+from labelweave.core.weave.logistic import try_logistic
 from labelweave.core.weave.network import try_network
 from labelweave.core.weave.review import fit_review
 from labelweave.core.weave.selection import fewest_rows
+from labelweave.core.weave.training import Training
 from labelweave.core.weave.views import fit_scaling
 from tests.samples import dense_problem, sparse_problem
 
@@ -25,6 +34,24 @@ def test_quantiles_follow_ranks_and_share_ties():
     X = np.column_stack([np.random.default_rng(0).lognormal(size=2000), np.arange(2000) % 4 == 0])
     even = fit_scaling(X, 0).views(X).even
     np.testing.assert_allclose(even, rankdata(X, axis=0) / 2000 - 0.5, atol=0.02)
+
+
+def test_sparse_counts_are_damped_weighted_and_brought_to_unit_length():
+    counts = np.random.default_rng(0).poisson(0.1, (200, 80)) * np.arange(1.0, 81)
+    logs, present = np.log1p(counts), (counts > 0).sum(axis=0)
+    plain = logs / np.sqrt((logs**2).sum(axis=0) / present)
+    X = sparse.csr_array(counts)
+    views = fit_scaling(X, 0).views(X)
+    for found, scaled in ((views.plain, plain), (views.even, plain * (1 + np.log(201 / (1 + present))))):
+        squares = (scaled**2).sum(axis=1, keepdims=True)
+        np.testing.assert_allclose(
+            found.toarray(), scaled / np.sqrt(squares + np.median(squares) / 20), rtol=1e-6
+        )
+
+
+def test_the_networks_sigmoid_is_right_to_three_digits():
+    log_odds = np.linspace(-12, 40, 500, dtype=np.float32)
+    np.testing.assert_allclose([_sigmoid.py_func(value) for value in log_odds], expit(log_odds), rtol=1e-3)
 
 
 @given(d=st.integers(1, 9), view=st.sampled_from(["plain", "even"]))
@@ -36,19 +63,26 @@ def test_the_kernel_follows_its_formula(d, view):
     np.testing.assert_allclose(Basis.of(X, view).similarities(X), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("problem", [dense_problem, sparse_problem])
-@pytest.mark.parametrize("attempt", [try_forest, try_network, lambda *given: try_kernel(*given, "plain")])
+@pytest.mark.parametrize(
+    ("problem", "attempt"),
+    [
+        *product(
+            [dense_problem, sparse_problem], [try_forest, try_network, partial(try_kernel, view="plain")]
+        ),
+        (sparse_problem, try_logistic),
+    ],
+)
 def test_held_out_scores_know_nothing_of_their_own_labels(problem, attempt):
     X, Y = problem(n=500, d=70)
     Y = np.column_stack([Y, np.random.default_rng(1).random(500) < 0.5]).astype(np.uint8)
-    trial = attempt(SerialRunner(), fit_scaling(X, 0).views(X), Y, Plan.of(Y, 0), np.inf)
+    trial = attempt(Training.of(SerialRunner(), X, check_sparse_labels(Y, 500), None, 0), np.inf)
     real, coin = (np.corrcoef(trial.held_out[0, :, c], Y[:, c])[0, 1] for c in (0, -1))
     assert real > 0.2
     assert abs(coin) < 0.15
 
 
 def test_held_out_parts_return_to_their_rows():
-    plan = Plan.of(dense_problem(n=23)[1].astype(np.uint8), 0)
+    plan = Plan.of(dense_problem(n=23)[1], 0)
     np.testing.assert_array_equal(
         plan.join([plan.split(fold)[1] for fold in range(plan.folds)]), np.arange(23)
     )

@@ -11,7 +11,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from labelweave import UserError, Weave, read_dataset
 from labelweave.core.metrics import score_all
-from labelweave.core.weave import expert, kernels
+from labelweave.core.weave import estimator, expert, kernels, training
 from labelweave.data.model import fit_model
 from tests.samples import dense_problem, sparse_problem
 
@@ -182,6 +182,36 @@ def test_the_path_for_large_data_is_nearly_as_good(model, monkeypatch, all_folds
     large = Weave(experts=["lemll", "network", "forest"]).fit(*TRAIN)
     assert [len(e.basis) for e in large.panel_.experts if isinstance(e, kernels.KernelExpert)] == [300, 300]
     assert metrics(large)["average_precision"] > metrics(model)["average_precision"] - 0.015
+
+
+def test_sharp_rules_on_sparse_data_are_learnt_as_well_as_by_the_lasso():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((4000, 1500), density=0.02, format="csr", rng=rng).sign()
+    signal = X @ (rng.normal(size=(1500, 6)) * (rng.random((1500, 6)) < 0.05))
+    Y = (signal > np.quantile(signal, 0.85, axis=0)).astype(int)
+    peer = OneVsRestClassifier(LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0))
+    peer.fit(X[:2500], Y[:2500])
+    theirs = score_all(Y[2500:], peer.predict(X[2500:]), peer.predict_proba(X[2500:]))["micro_f1"]
+    with_it, without = (
+        metrics(Weave(experts=experts, defer=1).fit(X[:2500], Y[:2500]), X[2500:], Y[2500:])["micro_f1"]
+        for experts in (["network", "logistic"], ["network"])
+    )
+    assert without < theirs - 0.01 < with_it
+
+
+def test_fits_that_are_divided_among_tasks_give_the_same_model(monkeypatch):
+    X, Y = sparse_problem(n=300, d=80)
+    whole = Weave(experts="cckel").fit(X, Y).predict_proba(X)
+    monkeypatch.setattr(training, "_SECONDS_WORTH_DIVIDING", 0)
+    np.testing.assert_array_equal(Weave(experts="cckel", n_jobs=2).fit(X, Y).predict_proba(X), whole)
+
+
+def test_the_first_stage_takes_a_sample_only_beside_the_logistic_expert(monkeypatch):
+    monkeypatch.setattr(estimator, "_MOST_ROWS_BESIDE_LOGISTIC", 100)
+    X, Y = sparse_problem(n=300, d=80)
+    for experts, rows in (("logistic", 100), ("network", 300)):
+        stage = Weave(experts=experts).fit(X, Y).first_stage_
+        assert stage.profiles[0].neighbourhoods[0].class_sizes.sum() == rows
 
 
 def test_a_spent_time_budget_samples_rows_and_skips_experts(monkeypatch):
