@@ -179,15 +179,15 @@ def comparison(quick: bool) -> list[Row]:
     names, methods = (STUDY_DATA[:2], STUDY_METHODS[1:4]) if quick else (STUDY_DATA, STUDY_METHODS)
     about = (
         f"`compare --tune` of {', '.join(methods)} on {', '.join(names)}, with 5 folds and the report. "
-        "The smaller job has emotions and medical."
+        "The smaller job has emotions alone."
     )
     with TemporaryDirectory() as out:
 
-        def compare(*names: str, folds: int = 5) -> Work:
+        def compare(*names: str, tune: bool = True) -> Work:
             data = [data_path(name) for name in names]
-            return partial(flows.compare.body, data, out, methods=list(methods), tune=True, folds=folds)
+            return partial(flows.compare.body, data, out, methods=list(methods), tune=tune)
 
-        part, warm_up = compare("emotions", "medical"), compare("emotions", "genbase", folds=2)
+        part, warm_up = compare("emotions"), compare("emotions", "genbase", tune=False)
         return project("a comparison study", 28, compare(*names), part, warm_up, about, in_pieces=True)
 
 
