@@ -4,10 +4,10 @@
 """
 
 import numpy as np
-from scipy import linalg
 
 from labelweave.core.arrays import Array, Matrix, blocks, squared_norms
 from labelweave.core.distances import inner_products, product_strips, rbf_from_products, rbf_kernel
+from labelweave.core.linear.cholesky import Cholesky
 from labelweave.core.linear.ridge import DualRidge, FeatureBlock, PrimalRidge
 from labelweave.core.runner import Handle, Runner
 
@@ -68,7 +68,7 @@ def _origin(among_landmarks: Array, coarsest: np.dtype) -> Array:
         return means
     shifted = among_landmarks.astype(coarsest)
     shifted[np.diag_indices_from(shifted)] += 0.01
-    unexplained = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True)[0].diagonal() ** 2
+    unexplained = Cholesky(shifted, overwrite=True).diagonal() ** 2
     return means.astype(coarsest) if np.median(unexplained) > _LEAST_UNEXPLAINED else means
 
 

@@ -6,10 +6,11 @@ from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
-from scipy import linalg
 
 from labelweave.core.arrays import Array, Matrix, dense
+from labelweave.core.compiled import kernel
 from labelweave.core.errors import UserError
+from labelweave.core.linear.cholesky import Cholesky
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,9 @@ class PrimalRidge:
         for features, rows in zip(self._features, self._rows, strict=True):
             descent += features.T @ residuals[rows]
         if near is None:
-            weights = self._divide(descent)
+            weights = self._factor.solve(descent)
         else:
-            weights = near.weights + self._divide(descent - self._penalise(near.weights))
+            weights = near.weights + self._factor.solve(descent - self._penalise(near.weights))
         intercept = centre - self._means @ weights
         rounded, fitted = np.ascontiguousarray(weights, dtype=self.dtype), np.empty_like(residuals)
         for features, rows in zip(self._features, self._rows, strict=True):
@@ -78,17 +79,14 @@ class PrimalRidge:
     def _penalise(self, weights: Array) -> Array:
         return self._penalty @ weights + self._least_penalty * weights
 
-    def _divide(self, values: Array) -> Array:
-        return linalg.cho_solve(self._factor, values, check_finite=False)
 
-
-def _factor_despite_rounding(gram: Array, rounding: Array) -> tuple[Array, bool]:
+def _factor_despite_rounding(gram: Array, rounding: Array) -> Cholesky:
     """Cholesky's factor, with a diagonal raised enough that `rounding` makes no eigenvalue negative."""
     diagonal = gram.diagonal().copy()
     for margin in (10, 300, 10_000):
         np.fill_diagonal(gram, diagonal + margin * rounding)
-        with suppress(linalg.LinAlgError):
-            return linalg.cho_factor(gram.T, lower=True, check_finite=False)
+        with suppress(np.linalg.LinAlgError):
+            return Cholesky(gram)
     raise UserError("The features are too nearly dependent for a ridge regression. Scale them.")
 
 
@@ -99,19 +97,19 @@ class DualRidge:
         self._alpha, self.dtype = alpha, kernel.dtype
         shifted = kernel if overwrite else kernel.copy()
         shifted[np.diag_indices_from(shifted)] += alpha
-        self._factor = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
-        self._constant = self._divide(np.ones(len(kernel)))
+        self._factor = Cholesky(shifted, overwrite=True)
+        self._constant = self._factor.solve(np.ones(len(kernel)))
 
     def solve(self, targets: Array, near: RidgeFit | None = None) -> RidgeFit:
         intercept = self._constant @ targets / self._constant.sum()
-        weights = self._divide(targets - intercept)
+        weights = self._factor.solve(targets - intercept)
         fitted = targets - self._alpha * weights
         penalty = self._alpha * float((weights * (fitted - intercept)).sum(dtype=float))
         return RidgeFit(weights, intercept, fitted, penalty)
 
     def leave_one_out(self, targets: Array, fit: RidgeFit, groups: Array | None = None) -> Array:
         """For each row, exactly what a fit to all the other rows, or other groups of rows, would give."""
-        inverse, _ = linalg.get_lapack_funcs("trtri", self._factor[:1])(self._factor[0], lower=True)
+        inverse = self._factor.inverse_factor()
         if groups is not None:
             scores = targets.copy()
             for rows in np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1]):
@@ -123,9 +121,18 @@ class DualRidge:
                 )
                 scores[rows] -= np.linalg.solve(block, fit.weights[rows])
             return scores
-        diagonal = np.array([column[i:] @ column[i:] for i, column in enumerate(inverse.T)])
+        diagonal = _lower_column_sizes(inverse.T)
         diagonal -= self._constant**2 / self._constant.sum()
         return targets - fit.weights / np.maximum(diagonal, 1e-12)[:, None]
 
-    def _divide(self, values: Array) -> Array:
-        return linalg.cho_solve(self._factor, values.astype(self._factor[0].dtype), check_finite=False)
+
+@kernel(fastmath=True)
+def _lower_column_sizes(columns: Array) -> Array:
+    """Each column's sum of squares, from the diagonal down."""
+    sizes = np.zeros(len(columns), columns.dtype)
+    for i in range(len(columns)):
+        size = 0.0
+        for value in columns[i, i:]:
+            size += value * value
+        sizes[i] = size
+    return sizes
