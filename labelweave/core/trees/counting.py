@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from labelweave.core.arrays import Array
 from labelweave.core.compiled import inlined, inner
 from labelweave.core.trees.features import Flags
-from labelweave.core.trees.layout import EPSILON, Tally, log2, split_information
+from labelweave.core.trees.layout import EPSILON, Tally, log2, split_information, xlogx
 
 _NOTHING = 1e-9
 
@@ -76,18 +76,20 @@ def remove_members(
         old_total = tally.total[label]
         for member in members[:size]:
             tally.total[label] -= member.value
-        total = tally.total[label]
+        total, table = tally.total[label], tally.table
+        shrinkage = xlogx(table, total) - xlogx(table, old_total)
         kept = counts.cell_start[label]
         for cell in range(kept, counts.cell_stop[label]):
             flag, old_weight = counts.cell_flag[cell], counts.cell_weight[cell]
-            weight = old_weight - counts.scratch[flag]
-            carried = counts.carried[flag] - counts.scratch[flag]
-            counts.carried[flag] = carried
-            before = split_information(tally.table, old_weight, old_total)
-            counts.within[flag] += split_information(tally.table, weight, total) - before
+            weight, change = old_weight, shrinkage + xlogx(table, old_total - old_weight)
+            if counts.scratch[flag]:
+                weight -= counts.scratch[flag]
+                counts.carried[flag] -= counts.scratch[flag]
+                change += xlogx(table, old_weight) - xlogx(table, weight)
+            counts.within[flag] += change - xlogx(table, total - weight)
             counts.cell_flag[kept], counts.cell_weight[kept] = flag, weight
             # A flag that has become too rare to split on stays so.
-            kept += np.uint64((weight > _NOTHING) & (carried >= min_leaf - EPSILON))
+            kept += np.uint64((weight > _NOTHING) & (counts.carried[flag] >= min_leaf - EPSILON))
         counts.cell_stop[label] = kept
         for flag in counts.touched[:n_touched]:
             counts.scratch[flag] = 0
@@ -106,22 +108,36 @@ def score_flags(
     candidates: Array,
 ) -> tuple[Any, Any]:
     """Lists the valid splits and drops spent flags from `active`. Returns how many there are of each."""
-    n_active = n_candidates = np.uint64(0)
-    i = 0
-    while i < len(active):
-        column = flags.column[active[i]]
+    i = n_active = n_candidates = np.uint64(0)
+    one, end = np.uint64(1), np.uint64(len(active))
+    while i < end:
+        flag = active[i]
+        column = flags.column[flag]
+        if i + one < end and flags.column[active[i + one]] != column:
+            # A column with one flag, as most are, needs no search and so no branch.
+            carried = counts.carried[flag]
+            smaller = min(carried, weight - carried) + EPSILON
+            information = split_information(table, carried, weight)
+            gain = information - counts.within[flag]
+            _propose(candidates[n_candidates], column, flags.below[flag], gain, information)
+            valid = flags.nominal[flag] | ((smaller >= min_side) & (gain > EPSILON * weight))
+            active[n_active] = flag
+            n_active += np.uint64(smaller >= min_leaf)
+            n_candidates += np.uint64(valid & (smaller >= min_leaf))
+            i += one
+            continue
         best_gain = best_information = best_below = 0.0
         cuts, last_left = 0, -1.0
-        nominal = flags.nominal[active[i]]
-        while i < len(active) and flags.column[active[i]] == column:
+        nominal = flags.nominal[flag]
+        while i < end and flags.column[active[i]] == column:
             flag = active[i]
-            i += 1
+            i += one
             carried = counts.carried[flag]
             smaller = min(carried, weight - carried) + EPSILON
             if smaller < min_leaf:
                 continue
             active[n_active] = flag
-            n_active += np.uint64(1)
+            n_active += one
             left = carried if flags.marks_left[flag] else weight - carried
             # Where no row of the node has a value, the cuts on either side of it are one cut.
             if (smaller < min_side and not nominal) or left - last_left < _NOTHING:
@@ -133,11 +149,19 @@ def score_flags(
                 best_gain, best_information, best_below = gain, information, flags.below[flag]
         if cuts > 1:
             best_gain -= log2(table, cuts)
-        candidate = candidates[n_candidates]
-        candidate.column, candidate.below = column, best_below
-        candidate.gain, candidate.information = best_gain, best_information
+        _propose(candidates[n_candidates], column, best_below, best_gain, best_information)
         n_candidates += np.uint64((cuts > 0) & (nominal | (best_gain > EPSILON * weight)))
     return np.int64(n_active), np.int64(n_candidates)
+
+
+@inlined
+def _propose(candidate: Any, column: int, below: float, gain: float, information: float) -> None:
+    candidate.column, candidate.below, candidate.gain, candidate.information = (
+        column,
+        below,
+        gain,
+        information,
+    )
 
 
 @inner

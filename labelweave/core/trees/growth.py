@@ -249,14 +249,17 @@ def _describe(node: Any, totals: Array, class_of_label: Array) -> Any:
 def _choose(candidates: Array, level_starts: Array, many_values: float, weight: Any) -> tuple[Any, float]:
     """The column and cut of best gain ratio among those of at least the mean gain, the first on ties."""
     total, count = 0.0, 0
+    few_levels = level_starts[-1] < many_values
     for candidate in candidates:
-        if level_starts[candidate.column + 1] - level_starts[candidate.column] < many_values:
+        if few_levels or level_starts[candidate.column + 1] - level_starts[candidate.column] < many_values:
             total, count = total + candidate.gain, count + 1
     column, below, best_ratio = np.int64(LEAF), 0.0, 0.0
     if count == 0:
         return column, below
     least_gain = max(total / count - MEAN_GAIN_SLACK * weight, EPSILON)
     for candidate in candidates:
+        if candidate.gain <= (best_ratio - EPSILON) * candidate.information:
+            continue
         # Flags are listed before swept columns, so an earlier column can come later.
         needed = best_ratio - EPSILON if candidate.column < column else best_ratio + EPSILON
         if (candidate.gain >= least_gain) & (candidate.gain > needed * candidate.information):
