@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, blocks
+from labelweave.core.linear.cholesky import Cholesky
 from labelweave.core.linear.landmarks import choose_landmarks
 from labelweave.core.runner import Gathered, check_cancelled
 from labelweave.core.weave.basis import Basis, KernelExpert
@@ -77,8 +78,7 @@ def _solve_moments(
     for penalty in penalties:
         system = moments[:, : m + 1].copy()
         system[:m, :m] += penalty * own + floor * np.eye(m)
-        factor = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
-        solutions.append(linalg.cho_solve(factor, moments[:, m + 1 :], check_finite=False))
+        solutions.append(Cholesky(system, overwrite=True).solve(moments[:, m + 1 :]))
     intercepts = np.array([solution[m] - own.mean(axis=0) @ solution[:m] for solution in solutions])
     expert = KernelExpert(view, basis, np.hstack([solution[:m] for solution in solutions]), intercepts)
     return expert if fold == plan.folds else expert.scores_of(X[plan.split(fold)[1]])
