@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler
 
-from benchmarks.harness import TEN, Row, cpu_seconds, folds
+from benchmarks.harness import Row, cpu_seconds, folds, inputs
 from benchmarks.plain import classifiers, samplers
 from labelweave import GLOCAL, LIFT, MLROS, MLRUS, MLSMOTE, MLTSVM, ACkEL, MLkNN
 from labelweave.core.arrays import dense
@@ -43,7 +43,7 @@ def race(
     for name in QUICK:
         for method in (ours, peer):
             method(*first_fold(name, 150, 6)[:3])
-    for name in QUICK if quick else TEN:
+    for name in QUICK if quick else inputs:
         *data, Y_test = first_fold(name, 300 if quick else rows, labels)
         (our_time, found), (peer_time, expected) = (
             cpu_seconds(partial(side, *data)) for side in (ours, peer)
@@ -111,7 +111,7 @@ def resampling(quick: bool) -> list[Row]:
         note = "Quality is 1 / MeanIR afterwards. The peer checks no input."
         rows.append(Row(sampler.__name__, PLAIN, 3, note=note))
         sides = sampler(random_state=0).fit_resample, peer
-        for name in QUICK if quick else TEN:
+        for name in QUICK if quick else inputs:
             X, Y = first_fold(name)[:2]
             for side in sides:
                 side(X, Y)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler, normalize
 
-from benchmarks.harness import TEN, Row, cpu_seconds, folds, load
+from benchmarks.harness import Row, cpu_seconds, folds, inputs, load
 from benchmarks.plain.lemll import plain_lemll
 from benchmarks.plain.selection import plain_degrees, plain_selection
 from benchmarks.quality import per_label_lightgbm
@@ -16,6 +16,8 @@ from labelweave.core.metrics import ranking_metrics
 MANY_ROWS = 100_000
 # Prediction is linear in rows, so a sample of the many rows is timed.
 TIMED_ROWS = 8192
+# The peer is cubic in rows.
+MOST_LEMLL_ROWS = 6000
 
 
 def precision(truth, scores) -> float:
@@ -31,13 +33,14 @@ def scaled(X, new):
 
 def lemll(quick: bool) -> list[Row]:
     row = Row("LEMLL: fit and predict", "reweighted least squares in numpy", 3)
+    row.note = f"At most {MOST_LEMLL_ROWS:,} training rows."
 
     def ours(X, Y, new):
         return LEMLL().fit(X, Y).predict_scores(new)
 
-    for name in TEN[:1] if quick else TEN:
+    for name in inputs[:1] if quick else inputs:
         X, Y, new, truth = folds(name)[0]
-        X, new = scaled(X, new)
+        (X, new), Y = scaled(X[:MOST_LEMLL_ROWS], new), Y[:MOST_LEMLL_ROWS]
         ours(X[:50], Y[:50], new)
         (mine, scores), (theirs, plain) = (
             cpu_seconds(partial(run, X, Y, new)) for run in (ours, plain_lemll)
@@ -72,7 +75,7 @@ def weave(quick: bool) -> list[Row]:
     for name in ("emotions", "medical"):
         X, Y, new, _ = folds(name)[0]
         Weave().fit(X, Y).predict(new)
-    for name in TEN[:1] if quick else TEN:
+    for name in inputs[:1] if quick else inputs:
         X, Y, new, truth = folds(name)[0]
         many = new[np.arange(TIMED_ROWS) % len(truth)]
         seconds, quality = [], []

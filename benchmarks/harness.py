@@ -14,9 +14,15 @@ from scipy import sparse
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
+from benchmarks.shapes import SHAPES
+
 TEN = (
     "emotions", "birds", "genbase", "medical", "scene", "yeast", "enron", "languagelog", "slashdot", "bibtex",
 )  # fmt: skip
+LARGER = ("ohsumed", "tmc2007-500")
+INPUT_SETS = {"ten": TEN, "others": (*LARGER, *SHAPES)}
+# What estimators are timed on. The command line can narrow it.
+inputs = [*chain(*INPUT_SETS.values())]
 
 
 @dataclass
@@ -38,9 +44,11 @@ def data_file(name: str) -> Path:
 
 @cache
 def load(name: str) -> tuple[Any, np.ndarray]:
-    """A public data set: nominal columns one-hot, ids dropped, and sparse if under a fifth full."""
+    """A made-up shape, or a public data set: nominal columns one-hot, no ids, sparse if under a fifth full."""
     from labelweave import read_dataset
 
+    if name in SHAPES:
+        return SHAPES[name]()
     dataset = read_dataset(data_file(f"{name}.arff.gz"))
     X = sparse.csr_array(dataset.X)
     return X if X.nnz < 0.2 * np.prod(X.shape) else X.toarray(), np.asarray(dataset.Y)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import gmean
 
 from benchmarks import baselines, cascade, engines, files, growth, metrics, projection, trees, tuning
-from benchmarks.harness import Row, print_table
+from benchmarks.harness import INPUT_SETS, Row, inputs, print_table
 
 MODULES = trees, baselines, cascade, tuning, metrics, files, engines, growth, projection
 BENCHMARKS = {key: run for module in MODULES for key, run in module.BENCHMARKS.items()}
@@ -49,7 +49,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Keys: {', '.join(BENCHMARKS)}")
     parser.add_argument("keys", nargs="*", default=list(BENCHMARKS))
     parser.add_argument("--quick", action="store_true", help="small inputs, to check that it runs")
+    parser.add_argument("--inputs", choices=INPUT_SETS, help="time estimators on only these inputs")
     options = parser.parse_args()
+    if options.inputs:
+        inputs[:] = INPUT_SETS[options.inputs]
     warnings.simplefilter("ignore")
     header = ["key", "work", "beside", "target", "ratio", "quality: ours / theirs", "verdict", "note"]
     print_table(header, measure(options.keys, options.quick))

@@ -15,7 +15,7 @@ from sklearn import multioutput
 from sklearn.metrics import f1_score
 from sklearn.tree import DecisionTreeClassifier
 
-from benchmarks.harness import TEN, Row, cpu_seconds, folds
+from benchmarks.harness import LARGER, Row, cpu_seconds, folds, inputs
 from labelweave import COCOA, ECCRU, LDAMLIMB, BinaryRelevance, CCkEL, ClassifierChain, RAkEL
 from labelweave.core.arrays import dense
 
@@ -31,10 +31,10 @@ def entropy_tree() -> DecisionTreeClassifier:
 
 def splits(quick: bool, most_labels: int | None) -> Iterator[tuple[str, Split]]:
     """The first fold of each data set, with evenly spaced labels if it has too many."""
-    for name in ("emotions", "medical") if quick else TEN:
+    for name in ("emotions", "medical") if quick else inputs:
         X, Y, new, truth = folds(name)[0]
         q = Y.shape[1]
-        labels = np.linspace(0, q - 1, min(q, 6 if quick else most_labels or q)).astype(int)
+        labels = np.linspace(0, q - 1, min(q, 6 if quick or name in LARGER else most_labels or q)).astype(int)
         yield name, (X, Y[:, labels], new, truth[:, labels])
 
 
