@@ -60,7 +60,7 @@ class _Engine(SyncTaskRunEngine[..., Any]):
 
     def begin_run(self) -> None:
         running: State[Any] = Running()
-        self._run.start_time = running.timestamp
+        self._run.start_time = running.timestamp  # type: ignore[assignment]
         if self._done.wait(SECONDS_BEFORE_RUNNING):
             self._run.state, self._run.run_count = running, 1
         else:
@@ -96,7 +96,7 @@ def _run_of(task: Task[..., Any], piece: Piece) -> TaskRun:
         dynamic_key=str(piece.id),
         task_inputs={"inputs": [TaskRunResult(id=id_) for id_ in dict.fromkeys(piece.inputs)]},
         state=pending,
-        expected_start_time=pending.timestamp,
+        expected_start_time=pending.timestamp,  # type: ignore[arg-type]
     )
 
 
