@@ -183,12 +183,12 @@ def comparison(quick: bool) -> list[Row]:
     )
     with TemporaryDirectory() as out:
 
-        def compare(*names: str, tune: bool = True) -> Work:
+        def compare(*names: str) -> Work:
             data = [data_path(name) for name in names]
-            return partial(flows.compare.body, data, out, methods=list(methods), tune=tune)
+            return partial(flows.compare.body, data, out, methods=list(methods), tune=True)
 
-        part, warm_up = compare("emotions"), compare("emotions", "genbase", tune=False)
-        return project("a comparison study", 28, compare(*names), part, warm_up, about, in_pieces=True)
+        part = compare("emotions")
+        return project("a comparison study", 28, compare(*names), part, part, about, in_pieces=True)
 
 
 BENCHMARKS: dict[str, Callable[[bool], list[Row]]] = {
