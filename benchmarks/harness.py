@@ -44,7 +44,7 @@ def data_file(name: str) -> Path:
 
 @cache
 def load(name: str) -> tuple[Any, np.ndarray]:
-    """A made-up shape, or a public data set: nominal columns one-hot, no ids, sparse if under a fifth full."""
+    """A made-up shape, or a public data set: one-hot, with no ids, and sparse if under a fifth full."""
     from labelweave import read_dataset
 
     if name in SHAPES:
