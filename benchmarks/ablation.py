@@ -19,7 +19,8 @@ STEPS = {
     "+ LEMLL": {"experts": ["lemll"], "defer": 1},
     "+ network": {"experts": ["lemll", "network"], "defer": 1},
     "+ forest": {"experts": ["lemll", "network", "forest"], "defer": 1},
-    "+ CCkEL": {"experts": ["lemll", "network", "forest", "cckel"], "defer": 1},
+    "+ logistic": {"experts": ["lemll", "network", "forest", "logistic"], "defer": 1},
+    "+ CCkEL": {"experts": ["lemll", "network", "forest", "logistic", "cckel"], "defer": 1},
     "default": {},
 }
 GOEMOTIONS_ROWS = 43_410, 5_426, 5_427
