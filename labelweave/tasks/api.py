@@ -5,11 +5,12 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from queue import Empty, Queue
 from threading import Lock, Thread
 from typing import Any
 from uuid import UUID
@@ -168,10 +169,22 @@ def _deliver() -> None:
     from prefect.logging.handlers import APILogWorker
 
     def drain() -> None:
+        senders = list(EventsWorker._instances.values())  # type: ignore[misc]
         APILogWorker.drain_all(timeout=SECONDS_TO_DELIVER)
         EventsWorker.drain_all(timeout=SECONDS_TO_DELIVER)
+        # If the server is gone, Prefect would retry each event in turn, and keep Python from exiting.
+        for sender in senders:
+            if isinstance(sender, (APILogWorker, EventsWorker)):
+                _drop_unsent(sender._queue)
 
     # On a thread, since under a notebook's event loop these calls would only return coroutines.
     thread = Thread(target=drain, daemon=True)
     thread.start()
     thread.join()
+
+
+def _drop_unsent(items: Queue[Any]) -> None:
+    with suppress(Empty):
+        while True:
+            items.get_nowait()
+    items.put_nowait(None)  # The sign for the sender to stop.
