@@ -177,7 +177,7 @@ def test_bad_labels_name_the_cause(method, Y, cause):
         make_estimator(method).fit(np.eye(2), Y)
 
 
-@pytest.mark.parametrize("method", ["cckel", "rakel"])
+@pytest.mark.parametrize("method", ["cckel", "rakel", "llsf", "weave"])
 def test_sparse_labels_of_many_rows_are_never_made_dense(method, monkeypatch):
     monkeypatch.setattr("labelweave.core.weave.expert._MOST_ROWS_FOR_ALL_FOLDS", 100)
     monkeypatch.setattr("labelweave.core.weave.kernels._MOST_EXACT_ROWS", 100)

@@ -1,19 +1,25 @@
 """Solving LLSF: coordinate descent inside a block of labels, and rounds that bring blocks to one optimum."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
-from scipy.linalg import lapack
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.compiled import kernel
 from labelweave.core.linear.anderson import Anderson
+from labelweave.core.linear.cholesky import Cholesky
 from labelweave.core.linear.losses import WIDEST_GRAM, ColumnLoss, Loss, Penalty
 from labelweave.core.runner import Handle, Runner, check_cancelled
 
 # The fixed cost of a direct solve, in multiplications.
 _CALL_WORK = 10**6
 _FIRST_ROUND_TOLERANCE = 0.01
+# A weight that is not in use is a candidate if its gradient is this near to the penalty.
+_CANDIDATE_SHARE = 0.9
+# The factor by which the breach is to fall before all weights are screened again.
+_GAIN_PER_SCREENING = 50
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ def solve(
     runner: Runner,
     problem: Problem,
     loss: Handle[Loss],
-    Y: Array,
+    Y: Matrix,
     correlations: Handle[Array],
     start: Array,
     label_blocks: list[slice],
@@ -91,18 +97,60 @@ def solve(
 
 
 def _solve_block(
-    block: slice, problem: Problem, loss: Loss, Y: Array, correlations: Array,
+    block: slice, problem: Problem, loss: Loss, Y: Matrix, correlations: Array,
     start: Array, pull: Array, proximal: float, slack: float,
 ) -> Solution:  # fmt: skip
     penalty = Penalty(problem.coupling[block, block] + proximal * np.eye(len(start)), pull, problem.l1[block])
-    targets = Y[:, block] - problem.offsets[block] if isinstance(loss, ColumnLoss) else Y
     tolerances = slack * problem.tol * problem.scales[block]
-    return descend(loss, targets, correlations[block], penalty, start, tolerances, problem.max_iter)
+    if isinstance(loss, ColumnLoss):
+        targets = dense(Y[:, block]) - problem.offsets[block]
+        return _descend_by_screening(
+            loss, targets, correlations[block], penalty, start, tolerances, problem.max_iter
+        )
+    return descend(loss, Y, correlations[block], penalty, start, tolerances, problem.max_iter)
+
+
+def _descend_by_screening(
+    loss: ColumnLoss, Y: Array, correlations: Array, penalty: Penalty,
+    start: Array, tolerances: Array, max_iter: int,
+) -> Solution:  # fmt: skip
+    """One product finds the few weights that are worth a visit, and a descent works on those alone."""
+    W, sweeps, slack = np.array(start, order="C"), 0, np.inf
+    while True:
+        descent = (loss.descent(loss.state(W, Y, correlations)) + penalty.slope(W)).T * (loss.curvature > 0)
+        breach = largest_breach(W, np.ascontiguousarray(descent), penalty.l1, tolerances)
+        if breach <= 1 or sweeps >= max_iter:
+            return Solution(W, breach, max(1, sweeps))
+        slack = max(1.0, min(breach / _GAIN_PER_SCREENING, slack / 4))
+        candidates = (W != 0) | (np.abs(descent) > _CANDIDATE_SHARE * penalty.l1[:, None])
+        features = np.flatnonzero(candidates.any(axis=0))
+        part = descend(
+            loss.over(features, candidates.take(features, axis=1)), Y, correlations.take(features, axis=1),
+            replace(penalty, pull=penalty.pull.take(features, axis=1)), W.take(features, axis=1),
+            tolerances * slack, max_iter - sweeps,
+        )  # fmt: skip
+        W[:, features] = part.weights
+        sweeps += part.iterations
+        # Straight after a screening, a sweep of the candidates is as good as a sweep of all weights.
+        if slack == 1 and part.iterations == 1:
+            return Solution(W, part.breach, sweeps)
+
+
+@kernel(fastmath=True)
+def largest_breach(W: Array, descent: Array, l1: Array, tolerances: Array) -> float:
+    """Of the optimality conditions, in tolerances. `descent` is the smooth part's negative gradient."""
+    breach = 0.0
+    for c in range(len(W)):
+        worst = 0.0
+        for j in range(W.shape[1]):
+            worst = max(worst, abs(descent[c, j] - l1[c] * np.sign(W[c, j])) - l1[c] * (W[c, j] == 0))
+        breach = max(breach, worst / tolerances[c])
+    return breach
 
 
 def descend(
     loss: Loss,
-    Y: Array,
+    Y: Matrix,
     correlations: Array,
     penalty: Penalty,
     start: Array,
@@ -121,17 +169,22 @@ def descend(
     W = np.array(start, order="C")
     state = loss.state(W, Y, correlations)
     sweeps, swept = 0, np.zeros(len(W))
-    while True:
+    for cycle in count():
+        if cycle % loss.cycles_per_check == 0:
+            unsettled = np.arange(len(W))
         slope = penalty.slope(W)
-        breaches = loss.sweep(W, state, slope, penalty, None) / tolerances
+        breaches = loss.sweep(W, state, slope, penalty, unsettled, admit=True) / tolerances
         sweeps += 1
         if breaches.max() <= 1 or sweeps >= max_iter:
-            return Solution(W, float(breaches.max()), sweeps)
+            break
+        settled, unsettled = breaches <= 0.5, np.flatnonzero(breaches > 0.5)
 
         support, anderson = np.flatnonzero(W), Anderson()
         while (guess := anderson.propose(W.flat[support])) is None and breaches.max() > 1:
             check_cancelled()
-            breaches = loss.sweep(W, state, slope, penalty, np.flatnonzero(breaches > 0.5)) / tolerances
+            breaches = (
+                loss.sweep(W, state, slope, penalty, np.flatnonzero(breaches > 0.5), admit=False) / tolerances
+            )
             sweeps += 1
             swept += breaches > 1
         if guess is None:
@@ -139,7 +192,9 @@ def descend(
         # Weights that the descent has just set to zero stay there.
         proposal = np.zeros_like(W)
         proposal.flat[support] = guess * (np.sign(guess) == np.sign(W.flat[support]))
-        proposed_state = loss.state(proposal, Y, correlations)
+        proposal[settled] = W[settled]
+        proposed_state = state.copy()
+        proposed_state[unsettled] = loss.state(proposal, Y, correlations, unsettled)
         if objective(proposal, proposed_state) < objective(W, state):
             W, state = proposal, proposed_state
 
@@ -151,7 +206,8 @@ def descend(
             _solve_label(loss, state, penalty, W, label)
         if due.any():
             swept[due] = 0
-            state = loss.state(W, Y, correlations)
+            state[due] = loss.state(W, Y, correlations, due)
+    return Solution(W, float(breaches.max()), sweeps)
 
 
 def _solve_label(loss: Loss, state: Array, penalty: Penalty, W: Array, label: int) -> None:
@@ -164,10 +220,8 @@ def _solve_label(loss: Loss, state: Array, penalty: Penalty, W: Array, label: in
     hessian[np.diag_indices_from(hessian)] = (hessian.diagonal() + penalty.coupling[label, label]) * (
         1 + 1e-8
     )
-    factor, failed = lapack.dpotrf(hessian.T, lower=True, overwrite_a=True)
-    if not failed:
-        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-        inverse = np.ascontiguousarray(lower + np.tril(lower, -1).T)
+    with suppress(np.linalg.LinAlgError):
+        inverse = Cholesky(hessian, overwrite=True).inverse()
         W[label, features] = _walk_to_minimum(weights, inverse @ descent, inverse)
 
 

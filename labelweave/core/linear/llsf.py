@@ -6,11 +6,13 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from labelweave.core.arrays import Array, Matrix, blocks, stored_values
+from labelweave.core.arrays import Array, Matrix, blocks, label_counts, stored_values
 from labelweave.core.base import MultiLabelClassifier
+from labelweave.core.distances import sparse_products
 from labelweave.core.linear.descent import Problem, Solution, solve
 from labelweave.core.linear.losses import Loss, label_correlations, squared_loss, uses_gram
 from labelweave.core.memory import require_memory
@@ -75,6 +77,7 @@ class LLSF(MultiLabelClassifier):
         "labels_per_task": [Interval(Integral, 1, None, closed="left"), None],
         "warm_start": ["boolean"],
     }
+    _takes_sparse_labels = True
 
     def __init__(
         self,
@@ -102,14 +105,14 @@ class LLSF(MultiLabelClassifier):
     def linear_view(self, X: Any) -> tuple[Matrix, Matrix]:
         return self._check(X), self.coef_
 
-    def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
+    def _fit(self, X: Matrix, Y: Matrix, runner: Runner) -> None:
         shared = self._prepare(X, Y, runner)
         problem, shape = self._pose(shared.scale), (Y.shape[1], X.shape[1])
         warm = self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape
         start = self.coef_ * shared.scale.varies if warm else np.zeros(shape)
         self._keep(self._solve(problem, shared, Y, start, runner), problem, shared.scale)
 
-    def _prepare(self, X: Matrix, Y: Array, runner: Runner) -> "_Shared":
+    def _prepare(self, X: Matrix, Y: Matrix, runner: Runner) -> "_Shared":
         d, q = X.shape[1], Y.shape[1]
         require_memory(
             64 * d * q, f"LLSF on {d:,} features and {q:,} labels", "Use fewer features or labels."
@@ -126,7 +129,9 @@ class LLSF(MultiLabelClassifier):
         offsets = scale.rates if self.fit_intercept else np.zeros(self.n_labels_)
         return Problem(coupling, self.eta_, offsets, self.tol, scale.largest_eta, self.max_iter)
 
-    def _solve(self, problem: Problem, shared: "_Shared", Y: Array, start: Array, runner: Runner) -> Solution:
+    def _solve(
+        self, problem: Problem, shared: "_Shared", Y: Matrix, start: Array, runner: Runner
+    ) -> Solution:
         size = self.labels_per_task or self._block_size(shared.scale, shared.seconds)
         label_blocks = blocks(self.n_labels_, size)
         return solve(
@@ -194,7 +199,7 @@ class _Shared:
     seconds: float
 
 
-def _measure_scale(loss: Loss, Y: Array, correlations: Array, exact: bool) -> _Scale:
+def _measure_scale(loss: Loss, Y: Matrix, correlations: Array, exact: bool) -> _Scale:
     unlikeness = label_unlikeness(Y)
     spectrum = np.linalg.eigvalsh(unlikeness)
     varies = loss.curvature > 0
@@ -209,17 +214,17 @@ def _measure_scale(loss: Loss, Y: Array, correlations: Array, exact: bool) -> _S
         np.maximum(largest, 1e-3 * largest.max() or 1.0),
         loss.means,
         varies,
-        Y.mean(axis=0),
+        label_counts(Y) / Y.shape[0],
     )
 
 
-def label_unlikeness(Y: Array) -> Array:
+def label_unlikeness(Y: Matrix) -> Array:
     """One minus the cosine between labels. As in the authors' code, an empty label counts as all ones."""
-    together = np.zeros((Y.shape[1], Y.shape[1]))
-    empty = ~Y.any(axis=0)
-    for rows in blocks(len(Y), 50_000):
-        part = (Y[rows] | empty).astype(np.float32)
-        together += part.T @ part
+    Y = sparse.csr_array(Y, dtype=float)
+    together = sparse_products(sparse.csr_array(Y.T), Y)
+    empty = together.diagonal() == 0
+    counts = np.where(empty, Y.shape[0], together.diagonal())
+    together[empty], together[:, empty] = counts, counts[:, None]
     lengths = np.sqrt(together.diagonal())
     unlikeness = 1 - together / np.outer(lengths, lengths)
     np.fill_diagonal(unlikeness, 0)

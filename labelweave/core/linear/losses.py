@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from labelweave.core.arrays import Array, Matrix, dense, squared_norms
+from labelweave.core.arrays import Array, Matrix, label_counts, squared_norms
 from labelweave.core.compiled import kernel
 from labelweave.core.distances import inner_products, sparse_products
 
 WIDEST_GRAM = 2500
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class GramLoss:
     means: Array
     curvature: Array
     gram: Array
+    # How often a descent sweeps the labels that had settled.
+    cycles_per_check = 1
 
     def work(self, used: Array) -> tuple[Array, Array]:
         """Each label's multiplications in a sweep over its `used` weights, and in its `local_model`."""
@@ -52,11 +55,12 @@ class GramLoss:
         """The least eigenvalue of XᵀX."""
         if not self.curvature.all():
             return 0.0
-        return max(0.0, float(linalg.eigvalsh(self.gram, subset_by_index=(0, 0), check_finite=False)[0]))
+        return max(0.0, float(np.linalg.eigvalsh(self.gram)[0]))
 
-    def state(self, W: Array, Y: Array | None, correlations: Array) -> Array:
+    def state(self, W: Array, Y: Matrix, correlations: Array, labels: Array | slice = _ALL) -> Array:
+        W = W[labels]
         few = 10 * np.count_nonzero(W) < W.size and W.size > 10_000
-        return correlations - (sparse.csr_array(W) if few else W) @ self.gram
+        return correlations[labels] - (sparse.csr_array(W) if few else W) @ self.gram
 
     def value(self, W: Array, state: Array, correlations: Array) -> float:
         return -float(np.vdot(W, state + correlations)) / 2
@@ -65,9 +69,10 @@ class GramLoss:
         """The Hessian and the negative gradient over a few of one label's weights."""
         return self.gram[np.ix_(features, features)], state[label, features]
 
-    def sweep(self, W: Array, state: Array, slope: Array, penalty: Penalty, only: Array | None) -> Array:
-        labels = np.arange(len(W)) if only is None else only
-        return _sweep_gram(self.gram, W, state, slope, penalty.coupling, penalty.l1, labels, only is None)
+    def sweep(
+        self, W: Array, state: Array, slope: Array, penalty: Penalty, labels: Array, admit: bool
+    ) -> Array:
+        return _sweep_gram(self.gram, W, state, slope, penalty.coupling, penalty.l1, labels, admit)
 
     def settle(
         self, W: Array, correlations: Array, penalty: Penalty, tolerances: Array, most: int
@@ -86,6 +91,17 @@ class ColumnLoss:
     columns: Matrix
     # Xᵀ, stored so that a product with it jumps about in the shorter of its two sides.
     transposed: Matrix
+    # The weights that a sweep may bring into use: all, or a q × d mask.
+    candidates: Array | bool = True
+    cycles_per_check = 4
+
+    def over(self, features: Array, candidates: Array) -> "ColumnLoss":
+        columns = self.columns[:, features]
+        return ColumnLoss(self.means[features], self.curvature[features], columns, columns.T, candidates)
+
+    def descent(self, state: Array) -> Array:
+        """The negative gradient, d × q."""
+        return self.transposed @ state.T
 
     def work(self, used: Array) -> tuple[Array, Array]:
         values = used @ np.diff(self.columns.indptr).astype(float)
@@ -95,9 +111,10 @@ class ColumnLoss:
         """A lower bound on the least eigenvalue of XᵀX."""
         return 0.0
 
-    def state(self, W: Array, Y: Array, correlations: Array) -> Array:
+    def state(self, W: Array, Y: Array, correlations: Array, labels: Array | slice = _ALL) -> Array:
         """The residuals, q × n."""
-        residuals = np.ascontiguousarray(Y.T + (W @ self.means)[:, None])
+        W = W[labels]
+        residuals = np.ascontiguousarray(Y.T[labels] + (W @ self.means)[:, None])
         used = sparse.csr_array(W)
         residuals -= sparse_products(used, self.columns.T)
         return residuals
@@ -109,13 +126,13 @@ class ColumnLoss:
         chosen, means = self.columns[:, features].T, self.means[features]
         return inner_products(chosen, chosen) - state.shape[1] * np.outer(means, means), chosen @ state[label]
 
-    def sweep(self, W: Array, state: Array, slope: Array, penalty: Penalty, only: Array | None) -> Array:
+    def sweep(
+        self, W: Array, state: Array, slope: Array, penalty: Penalty, labels: Array, admit: bool
+    ) -> Array:
         columns = self.columns.indptr, self.columns.indices, self.columns.data, self.means, self.curvature
         visit = W != 0
-        if only is None:
-            # One product for all labels finds the few weights that are worth a visit.
-            visit |= penalty.l1[:, None] < np.abs(self.transposed @ state.T + slope).T
-        labels = np.arange(len(W)) if only is None else only
+        if admit:
+            visit |= self.candidates
         return _sweep_columns(*columns, W, state, slope, penalty.coupling, penalty.l1, labels, visit)
 
 
@@ -151,12 +168,13 @@ def squared_loss(X: Matrix, centre: bool) -> Loss:
     return GramLoss(means, gram.diagonal().copy(), gram)
 
 
-def label_correlations(X: Matrix, Y: Array, loss: Loss) -> Array:
+def label_correlations(X: Matrix, Y: Matrix, loss: Loss) -> Array:
     """YᵀX for the centred features, q × d."""
+    by_label = sparse.csr_array(Y.T, dtype=float)
     if sparse.issparse(X):
-        products = dense(sparse.csr_array(Y.T, dtype=float) @ X) - np.outer(Y.sum(axis=0), loss.means)
+        products = sparse_products(by_label, X) - np.outer(label_counts(Y), loss.means)
     else:
-        products = Y.T.astype(float) @ (X - loss.means)
+        products = by_label @ (X - loss.means)
     return products * (loss.curvature > 0)
 
 
@@ -168,7 +186,7 @@ def _step(weight: float, descent: float, curvature: float, l1: float) -> float:
 
 
 # Both sweeps return each label's largest breach of the optimality conditions. `slope` is the negative
-# gradient of the smooth penalty. Given `only` some labels, a sweep visits just the weights that they use.
+# gradient of the smooth penalty. Unless it may `admit` others, a sweep visits just the weights in use.
 
 
 @kernel(fastmath=True)

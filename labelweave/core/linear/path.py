@@ -12,7 +12,7 @@ from labelweave.core.linear.llsf import LLSF
 from labelweave.core.linear.losses import WIDEST_GRAM, GramLoss, Penalty
 from labelweave.core.linear.splitting import Spectrum, approach
 from labelweave.core.runner import Ready, SerialRunner, running
-from labelweave.core.validation import check_features, check_labels
+from labelweave.core.validation import check_features, check_sparse_labels
 
 _ZEROING_ETA = 1e300
 # On up to this many weights, plain sweeps cost less than the Python around an accelerated descent.
@@ -26,10 +26,10 @@ class PenaltyPath:
     While `delta` stays the same, each fit starts from the last ones, so `eta` should fall.
     """
 
-    def __init__(self, model: LLSF, X: Matrix, Y: Array) -> None:
+    def __init__(self, model: LLSF, X: Matrix, Y: Matrix) -> None:
         self._model = model
         X = check_features(model, X, reset=True)
-        self._Y = check_labels(Y, X.shape[0])
+        self._Y = check_sparse_labels(Y, X.shape[0])
         # With no weight in use, a fit is only its checks and the attributes that no penalty changes.
         model.set_params(delta=0.0, eta=_ZEROING_ETA, warm_start=False).fit(X, self._Y)
         with running() as runner:

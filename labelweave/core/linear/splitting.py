@@ -8,12 +8,11 @@ which soft thresholding turns into weights.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from labelweave.core.arrays import Array
 from labelweave.core.compiled import kernel
 from labelweave.core.linear.anderson import extrapolate
-from labelweave.core.linear.descent import Problem
+from labelweave.core.linear.descent import Problem, largest_breach
 from labelweave.core.runner import check_cancelled
 
 _STEPS_PER_CYCLE = 8
@@ -30,7 +29,7 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Array, null_space: bool) -> "Spectrum":
-        values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+        values, vectors = np.linalg.eigh(matrix)
         if not null_space:
             kept = values > 1e-12 * values[-1]
             values, vectors = values[kept], vectors[:, kept]
@@ -48,7 +47,7 @@ def approach(
     for _ in range(min(_MOST_CYCLES, problem.max_iter // _STEPS_PER_CYCLE)):
         check_cancelled()
         descent = correlations - weights @ gram - problem.coupling @ weights
-        breach = _largest_breach(weights, descent, eta, tolerances)
+        breach = largest_breach(weights, descent, problem.l1, tolerances)
         if breach < least:
             best, least = weights, breach
         if not breach > 1 or not weights.any():
@@ -76,18 +75,6 @@ def _suited_stiffness(weights: Array, eta: float, null_share: float) -> float:
     """
     used = np.count_nonzero(weights)
     return eta * used / np.abs(weights).sum() * (1 + 5 * null_share) / (1.001 - used / weights.size)
-
-
-@kernel(fastmath=True)
-def _largest_breach(weights: Array, descent: Array, eta: float, tolerances: Array) -> float:
-    """Of the optimality conditions, in units of the tolerance."""
-    breach = 0.0
-    for c in range(len(weights)):
-        worst = 0.0
-        for j in range(weights.shape[1]):
-            worst = max(worst, abs(descent[c, j] - eta * np.sign(weights[c, j])) - eta * (weights[c, j] == 0))
-        breach = max(breach, worst / tolerances[c])
-    return breach
 
 
 @kernel(inline="always")

@@ -85,7 +85,19 @@ def test_the_solver_for_wide_data_finds_the_same_optimum(problem, monkeypatch):
     np.testing.assert_allclose(LLSF(delta=0.5, eta=0.2, tol=1e-10).fit(X, Y).coef_, narrow.coef_, atol=1e-6)
 
 
-def test_repeated_features_do_not_slow_it():
+@given(seed=st.integers(0, 1000), delta=st.sampled_from(["auto", 0.01, 16.0]), eta=st.integers(-6, 3))
+def test_screening_misses_no_weight(seed, delta, eta):
+    X, Y = sparse_problem(n=40, d=60, q=5, seed=seed)
+    Y[:, 0] *= seed % 2
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(losses, "WIDEST_GRAM", 10)
+        model = LLSF(delta=delta, eta=2.0**eta).fit(X, sparse.csr_array(Y))
+    assert optimality_breach(model, X, Y) < 1e-4
+
+
+@pytest.mark.parametrize("widest_gram", [10, 2500])
+def test_repeated_features_do_not_slow_it(widest_gram, monkeypatch):
+    monkeypatch.setattr(losses, "WIDEST_GRAM", widest_gram)
     X, Y = sparse_problem(n=300, d=100, q=8)
     X = sparse.hstack([X, X, X]).tocsr()
     model = LLSF().fit(X, Y)
