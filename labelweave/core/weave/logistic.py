@@ -69,21 +69,21 @@ def _columns(views: Views) -> Matrix:
 def _fit_label(label: int, columns: Matrix, Y: Matrix, plan: Plan) -> _Fitted:
     """Weakens the penalty for as long as the held-out loss falls."""
     y = Y[:, [label]].toarray().ravel().astype(np.float32)
-    held = [plan.fold_of_row == fold for fold in range(plan.folds)]
-    best: list[Any] = [None] * plan.folds
-    lowest, chosen = np.inf, _PENALTIES[0]
+    held, judged = [plan.fold_of_row == fold for fold in range(plan.folds)], plan.judged
+    half = (judged if plan.groups is None else plan.groups[judged]) % 2
+    fits: list[Any] = [None] * plan.folds
+    starts, log_odds, losses = [], [], []
     for penalty in _PENALTIES:
-        fits = [
-            fit_logistic(columns, y, ~rows, *penalty, start) for rows, start in zip(held, best, strict=True)
-        ]
-        loss = sum(
-            log_losses(fit.log_odds[rows], y[rows]).sum() for fit, rows in zip(fits, held, strict=True)
-        )
-        if loss >= lowest:
+        fits = [fit_logistic(columns, y, ~rows, *penalty, fit) for rows, fit in zip(held, fits, strict=True)]
+        starts.append(fits[0])
+        log_odds.append(plan.join([fit.log_odds[rows] for fit, rows in zip(fits, held, strict=True)]))
+        losses.append(np.bincount(half, log_losses(log_odds[-1], y[judged]), minlength=2))
+        if len(losses) > 1 and losses[-1].sum() >= losses[-2].sum():
             break
-        best, lowest, chosen = fits, loss, penalty
-    held_out = plan.join([expit(fit.log_odds[rows]) for fit, rows in zip(best, held, strict=True)])
-    final = (
-        fit_logistic(columns, y, np.ones(len(y), dtype=bool), *chosen, best[0]) if plan.refits else best[0]
-    )
+    # Each half is scored at the penalty that the other prefers. Its own choice would flatter rare labels.
+    held_out = expit(np.choose(np.argmin(losses, axis=0)[1 - half], log_odds))
+    best = int(np.sum(losses, axis=1).argmin())
+    final = starts[best]
+    if plan.refits:
+        final = fit_logistic(columns, y, np.ones(len(y), dtype=bool), *_PENALTIES[best], final)
     return _Fitted(sparse.csr_array(final.weights[None], dtype=np.float32), final.intercept, held_out)
