@@ -101,12 +101,12 @@ def record_of(work: Work, checkpoints: Checkpoints | None = None) -> Recorder:
     return record
 
 
-def projection_row(title: str, target: float, record: Recorder, costs: Costs, about: str) -> Row:
-    projected = {workers: Simulation(workers, costs).seconds(record.steps) for workers in WORKERS}
+def projection_row(title: str, target: float, record: Recorder, costs: Costs) -> Row:
+    projected = {workers: simulated(record, workers, costs) for workers in WORKERS}
     longest = max(record.tasks, key=lambda task: task.seconds)
     speed_ups = ", ".join(f"{projected[1] / projected[n]:.1f}x on {n}" for n in WORKERS[1:])
     note = (
-        f"{about} Projected {speed_ups}. {len(record.tasks)} tasks in {projected[1]:.0f} s; the longest, "
+        f"Projected {speed_ups}. {len(record.tasks)} tasks in {projected[1]:.0f} s; the longest, "
         f"{longest.stage}, takes {longest.seconds:.1f} s, and the coordinator {record.serial_seconds:.1f} s. "
         f"Measured for each task: {costs.bookkeeping * 1e3:.1f} ms of the coordinator, "
         f"{costs.latency * 1e3:.1f} ms to hand over, {costs.round_trip * 1e3:.1f} ms to fetch; "
@@ -118,38 +118,15 @@ def projection_row(title: str, target: float, record: Recorder, costs: Costs, ab
 
 def agreement_row(title: str, runs: dict[str, tuple[float, float]]) -> Row:
     """`runs` has the simulated and the measured seconds of each run. The worst one counts."""
-    worst = min(1 - abs(simulated - measured) / measured for simulated, measured in runs.values())
+    worst = min(1 - abs(expected - measured) / measured for expected, measured in runs.values())
     note = "; ".join(
         f"{name}: {pair[0]:.1f} s simulated, {pair[1]:.1f} s measured" for name, pair in runs.items()
     )
     return Row(f"{title}: agreement of the simulation", "the measured run", 0.85, {"worst": worst}, note=note)
 
 
-def project(
-    title: str, target: float, work: Work, part: Work, warm_up: Work, about: str, in_pieces: bool = False
-) -> list[Row]:
-    """Projects `work`, and checks the simulation on a smaller `part` of it, which is run three times.
-
-    Work `in_pieces`, as a study is, is recorded from a run on two workers, which takes half as long.
-    """
-    warm_up()
-    part_record = record_of(part)
-    with _cluster(1, warm_up):
-        runs = [("the smaller job on 1", part_record, 1, timed(part, fresh=True))]
-    with _cluster(2, warm_up):
-        runs.append(("on 2", part_record, 2, timed(part, fresh=True)))
-        costs = measure_costs()
-        if in_pieces:
-            seconds = timed(work, fresh=True)
-            record = record_of(work, Checkpoints.open())
-            runs.append(("the recorded run itself, on 2", record, 2, seconds))
-    if not in_pieces:
-        record = record_of(work)
-    times = {
-        name: (Simulation(workers, costs).seconds(recorded.steps), seconds)
-        for name, recorded, workers, seconds in runs
-    }
-    return [projection_row(title, target, record, costs, about), agreement_row(title, times)]
+def simulated(record: Recorder, workers: int, costs: Costs) -> float:
+    return Simulation(workers, costs).seconds(record.steps)
 
 
 def large_input(rows: int, features: int = 20_000, labels: int = 100) -> tuple[Any, np.ndarray]:
@@ -167,28 +144,52 @@ def large_input(rows: int, features: int = 20_000, labels: int = 100) -> tuple[A
 
 def one_fit(quick: bool, rows: int = 500_000) -> list[Row]:
     X, Y = large_input(3000, features=500, labels=6) if quick else large_input(rows)
-
-    def fit(count: int) -> Work:
-        return partial(make_estimator("weave").fit, X[:count], Y[:count])
-
-    title, about = f"one `Weave` fit on {len(Y):,} rows", f"The smaller job has {len(Y) // 5:,} rows."
-    return project(title, 16, fit(len(Y)), fit(len(Y) // 5), fit(len(Y) // 25), about)
+    work, warm_up = (partial(make_estimator("weave").fit, X[:n], Y[:n]) for n in (len(Y), len(Y) // 25))
+    warm_up()
+    record, measured = record_of(work), {}
+    for workers in (1, 2):
+        with _cluster(workers, warm_up):
+            measured[workers] = timed(work, fresh=True)
+            costs = measure_costs()
+    title = f"one `Weave` fit on {len(Y):,} rows"
+    runs = {f"on {n}": (simulated(record, n, costs), seconds) for n, seconds in measured.items()}
+    note = f"{measured[2]:.1f} s, and {measured[1]:.1f} s on one. The workers are those of `labelweave up`."
+    return [
+        Row(
+            f"a flow with 2 workers: {title}",
+            "1 worker",
+            1.8,
+            {"made-up": measured[1] / measured[2]},
+            note=note,
+        ),
+        projection_row(title, 16, record, costs),
+        agreement_row(title, runs),
+    ]
 
 
 def comparison(quick: bool) -> list[Row]:
+    """The study is recorded from a run on two workers. A small part of it checks the simulation on one."""
     names, methods = (STUDY_DATA[:2], STUDY_METHODS[1:4]) if quick else (STUDY_DATA, STUDY_METHODS)
-    about = (
-        f"`compare --tune` of {', '.join(methods)} on {', '.join(names)}, with 5 folds and the report. "
-        "The smaller job has emotions alone."
-    )
     with TemporaryDirectory() as out:
-
-        def compare(*names: str) -> Work:
-            data = [data_path(name) for name in names]
-            return partial(flows.compare.body, data, out, methods=list(methods), tune=True)
-
-        part = compare("emotions")
-        return project("a comparison study", 28, compare(*names), part, part, about, in_pieces=True)
+        work, part = (
+            partial(flows.compare.body, [*map(data_path, data)], out, methods=list(methods), tune=True)
+            for data in (names, ["emotions"])
+        )
+        part()
+        part_record = record_of(part)
+        with _cluster(1, part):
+            runs = {"emotions alone on 1": (part_record, 1, timed(part, fresh=True))}
+        with _cluster(2, part):
+            runs["on 2"] = part_record, 2, timed(part, fresh=True)
+            costs, seconds = measure_costs(), timed(work, fresh=True)
+            record = record_of(work, Checkpoints.open())
+            runs["the whole study on 2"] = record, 2, seconds
+    times = {name: (simulated(steps, n, costs), seconds) for name, (steps, n, seconds) in runs.items()}
+    row = projection_row("a comparison study", 28, record, costs)
+    row.note += (
+        f" It is `compare --tune` of {', '.join(methods)} on {', '.join(names)}, with 5 folds and the report."
+    )
+    return [row, agreement_row("a comparison study", times)]
 
 
 BENCHMARKS: dict[str, Callable[[bool], list[Row]]] = {
