@@ -1,7 +1,7 @@
 """An expert with one hidden layer. The labels share it, which is how rare ones learn from common ones."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -74,6 +74,10 @@ def try_network(training: Training, allowance: float) -> Trial:
     averaged = (plan.folds > 1 and small) or not plan.refits
     allowance /= plan.folds + (not averaged)
     seconds = network_seconds(training)
+    if plan.folds == 1 and not averaged:
+        # As a task of its own, the second fit would queue behind the other experts and end alone.
+        fit = runner.submit("network", _fit_twice, views, Y, plan, allowance, seconds=2 * seconds).result()
+        return Trial("network", fit.network, fit.held_out[None], probabilistic=(True,))
     fits = runner.map(
         "network", _fit_fold, range(plan.folds), views, Y, plan, averaged, allowance,
         unit="inner folds", seconds=seconds,
@@ -86,6 +90,11 @@ def try_network(training: Training, allowance: float) -> Trial:
             "network", _refit, views, Y, epochs, plan.seed, allowance, seconds=seconds
         ).result()
     return Trial("network", network, plan.join([fit.held_out for fit in fits])[None], probabilistic=(True,))
+
+
+def _fit_twice(views: Views, Y: Matrix, plan: Plan, allowance: float) -> _Fitted:
+    fit = _fit_fold(0, views, Y, plan, False, allowance)
+    return replace(fit, network=_refit(views, Y, fit.epochs, plan.seed, allowance))
 
 
 def _fit_fold(fold: int, views: Views, Y: Matrix, plan: Plan, keep: bool, allowance: float) -> _Fitted:
