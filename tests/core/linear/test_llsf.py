@@ -105,6 +105,11 @@ def test_repeated_features_do_not_slow_it(widest_gram, monkeypatch):
     assert optimality_breach(model, X, Y) < 1e-4
 
 
+def test_converges_with_a_hundred_times_more_features_than_rows():
+    X, Y = sparse_problem(n=200, d=20_000, q=4, density=0.01)
+    assert optimality_breach(LLSF().fit(X, Y), X, Y) < 1e-4
+
+
 def test_automatic_penalties_follow_the_scale_of_the_features():
     X, Y = dense_problem()
     scores = LLSF().fit(X, Y).predict_scores(X)
