@@ -67,12 +67,12 @@ def fit_selection(reading: Reading, cheap: Array, full: Array, Y: Array, share: 
 
 
 def fewest_rows(gains: Array, standard_errors: float) -> int:
-    """How many of the first rows to defer, for the mean gain to come within 1 of the best."""
+    """How many of the first rows to defer for a mean gain within 1 of the best, or else nearest to it."""
     counts = np.round(_SHARES * len(gains)).astype(int)
     gained, variance = (np.append(0, np.cumsum(values))[counts] for values in (gains, gains**2))
     given_up = gained.max() - gained + standard_errors * np.sqrt(np.abs(variance[-1] - variance))
     within = np.flatnonzero(given_up <= len(gains))
-    return int(counts[within[0] if len(within) else gained.argmax()])
+    return int(counts[within[0] if len(within) else given_up.argmin()])
 
 
 def _gains(Y: Array, cheap: Array, full: Array) -> Array:

@@ -116,6 +116,12 @@ def test_the_fewest_rows_within_tolerance_are_deferred():
     assert fewest_rows(gains, standard_errors=1) == 20
 
 
+def test_rows_are_not_kept_from_the_experts_for_a_loss_that_may_be_chance():
+    # No share is within 100. Stopping at the peak risks √(25 · 1076) = 164, and deferring all loses 150.
+    gains = np.concatenate([np.full(50, 10.0), np.tile([20.0, -26.0], 25)])
+    assert fewest_rows(gains, standard_errors=1) == 100
+
+
 def test_the_threshold_for_f1_is_as_good_as_a_search():
     rng = np.random.default_rng(0)
     P = rng.beta(0.5, 3, (3000, 5))
