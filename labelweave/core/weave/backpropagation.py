@@ -15,7 +15,7 @@ _part = kernel(**INNER, forceinline=True, fastmath=True)
 
 @kernel(fastmath=True)
 def descend(
-    starts: Array, columns: Array, values: Array, label_starts: Array, labels: Array, order: Array,
+    starts: Array, columns: Array, values: Array, label_starts: Array, labels: Array,
     chance: Array, gain: float, inputs: Array, hidden_bias: Array, outputs: Array, output_bias: Array,
     input_squares: Array, output_squares: Array,
 ) -> None:  # fmt: skip
@@ -26,7 +26,7 @@ def descend(
     same_columns = len(columns) < len(values)
     # Random numbers are read from a table, starting at a new place for each row.
     wrap, place = len(chance) - 1, 0
-    for row in order:
+    for row in range(len(starts) - 1):
         place = (place * 5 + 12345) & wrap
         kept, first_column = np.uint64(0), starts[row] * same_columns
         for at in range(starts[row], starts[row + 1]):
@@ -86,13 +86,20 @@ def _sigmoid(log_odds: np.float32) -> np.float32:
 
 @_part
 def _predict(outputs: Array, bias: Array, hidden: Array, probabilities: Array) -> None:
-    for c in range(len(outputs)):
-        log_odds = bias[c]
+    # Four labels at a time, the last repeated if need be, to read the hidden layer less often.
+    last = len(outputs) - 1
+    for first in range(0, len(outputs), 4):
+        a, b = np.uint32(first), np.uint32(min(first + 1, last))
+        c, d = np.uint32(min(first + 2, last)), np.uint32(min(first + 3, last))
+        za, zb, zc, zd = bias[a], bias[b], bias[c], bias[d]
         for u in range(UNITS):
-            log_odds += outputs[c, u] * hidden[u]
-        probabilities[c] = log_odds
-    for c in range(len(outputs)):
-        probabilities[c] = _sigmoid(probabilities[c])
+            za += outputs[a, u] * hidden[u]
+            zb += outputs[b, u] * hidden[u]
+            zc += outputs[c, u] * hidden[u]
+            zd += outputs[d, u] * hidden[u]
+        probabilities[a], probabilities[b], probabilities[c], probabilities[d] = za, zb, zc, zd
+    for label in range(len(outputs)):
+        probabilities[label] = _sigmoid(probabilities[label])
 
 
 @_part

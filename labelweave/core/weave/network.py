@@ -144,18 +144,21 @@ def _random_weights(rng: np.random.Generator, rows: int, spread: float) -> Array
     return weights
 
 
+def _as_lists(X: Matrix) -> tuple[Array, Array, Array]:
+    """Where each row starts, its columns and its values. One list of columns serves all dense rows."""
+    if sparse.issparse(X):
+        return X.indptr.astype(np.int64), X.indices, X.data
+    n, d = X.shape
+    return np.arange(n + 1) * d, np.arange(d, dtype=np.int32), X.ravel()
+
+
 class _Descent:
     """Stochastic gradient descent with dropout, and an AdaGrad rate for each feature and each label."""
 
     def __init__(self, X: Matrix, Y: Matrix, rows: Array, rng: np.random.Generator, allowance: float) -> None:
         self._deadline = time.monotonic() + allowance
-        self._rows_of_Y, self._rows, self._rng = (Y.indptr, Y.indices), rows, rng
-        (n, d), q = X.shape, Y.shape[1]
-        if sparse.issparse(X):
-            self._rows_of_X = X.indptr.astype(np.int64), X.indices, X.data
-        else:
-            # One list of columns serves every row.
-            self._rows_of_X = np.arange(n + 1) * d, np.arange(d, dtype=np.int32), X.ravel()
+        self._X, self._Y, self._rows, self._rng = X, Y, rows, rng
+        d, q = X.shape[1], Y.shape[1]
         gain = _INPUT_LENGTH / (float(np.sqrt(squared_norms(X[rows[:5000]]).mean())) or 1)
         self._gain = gain
         rates = (label_counts(Y[rows]) + 0.5) / (len(rows) + 1)
@@ -174,8 +177,11 @@ class _Descent:
         for first in range(0, len(order), _STEPS_BETWEEN_CHECKS):
             check_cancelled()
             chance = self._rng.random(2**14, dtype=np.float32)
+            # Copying the rows into their order costs far less than waiting for each from memory.
+            rows = order[first : first + _STEPS_BETWEEN_CHECKS]
+            labels = self._Y[rows]
             descend(
-                *self._rows_of_X, *self._rows_of_Y, order[first : first + _STEPS_BETWEEN_CHECKS],
+                *_as_lists(self._X[rows]), labels.indptr, labels.indices,
                 chance, self._gain, *vars(self.network).values(), *self._squares,
             )  # fmt: skip
             if time.monotonic() > self._deadline:
