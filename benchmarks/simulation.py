@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import simpy
 
 from labelweave.core.runner import Handle, Task
+from labelweave.core.shelf import Shelf
 from labelweave.tasks.attempt import Outcome
 from labelweave.tasks.checkpoints import Checkpoints
 from labelweave.tasks.dask_runner import LEAST_SHIPPED_BYTES, DaskRunner
@@ -23,12 +25,20 @@ Process = Generator[simpy.Event, Any, None]
 
 
 @dataclass(eq=False)
+class Shelved:
+    """A value that each worker makes for itself, before its first task that uses it."""
+
+    seconds: float = 0.0
+
+
+@dataclass(eq=False)
 class Recorded:
     stage: str
     seconds: float
     size: int
     needs: list["Recorded"]
     arguments: dict[str, int]  # The bytes of each plain argument, by its content.
+    shelves: list["Shelved"] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -58,6 +68,7 @@ class Recorder(JobRunner):
         self.tasks: list[Recorded] = []
         self.serial_seconds = 0.0
         self._since = time.perf_counter()
+        self._shelved: dict[Shelf, Shelved] = defaultdict(Shelved)
 
     def note(self, kind: str, what: Any) -> None:
         busy = time.perf_counter() - self._since
@@ -78,11 +89,27 @@ class Recorder(JobRunner):
         if isinstance(value, Outcome):
             recorded.seconds = value.seconds
         else:
-            value = task.call(*(a.value if isinstance(a, _Done) else a for a in task.arguments))
+            values = [a.value if isinstance(a, _Done) else a for a in task.arguments]
+            recorded.shelves = self._fill_shelves(task, values)
+            value = task.call(*values)
         recorded.size = size_of(value)
         recorded.seconds += time.perf_counter() - self._since
         self._since = time.perf_counter()
         return _Done(self, key, recorded, value)
+
+    def _fill_shelves(self, task: Task, values: list[Any]) -> list[Shelved]:
+        """Ahead of the task, so that their time is recorded apart from its own."""
+        used, rest = [], iter(values)
+        for shape in task.call.layout:
+            parts = list(islice(rest, shape[0] if shape else 1))
+            if shape and parts and isinstance(parts[0], Shelf):
+                start = time.perf_counter()
+                shape[1](parts)
+                seconds = time.perf_counter() - start
+                used.append(self._shelved[parts[0]])
+                used[-1].seconds += seconds
+                self._since += seconds
+        return used
 
     def concurrently(self, branches: Mapping[str, Callable[[], Any]], named: bool = True) -> list[Any]:
         forks: list[Steps] = []
@@ -185,8 +212,8 @@ class Simulation:
                     yield self._senders[name].get(1)
                     yield self.clock.timeout(size / self.costs.bandwidth)
                     yield self._senders[name].put(2)
-            yield self.clock.timeout(task.seconds)
-            self._idle.append(held | {*inputs, task})
+            yield self.clock.timeout(task.seconds + sum(s.seconds for s in task.shelves if s not in held))
+            self._idle.append(held | {*inputs, *task.shelves, task})
 
     def _hold(self, resource: simpy.Resource, seconds: float) -> Process:
         with resource.request() as turn:

@@ -23,6 +23,7 @@ from joblib import effective_n_jobs
 
 from labelweave.core.blas import single_threaded_blas
 from labelweave.core.errors import Cancelled
+from labelweave.core.shelf import Shelf
 
 T = TypeVar("T")
 MOST_TASKS_PER_STAGE = 256
@@ -52,15 +53,27 @@ class Ready(Handle[T]):
         return self.value
 
 
+def _listed(values: list[Any]) -> list[Any]:
+    return values
+
+
+def _chained(values: list[Any]) -> list[Any]:
+    return list(chain.from_iterable(values))
+
+
+def _from_shelf(values: list[Any]) -> Any:
+    return values[0].value(values[1:])
+
+
 @dataclass(frozen=True, eq=False)
-class Gathered(Handle[list[T]]):
-    """Several handles as one list. With `chained`, each part is itself a list."""
+class Gathered(Handle[Any]):
+    """Several handles as one value, by default a list. They are joined wherever the value is used."""
 
     parts: Sequence[Handle[Any]]
-    chained: bool = False
+    join: Callable[[list[Any]], Any] = _listed
 
-    def result(self) -> list[T]:
-        return _join([part.result() for part in self.parts], self.chained)
+    def result(self) -> Any:
+        return self.join([part.result() for part in self.parts])
 
 
 @dataclass(frozen=True)
@@ -68,25 +81,24 @@ class Call:
     """A task's function, taking its arguments flat: an engine need not look inside containers."""
 
     function: Callable[..., Any]
-    # For each argument: None, or the number of parts of a `Gathered` and whether they are chained.
-    layout: tuple[tuple[int, bool] | None, ...]
+    # For each argument: None, or the number of parts of a `Gathered` and what joins them.
+    layout: tuple[tuple[int, Callable[[list[Any]], Any]] | None, ...]
     # If so, the first argument is a list of items, and the function is applied to each.
     mapped: bool
 
     def __call__(self, *flat: Any, cancelled: Flag | None = None) -> Any:
-        values = iter(flat)
-        arguments = [
-            next(values) if shape is None else _join(list(islice(values, shape[0])), shape[1])
-            for shape in self.layout
-        ]
-        return copy_context().run(self._run, arguments, cancelled)
+        return copy_context().run(self._run, iter(flat), cancelled)
 
-    def _run(self, arguments: list[Any], cancelled: Flag | None) -> Any:
+    def _run(self, values: Iterator[Any], cancelled: Flag | None) -> Any:
         _runner.set(SerialRunner())
         if cancelled is not None:
             _cancelled.set(cancelled)
         results = []
         with single_threaded_blas():
+            arguments = [
+                next(values) if shape is None else shape[1](list(islice(values, shape[0])))
+                for shape in self.layout
+            ]
             if not self.mapped:
                 check_cancelled()
                 return self.function(*arguments)
@@ -144,7 +156,15 @@ class Runner(ABC):
             detail = f"{unit} {span[0] + 1}-{span[1]}" if span[1] - span[0] > 1 else f"{unit} {span[1]}"
             cost = float(costs[first:last].sum())
             parts.append(self.start(_plan(stage, detail, function, (group, *shared), cost, mapped=True)))
-        return Gathered(parts, chained=True)
+        return Gathered(parts, _chained)
+
+    def on_each_worker(self, stage: str, function: Callable[..., T], *arguments: Any) -> Handle[T]:
+        """`function(*arguments)`, made once by each process that uses it, and freed with the handle.
+
+        This is for a value that takes longer to send than to make.
+        """
+        shelf = self.submit(stage, Shelf, function, detail="on each worker")
+        return Gathered([shelf, *(a if isinstance(a, Handle) else Ready(a) for a in arguments)], _from_shelf)
 
     def concurrently(self, branches: Mapping[str, Callable[[], T]], named: bool = True) -> list[T]:
         """Run branches, such as folds, that each hand work to this runner and wait for it.
@@ -258,7 +278,7 @@ def _plan(
     seconds: float,
     mapped: bool,
 ) -> Task:
-    layout = tuple((len(a.parts), a.chained) if isinstance(a, Gathered) else None for a in arguments)
+    layout = tuple((len(a.parts), a.join) if isinstance(a, Gathered) else None for a in arguments)
     flat = chain.from_iterable(a.parts if isinstance(a, Gathered) else [a] for a in arguments)
     name = " · ".join(filter(None, (*_scope.get(), stage, detail)))
     values = tuple(a.value if isinstance(a, Ready) else a for a in flat)
@@ -267,7 +287,3 @@ def _plan(
 
 def _values(task: Task) -> list[Any]:
     return [a.result() if isinstance(a, Handle) else a for a in task.arguments]
-
-
-def _join(parts: list[Any], chained: bool) -> list[Any]:
-    return list(chain.from_iterable(parts)) if chained else parts

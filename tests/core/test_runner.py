@@ -1,5 +1,7 @@
 import operator
+import pickle
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from labelweave.core.distances import nearest_rows
 from labelweave.core.errors import Cancelled
 from labelweave.core.fingerprint import Fingerprints
 from labelweave.core.runner import Gathered, SerialRunner, ThreadRunner, check_cancelled, running
+from labelweave.core.shelf import Shelf
 
 
 class Recording(SerialRunner):
@@ -34,6 +37,31 @@ def test_a_map_keeps_its_order_and_feeds_later_stages(costs, n_jobs):
         products = runner.map("multiply", operator.mul, range(len(costs)), three, seconds=costs)
         nested = runner.submit("collect", list, Gathered([three, runner.submit("copy", list, products)]))
         assert nested.result() == [3, [3 * item for item in range(len(costs))]]
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_a_value_for_each_worker_is_made_once_and_freed_with_its_handle(n_jobs):
+    made = []
+
+    def make(size, value):
+        array = np.full(size, value)
+        made.append(weakref.ref(array))
+        return array
+
+    with running(n_jobs) as runner:
+        fives = runner.on_each_worker("fives", make, 3, runner.submit("add", operator.add, 2, 3))
+        products = runner.map("multiply", np.dot, range(8), fives, seconds=1).result()
+    assert [product.tolist() for product in products] == [[5 * item] * 3 for item in range(8)]
+    assert len(made) == 1
+    del fives
+    assert made[0]() is None
+
+
+def test_a_shelf_travels_empty_and_never_answers_for_other_arguments():
+    shelf, size = Shelf(np.ones), 10_000
+    assert shelf.value([size]) is shelf.value([size])
+    assert len(pickle.dumps(shelf)) < 200
+    assert shelf.value([2]).tolist() == [1, 1]
 
 
 def test_tasks_are_grouped_by_cost_and_named_for_what_they_hold():

@@ -1,6 +1,7 @@
 """The Dask runner on an embedded cluster, with a list in the place of Prefect."""
 
 import gc
+import operator
 import pickle
 import threading
 from contextlib import closing, contextmanager
@@ -99,6 +100,14 @@ def test_equal_arguments_are_sent_once_and_results_live_as_long_as_their_handles
             eventually(lambda: not held(runner, "products"), 30)
         finally:
             gc.enable()
+
+
+def test_a_value_for_each_worker_reaches_tasks_on_both():
+    with on_dask(workers=2) as runner:
+        G = runner.on_each_worker("products", toy_jobs.gram, toy_jobs.numbers())
+        sums = runner.map("sums", operator.call, [np.sum, np.trace] * 3, G, seconds=1).result()
+    X = toy_jobs.numbers()
+    assert sums == pytest.approx([(X.T @ X).sum(), (X**2).sum()] * 3)
 
 
 def test_a_stream_of_blocks_does_not_pile_up_on_the_cluster():

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
@@ -42,7 +43,7 @@ _FIRST_STAGE_SHARE = 0.35
 _EXPERTS_SHARE = 0.8
 _FEWEST_ROWS = 1000
 # Where the logistic expert reads every row, a second linear model on all of them adds only time.
-_MOST_ROWS_BESIDE_LOGISTIC = 100_000
+_MOST_ROWS_BESIDE_LOGISTIC = 50_000
 _SECONDS_PER_VALUE_AND_LABEL = 5e-8
 
 
@@ -196,8 +197,10 @@ class Weave(MultiLabelClassifier):
         )
         share = None if isinstance(self.defer, str) else self.defer
         wishes = Wishes(self.optimize, share, self.target_precision, self.min_labels, self.max_labels)
+        # The policy reads no opinions, so they need not travel.
+        degrees = replace(reading, opinions=reading.opinions[:0])
         found = runner.submit(
-            "selection", fit_policy, reading, cheap, full, judging[0], self.constant_, wishes
+            "selection", fit_policy, degrees, cheap, full, judging[0], self.constant_, wishes
         )
 
         self.calibration_, verdict = cheap.result().calibration, full.result()

@@ -52,7 +52,7 @@ class Plan:
         else:
             count = min(wanted, len(distinct))
             fold_of_row = group_folds(Y, groups, count, seed)
-        return cls(fold_of_row, count if all_folds else 1, seed, groups)
+        return cls(fold_of_row.astype(np.min_scalar_type(count)), count if all_folds else 1, seed, groups)
 
     @property
     def judged(self) -> Array:

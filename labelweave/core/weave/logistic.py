@@ -15,6 +15,7 @@ from labelweave.core.arrays import Array, Matrix
 from labelweave.core.distances import sparse_products
 from labelweave.core.linear.newton import fit_logistic, log_losses
 from labelweave.core.stored import stored
+from labelweave.core.weave.columns import share_columns
 from labelweave.core.weave.expert import Plan, Trial
 from labelweave.core.weave.training import Training
 from labelweave.core.weave.views import Views
@@ -51,7 +52,7 @@ def try_logistic(training: Training, allowance: float) -> Trial | None:
     seconds = logistic_seconds(training) * (plan.folds + plan.refits / 2)
     if seconds > allowance:
         return None
-    columns = runner.submit("logistic", _columns, training.views, detail="columns")
+    columns = share_columns(training)
     fits = runner.map(
         "logistic", _fit_label, range(Y.shape[1]), columns, Y, plan, seconds=seconds / Y.shape[1]
     ).result()
@@ -60,10 +61,6 @@ def try_logistic(training: Training, allowance: float) -> Trial | None:
     return Trial(
         "logistic", expert, np.column_stack([fit.held_out for fit in fits])[None], probabilistic=(True,)
     )
-
-
-def _columns(views: Views) -> Matrix:
-    return sparse.csc_array(views.plain)
 
 
 def _fit_label(label: int, columns: Matrix, Y: Matrix, plan: Plan) -> _Fitted:

@@ -6,8 +6,9 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.runner import Handle, Runner
+from labelweave.core.runner import Handle, Ready, Runner
 from labelweave.core.weave.expert import Plan
+from labelweave.core.weave.portions import Portion, divide, stack
 from labelweave.core.weave.views import Scaling, Shape, Views, fit_scaling
 
 T = TypeVar("T")
@@ -19,6 +20,7 @@ _SECONDS_WORTH_DIVIDING = 3.0
 class Training:
     runner: Runner
     X: Matrix  # unscaled
+    portions: list[Portion | Matrix]  # of `X`
     Y: Matrix  # sparse
     shape: Shape
     plan: Plan
@@ -28,10 +30,17 @@ class Training:
     @classmethod
     def of(cls, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int) -> "Training":
         shape = Shape.of(X)
-        scaling = runner.submit("scaling", fit_scaling, X, seed, seconds=5e-9 * shape.values)
-        views = runner.submit("scaling", _scale, scaling, X, detail="rows", seconds=1e-8 * shape.values)
         plan = runner.submit("inner folds", Plan.of, Y, seed, groups, seconds=2e-7 * Y.nnz)
-        return cls(runner, X, Y, shape, plan.result(), scaling, views)
+        portions = divide(X) if shape.is_sparse else [X]
+        scaling: Handle[Scaling]
+        if len(portions) > 1:
+            # One pass here is quicker than bringing all the portions to one worker.
+            scaling = Ready(fit_scaling(X, seed))
+            views = runner.on_each_worker("scaling", scale, scaling, *portions)
+        else:
+            scaling = runner.submit("scaling", fit_scaling, X, seed, seconds=5e-9 * shape.values)
+            views = runner.submit("scaling", scale, scaling, X, detail="rows", seconds=1e-8 * shape.values)
+        return cls(runner, X, portions, Y, shape, plan.result(), scaling, views)
 
     @cached_property
     def judged_labels(self) -> Array:
@@ -56,5 +65,5 @@ class Training:
         )
 
 
-def _scale(scaling: Scaling, X: Matrix) -> Views:
-    return scaling.views(X)
+def scale(scaling: Scaling, *portions: Portion | Matrix) -> Views:
+    return scaling.views(stack(*portions))

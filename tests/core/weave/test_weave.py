@@ -11,7 +11,8 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from labelweave import UserError, Weave, read_dataset
 from labelweave.core.metrics import score_all
-from labelweave.core.weave import estimator, expert, kernels, training
+from labelweave.core.runner import SerialRunner
+from labelweave.core.weave import estimator, expert, kernels, portions, training
 from labelweave.data.model import fit_model
 from tests.samples import dense_problem, sparse_problem
 
@@ -204,6 +205,17 @@ def test_fits_that_are_divided_among_tasks_give_the_same_model(monkeypatch):
     whole = Weave(experts="cckel").fit(X, Y).predict_proba(X)
     monkeypatch.setattr(training, "_SECONDS_WORTH_DIVIDING", 0)
     np.testing.assert_array_equal(Weave(experts="cckel", n_jobs=2).fit(X, Y).predict_proba(X), whole)
+
+
+def test_features_that_travel_in_portions_give_the_same_model(monkeypatch):
+    X, Y = sparse_problem(n=300, d=80)
+    X = sparse.csr_array(X, dtype=float)
+    X.data[::50] = np.nan
+    experts = ["lemll", "network", "forest", "logistic"]
+    whole = Weave(experts=experts).fit(X, Y).predict_proba(X)
+    monkeypatch.setattr(portions, "_FEWEST_VALUES", 0)
+    assert len(training.Training.of(SerialRunner(), X, sparse.csr_array(Y), None, 0).portions) > 1
+    np.testing.assert_array_equal(Weave(experts=experts, n_jobs=2).fit(X, Y).predict_proba(X), whole)
 
 
 def test_the_first_stage_takes_a_sample_only_beside_the_logistic_expert(monkeypatch):

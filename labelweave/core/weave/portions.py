@@ -1,0 +1,54 @@
+"""The training features as they travel. Large sparse ones go in portions, which workers share out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from labelweave.core.arrays import Array, Matrix, blocks
+
+# Rows or columns up to this many can be numbered in two bytes.
+_MOST_NARROW = 2**16
+_FEWEST_PORTIONS = 16
+_FEWEST_VALUES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Portion:
+    """Consecutive rows of a CSR matrix, in the narrowest types that lose nothing."""
+
+    lengths: Array
+    columns: Array
+    values: Array
+    width: int
+
+    @classmethod
+    def of(cls, X: Matrix, rows: slice) -> "Portion":
+        starts = X.indptr[rows.start : rows.stop + 1]
+        columns, values = X.indices[starts[0] : starts[-1]], X.data[starts[0] : starts[-1]]
+        with np.errstate(invalid="ignore"):
+            counts = values.astype(np.uint8)
+        return cls(
+            np.diff(starts),
+            columns.astype(np.uint16) if X.shape[1] <= _MOST_NARROW else columns,
+            counts if np.array_equal(counts, values) else values,
+            X.shape[1],
+        )
+
+
+def divide(X: Matrix) -> list[Portion | Matrix]:
+    """Features that are dense or few stay whole."""
+    if not sparse.issparse(X) or X.nnz < _FEWEST_VALUES:
+        return [X]
+    size = min(_MOST_NARROW, -(-X.shape[0] // _FEWEST_PORTIONS))
+    return [Portion.of(X, rows) for rows in blocks(X.shape[0], size)]
+
+
+def stack(*portions: Portion | Matrix) -> Matrix:
+    if not isinstance(portions[0], Portion):
+        return portions[0]
+    lengths = np.concatenate([portion.lengths for portion in portions])
+    starts = np.append(0, lengths).cumsum(dtype=lengths.dtype)
+    columns = np.concatenate([portion.columns for portion in portions], dtype=lengths.dtype)
+    values = np.concatenate([portion.values for portion in portions], dtype=float)
+    return sparse.csr_array((values, columns, starts), shape=(len(lengths), portions[0].width))
