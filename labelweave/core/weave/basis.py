@@ -9,6 +9,7 @@ from labelweave.core.arrays import Array, Matrix, blocks, squared_norms, take_ro
 from labelweave.core.compiled import kernel
 from labelweave.core.distances import sparse_products
 from labelweave.core.stored import stored
+from labelweave.core.weave.row_sums import GAP, SQUARED_GAP, sum_over_features
 from labelweave.core.weave.views import Views
 
 _CELLS_IN_CACHE = 2**17
@@ -51,7 +52,7 @@ class Basis:
 
     def _distances(self, X: Matrix) -> Array:
         if not sparse.issparse(X):
-            return _dense_distances(X, self.columns, self.manhattan)
+            return sum_over_features(X, self.columns, GAP if self.manhattan else SQUARED_GAP)
         distances = sparse_products(X, self.columns)
         distances *= -2
         distances += self.norms
@@ -84,30 +85,3 @@ def _add_narrow_bell(wide: Array) -> None:
         value = max(wide[i], np.float32(1e-4))
         fourth = (value * value) * (value * value)
         wide[i] = value + np.float32(0.5) * fourth * fourth
-
-
-@kernel(fastmath={"contract"})
-def _dense_distances(X: Array, columns: Array, manhattan: bool) -> Array:
-    """Each row's sums are taken in one fixed order, whatever rows come with it."""
-    d, m = columns.shape
-    distances = np.zeros((len(X), m), dtype=np.float32)
-    for first in range(0, d, 4):
-        # Past the last feature, a row of zeros on both sides adds nothing.
-        nothing = np.zeros(m if first + 4 > d else 0, dtype=np.float32)
-        a = columns[first]
-        b = columns[first + 1] if first + 1 < d else nothing
-        c = columns[first + 2] if first + 2 < d else nothing
-        e = columns[first + 3] if first + 3 < d else nothing
-        for i in range(len(X)):
-            out, zero = distances[i], np.float32(0)
-            xa = X[i, first]
-            xb = X[i, first + 1] if first + 1 < d else zero
-            xc = X[i, first + 2] if first + 2 < d else zero
-            xe = X[i, first + 3] if first + 3 < d else zero
-            if manhattan:
-                for j in range(m):
-                    out[j] += (abs(a[j] - xa) + abs(b[j] - xb)) + (abs(c[j] - xc) + abs(e[j] - xe))
-            else:
-                for j in range(m):
-                    out[j] += ((a[j] - xa) ** 2 + (b[j] - xb) ** 2) + ((c[j] - xc) ** 2 + (e[j] - xe) ** 2)
-    return distances

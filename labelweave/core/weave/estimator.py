@@ -36,7 +36,8 @@ from labelweave.core.weave.panel import (
 from labelweave.core.weave.policy import Wishes, fit_policy, settle_constants
 from labelweave.core.weave.training import Training
 
-_ROWS_PER_BLOCK = 4096
+_ROWS_PER_BLOCK, _FEWEST_ROWS_PER_BLOCK = 4096, 256
+_VALUES_PER_BLOCK = 2**20
 _DOUBTFUL_ODDS = 2.0
 # Of a time budget: what the first stage may take, and by when the experts must be done.
 _FIRST_STAGE_SHARE = 0.35
@@ -266,7 +267,9 @@ class Weave(MultiLabelClassifier):
 
     def _read(self, X: Matrix, runner: Runner) -> tuple[Array, Array]:
         """Probabilities, and the rows that need review whatever their probabilities say."""
-        rows = blocks(X.shape[0], _ROWS_PER_BLOCK)
+        # The steps for a block of wide rows then find each other's results in the cache.
+        size = _VALUES_PER_BLOCK * X.shape[0] // max(1, stored_values(X))
+        rows = blocks(X.shape[0], min(_ROWS_PER_BLOCK, max(_FEWEST_ROWS_PER_BLOCK, size)))
         seconds = (4e-5 + 2e-7 * self.n_labels_) * X.shape[0] / len(rows)
         parts = runner.map("cascade", _read_rows, rows, X, self, unit="rows", seconds=seconds).result()
         return np.vstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])

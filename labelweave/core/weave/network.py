@@ -14,6 +14,7 @@ from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 from labelweave.core.weave.backpropagation import UNITS, descend
 from labelweave.core.weave.expert import Plan, Trial
+from labelweave.core.weave.row_sums import PRODUCT, sum_over_features
 from labelweave.core.weave.training import Training
 from labelweave.core.weave.views import Views
 
@@ -37,10 +38,10 @@ class Network:
     output_bias: Array
 
     def scores(self, views: Views) -> Array:
-        # Dense products in single precision would let a score depend on the rows beside it.
         X = views.even
-        hidden = (X @ self.inputs).astype(float) if views.is_sparse else X.astype(float) @ self.inputs
-        return expit(self._from_hidden(hidden))[None]
+        hidden = X @ self.inputs if views.is_sparse else sum_over_features(X, self.inputs, PRODUCT)
+        # In single precision, the next product would let a score depend on the rows beside it.
+        return expit(self._from_hidden(hidden.astype(float)))[None]
 
     def log_odds(self, X: Matrix) -> Array:
         return self._from_hidden(X @ self.inputs)

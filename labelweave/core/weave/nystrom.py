@@ -77,7 +77,8 @@ def _solve_moments(
     solutions = []
     for penalty in penalties:
         system = moments[:, : m + 1].copy()
-        system[:m, :m] += penalty * own + floor * np.eye(m)
+        system[:m, :m] += penalty * own
+        system[np.diag_indices(m)] += floor
         solutions.append(Cholesky(system, overwrite=True).solve(moments[:, m + 1 :]))
     intercepts = np.array([solution[m] - own.mean(axis=0) @ solution[:m] for solution in solutions])
     expert = KernelExpert(view, basis, np.hstack([solution[:m] for solution in solutions]), intercepts)
