@@ -1,11 +1,12 @@
 """Schedules: deployments with a timetable, whose runs never overlap. Import this inside `prefect_api`."""
 
+import asyncio
 import re
 import shlex
 import time
 from collections.abc import Sequence
 from contextlib import chdir
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo, available_timezones
@@ -20,6 +21,7 @@ from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.flow_engine import run_flow_sync
 from prefect.states import Pending
+from pydantic import TypeAdapter
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 from tzlocal import get_localzone_name
 
@@ -150,15 +152,14 @@ class Schedules:
         started = ["RUNNING", "COMPLETED", "FAILED", "CRASHED"]
         last = self._first_run(deployment, started, FlowRunSort.EXPECTED_START_TIME_DESC)
 
-        def when(run: FlowRun | None) -> str | None:
-            moment = run and run.expected_start_time
+        def when(moment: datetime | None) -> str | None:
             return moment.astimezone(zone).isoformat(" ", "seconds") if moment else None
 
         return {
             "name": deployment.name,
             "when": ", ".join(map(in_words, timetables)) or "paused",
-            "next_run": when(coming),
-            "last_run": when(last),
+            "next_run": when(coming.expected_start_time if coming else _next_due(timetables)),
+            "last_run": when(last.expected_start_time if last else None),
             "last_state": last and last.state_name,
             "command": (deployment.description or "").strip(),
             "folder": deployment.job_variables.get("working_dir"),
@@ -178,6 +179,15 @@ def in_words(timetable: Any) -> str:
     if isinstance(timetable, IntervalSchedule):
         return f"every {timetable.interval}"
     return f"{getattr(timetable, 'cron', None) or timetable.rrule} ({timetable.timezone})"
+
+
+def _next_due(timetables: Sequence[Any]) -> datetime | None:
+    """A server plans its runs only about once a minute, and an embedded one never does."""
+    from prefect.server.schemas.schedules import SCHEDULE_TYPES
+
+    reader: TypeAdapter[SCHEDULE_TYPES] = TypeAdapter(SCHEDULE_TYPES)
+    rules = [reader.validate_python(timetable.model_dump()) for timetable in timetables]
+    return min((due for rule in rules for due in asyncio.run(rule.get_dates(n=1))), default=None)
 
 
 def _parameters(call: Intercepted) -> dict[str, Any]:

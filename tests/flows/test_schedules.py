@@ -1,6 +1,7 @@
 """Schedules while `labelweave up` is not running."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -33,6 +34,19 @@ def test_a_schedule_runs_on_request_in_the_folder_where_it_was_added(schedule, t
         str(tmp_path),
     )
     assert "--out 'my model'" in row["command"]
+
+
+def test_a_new_schedule_shows_its_next_run(schedule):
+    before = datetime.now(UTC).replace(microsecond=0)
+    schedule("add", "interval", "--every", "6h", *TRAIN, "--out", "m")
+    after = datetime.now(UTC)
+    schedule("add", "yearly", "--cron", "0 9 1 1 *", "--timezone", "Asia/Tokyo", *TRAIN, "--out", "m")
+    interval, yearly = json.loads(schedule("list", "--json"))
+    schedule("remove", "interval")
+    schedule("remove", "yearly")
+    assert before <= datetime.fromisoformat(interval["next_run"]) - timedelta(hours=6) <= after
+    # At nine in Tokyo it is midnight in UTC.
+    assert yearly["next_run"] == f"{after.year + 1}-01-01 09:00:00+09:00"
 
 
 @pytest.mark.parametrize(
