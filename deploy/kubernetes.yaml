@@ -66,6 +66,7 @@ spec:
             - tls://labelweave-scheduler:8786
             - --nthreads=4
             - --no-dashboard
+            - --dashboard-address=127.0.0.1:0
             - --preload=labelweave.tasks.preload
             - --tls-ca-file=/tls/ca.pem
             - --tls-cert=/tls/cert.pem

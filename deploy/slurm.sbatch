@@ -20,6 +20,6 @@ trap 'jobs -p | xargs -r kill' EXIT
 dask scheduler --host "$(hostname)" --port "$port" --dashboard-address 127.0.0.1:0 "${secure[@]}" &
 srun --cpus-per-task "$SLURM_CPUS_PER_TASK" \
   dask worker "$scheduler" --nthreads "$SLURM_CPUS_PER_TASK" --memory-limit "${SLURM_MEM_PER_NODE}MiB" \
-  --no-dashboard --preload labelweave.tasks.preload "${secure[@]}" &
+  --no-dashboard --dashboard-address 127.0.0.1:0 --preload labelweave.tasks.preload "${secure[@]}" &
 
 labelweave "$@" --cluster "$scheduler" --tls "$tls"
