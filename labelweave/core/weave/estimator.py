@@ -1,6 +1,5 @@
 """Weave, the default model."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -19,33 +18,22 @@ from labelweave.core.folds import group_numbers
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.memory import require_memory
 from labelweave.core.runner import Runner, SerialRunner, running
-from labelweave.core.seeds import resolve_seed, stream
+from labelweave.core.seeds import resolve_seed
 from labelweave.core.stored import stored
+from labelweave.core.weave.budget import Budget
 from labelweave.core.weave.calibration import smoothed_rates
 from labelweave.core.weave.decisions import OBJECTIVES
 from labelweave.core.weave.expert import Trial
 from labelweave.core.weave.first_stage import FirstStage, Reading, fit_first_stage
-from labelweave.core.weave.panel import (
-    EXPERTS,
-    Panel,
-    attempt_by,
-    choose_attempts,
-    collect_trials,
-    judge_experts,
-)
+from labelweave.core.weave.panel import EXPERTS, Panel, choose_attempts, collect_trials, judge_experts
 from labelweave.core.weave.policy import Wishes, fit_policy, settle_constants
 from labelweave.core.weave.training import Training
 
 _ROWS_PER_BLOCK, _FEWEST_ROWS_PER_BLOCK = 4096, 256
 _VALUES_PER_BLOCK = 2**20
 _DOUBTFUL_ODDS = 2.0
-# Of a time budget: what the first stage may take, and by when the experts must be done.
-_FIRST_STAGE_SHARE = 0.35
-_EXPERTS_SHARE = 0.8
-_FEWEST_ROWS = 1000
 # Where the logistic expert reads every row, a second linear model on all of them adds only time.
 _MOST_ROWS_BESIDE_LOGISTIC = 50_000
-_SECONDS_PER_VALUE_AND_LABEL = 5e-8
 
 
 @stored("Weave")
@@ -167,7 +155,6 @@ class Weave(MultiLabelClassifier):
         return self.summary_
 
     def _fit(self, X: Matrix, Y: Matrix, runner: Runner, groups: Any = None) -> None:
-        started = time.monotonic()
         named = self._check_request(X, Y)
         groups = None if groups is None else group_numbers(groups, Y.shape[0])
         seed = resolve_seed(self.random_state)
@@ -175,9 +162,9 @@ class Weave(MultiLabelClassifier):
             rows, training = np.arange(Y.shape[0]), Training.of(runner, X, Y, groups, seed)
             (self.first_stage_, reading), attempted = _fit_all_at_once(training, named)
         else:
-            rows, training, reading = self._fit_first_stage_in_time(X, Y, groups, seed, runner)
-            deadline = started + _EXPERTS_SHARE * self.time_budget
-            attempted = attempt_by(deadline, training, choose_attempts(training, named))
+            budget = Budget(self.time_budget)
+            rows, training, (self.first_stage_, reading) = budget.fit_first_stage(runner, X, Y, groups, seed)
+            attempted = budget.attempt(training, choose_attempts(training, named))
         self.scaling_, judged = training.scaling.result(), training.plan.judged
 
         first = Trial("llsf", None, reading.opinions.astype(np.float32), reading.probabilistic)
@@ -237,30 +224,6 @@ class Weave(MultiLabelClassifier):
         if unknown := [name for name in named if name not in (*EXPERTS, "auto")]:
             raise UserError(f"There is no expert {unknown[0]!r}. Choose from: {', '.join(EXPERTS)}.")
         return [] if self.defer == 0 else None if "auto" in named else named
-
-    def _fit_first_stage_in_time(
-        self, X: Matrix, Y: Matrix, groups: Array | None, seed: int, runner: Runner
-    ) -> tuple[Array, Training, Reading]:
-        """On growing samples of the rows, until a larger one would take too long."""
-        n = Y.shape[0]
-        allowance = _FIRST_STAGE_SHARE * (self.time_budget or np.inf)
-        deadline = time.monotonic() + allowance
-        order = stream(seed, "budget").permutation(n)
-        # A small sample is a poor guide, since fixed costs fill its time. So the first is what should fit.
-        expected = _SECONDS_PER_VALUE_AND_LABEL * (stored_values(X) + n) * Y.shape[1]
-        steps = min(n, n * allowance / expected / _FEWEST_ROWS)
-        size = min(n, _FEWEST_ROWS * max(1, int(steps)))
-        while True:
-            started = time.monotonic()
-            rows = np.sort(order[:size])
-            sample, labels = (X, Y) if size == n else (X[rows], Y[rows])
-            training = Training.of(runner, sample, labels, None if groups is None else groups[rows], seed)
-            self.first_stage_, reading = fit_first_stage(training, size)
-            now = time.monotonic()
-            growth = min(8, (deadline - now) / (now - started))
-            if size == n or growth < min(1.5, n / size):
-                return rows, training, reading
-            size = min(n, int(size * growth))
 
     def _cheap_probabilities(self, reading: Reading) -> Array:
         return settle_constants(self.calibration_.probabilities(reading.opinions), self.constant_)

@@ -1,6 +1,5 @@
 """Trying the experts, and keeping those that pay for themselves."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -62,16 +61,6 @@ def choose_attempts(training: Training, named: Sequence[str] | None) -> dict[str
     if "cckel" in wanted and (named is not None or _affords_labelsets(training)):
         attempts["cckel"] = _audition
     return attempts
-
-
-def attempt_by(deadline: float, training: Training, attempts: dict[str, Attempt]) -> dict[str, Any]:
-    """One after another, each with a share of the time that is left on the monotonic clock."""
-    found = {}
-    for place, (name, attempt) in enumerate(attempts.items()):
-        left = deadline - time.monotonic()
-        if left > 0:
-            found[name] = attempt(training, left / min(2, len(attempts) - place))
-    return found
 
 
 def collect_trials(training: Training, first: Trial, found: dict[str, Any], keep_all: bool) -> list[Trial]:
