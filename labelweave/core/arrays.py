@@ -20,6 +20,10 @@ def stored_values(X: Matrix) -> int:
     return int(X.nnz if sparse.issparse(X) else X.size)
 
 
+def nonzero_values(X: Matrix) -> int:
+    return int(X.nnz if sparse.issparse(X) else np.count_nonzero(X))
+
+
 def label_counts(Y: Matrix) -> Array:
     """How many rows have each label."""
     return (

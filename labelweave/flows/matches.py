@@ -17,7 +17,7 @@ from typing import Any
 
 import pandas as pd
 
-from labelweave.core.arrays import stored_values
+from labelweave.core.arrays import nonzero_values
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split
 from labelweave.core.metrics import METRICS
@@ -103,12 +103,14 @@ def play(datasets: dict[str, Dataset], entrants: dict[str, Entrant], protocol: P
         # Branches that run at once hand in their pieces in any order, so they do so only if they must wait.
         batches = [branches] if protocol.timeout else [{name: start} for name, start in branches.items()]
         started = dict(zip(pairs, chain.from_iterable(map(runner.concurrently, batches)), strict=True))
-        rows = [
-            {"dataset": data, "method": method, **_row(split, handle.result(), protocol)}
-            for data in datasets
-            for method in entrants
-            for split, handle in zip(arenas[data].splits, started[data, method], strict=True)
-        ]
+        # In the order that they started, so that few are left to fetch when the last one ends.
+        outcomes = {pair: [handle.result() for handle in handles] for pair, handles in started.items()}
+    rows = [
+        {"dataset": data, "method": method, **_row(split, outcome, protocol)}
+        for data in datasets
+        for method in entrants
+        for split, outcome in zip(arenas[data].splits, outcomes[data, method], strict=True)
+    ]
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
@@ -159,9 +161,9 @@ def conclude(study: Study, out: str | Path | None) -> dict[str, Any]:
 
 
 def _size(dataset: Dataset) -> int:
-    """Most methods take time in proportion to the feature values, for each label."""
+    """Most methods take time in proportion to the feature values that are not zero, for each label."""
     characters = sum(len(text) for texts in dataset.features.texts.values() for text in texts)
-    return (stored_values(dataset.features.values) + characters) * len(dataset.label_names)
+    return (nonzero_values(dataset.features.values) + characters) * len(dataset.label_names)
 
 
 def _start(runner: Runner, arena: _Arena, entrant: Entrant, protocol: Protocol) -> list[Handle[Outcome]]:

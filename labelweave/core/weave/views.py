@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.arrays import Array, Matrix, dense
+from labelweave.core.arrays import Array, Matrix, dense, nonzero_values
 from labelweave.core.compiled import kernel
 from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
@@ -53,7 +53,7 @@ class Shape:
     def of(cls, X: Matrix) -> "Shape":
         """Sparse or dense by how full the matrix is, not by its container."""
         n, d = X.shape
-        filled = int(X.nnz if sparse.issparse(X) else np.count_nonzero(X))
+        filled = nonzero_values(X)
         is_sparse = filled < _SPARSE_BELOW * n * d and d >= _FEWEST_SPARSE_COLUMNS
         return cls(n, d, filled if is_sparse else n * d, is_sparse)
 
