@@ -21,7 +21,8 @@ def stored_values(X: Matrix) -> int:
 
 
 def nonzero_values(X: Matrix) -> int:
-    return int(X.nnz if sparse.issparse(X) else np.count_nonzero(X))
+    # numpy counts booleans several times faster than floats.
+    return int(X.nnz if sparse.issparse(X) else np.count_nonzero(X != 0))
 
 
 def label_counts(Y: Matrix) -> Array:

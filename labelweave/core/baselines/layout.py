@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.arrays import Array, Matrix, dense
+from labelweave.core.arrays import Array, Matrix, dense, nonzero_values
 from labelweave.core.distances import mean_squared_distance
 from labelweave.core.stored import stored
 
@@ -15,8 +15,7 @@ SPARSE_BELOW = 0.12
 
 def compact(X: Matrix) -> Matrix:
     """`X` as a sparse matrix if it is mostly zeros, and as an array if not."""
-    filled = X.nnz if sparse.issparse(X) else np.count_nonzero(X != 0)
-    return as_csr(X) if filled < SPARSE_BELOW * X.shape[0] * X.shape[1] else dense(X)
+    return as_csr(X) if nonzero_values(X) < SPARSE_BELOW * X.shape[0] * X.shape[1] else dense(X)
 
 
 def as_csr(X: Matrix) -> Matrix:
