@@ -10,14 +10,14 @@ from labelweave.core.arrays import Array, Matrix
 from labelweave.core.compiled import kernel
 from labelweave.core.runner import Handle
 from labelweave.core.weave.portions import Portion
-from labelweave.core.weave.training import Training, scale
+from labelweave.core.weave.training import Training, scale_portions
 from labelweave.core.weave.views import Scaling, Views
 
 
 def share_columns(training: Training) -> Handle[Matrix]:
     """One CSC matrix. Reading its columns in pieces would slow every fit by a third."""
     runner = training.runner
-    if len(training.portions) == 1:
+    if not training.portions:
         return runner.submit("columns", _by_columns, training.views)
     parts = [
         runner.submit("columns", _turn, training.scaling, portion, detail=f"part {number}")
@@ -32,7 +32,7 @@ def _by_columns(views: Views) -> Matrix:
 
 def _turn(scaling: Scaling, portion: Portion) -> Portion:
     """The portion's plain view, transposed."""
-    turned = _by_columns(scale(scaling, portion)).T
+    turned = _by_columns(scale_portions(scaling, portion)).T
     return Portion.of(turned, slice(0, turned.shape[0]))
 
 

@@ -36,17 +36,15 @@ class Portion:
         )
 
 
-def divide(X: Matrix) -> list[Portion | Matrix]:
-    """Features that are dense or few stay whole."""
+def divide(X: Matrix) -> list[Portion]:
+    """There are none for features that are dense or few, which travel whole."""
     if not sparse.issparse(X) or X.nnz < _FEWEST_VALUES:
-        return [X]
+        return []
     size = min(_MOST_NARROW, -(-X.shape[0] // _FEWEST_PORTIONS))
     return [Portion.of(X, rows) for rows in blocks(X.shape[0], size)]
 
 
-def stack(*portions: Portion | Matrix) -> Matrix:
-    if not isinstance(portions[0], Portion):
-        return portions[0]
+def stack(*portions: Portion) -> Matrix:
     lengths = np.concatenate([portion.lengths for portion in portions])
     starts = np.append(0, lengths).cumsum(dtype=lengths.dtype)
     columns = np.concatenate([portion.columns for portion in portions], dtype=lengths.dtype)

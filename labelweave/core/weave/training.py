@@ -20,7 +20,7 @@ _SECONDS_WORTH_DIVIDING = 3.0
 class Training:
     runner: Runner
     X: Matrix  # unscaled
-    portions: list[Portion | Matrix]  # of `X`
+    portions: list[Portion]  # of `X`, unless it travels whole
     Y: Matrix  # sparse
     shape: Shape
     plan: Plan
@@ -31,15 +31,15 @@ class Training:
     def of(cls, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int) -> "Training":
         shape = Shape.of(X)
         plan = runner.submit("inner folds", Plan.of, Y, seed, groups, seconds=2e-7 * Y.nnz)
-        portions = divide(X) if shape.is_sparse else [X]
+        portions = divide(X) if shape.is_sparse else []
         scaling: Handle[Scaling]
-        if len(portions) > 1:
+        if portions:
             # One pass here is quicker than bringing all the portions to one worker.
             scaling = Ready(fit_scaling(X, seed))
-            views = runner.on_each_worker("scaling", scale, scaling, *portions)
+            views = runner.on_each_worker("scaling", scale_portions, scaling, *portions)
         else:
             scaling = runner.submit("scaling", fit_scaling, X, seed, seconds=5e-9 * shape.values)
-            views = runner.submit("scaling", scale, scaling, X, detail="rows", seconds=1e-8 * shape.values)
+            views = runner.submit("scaling", _scale, scaling, X, detail="rows", seconds=1e-8 * shape.values)
         return cls(runner, X, portions, Y, shape, plan.result(), scaling, views)
 
     @cached_property
@@ -65,5 +65,9 @@ class Training:
         )
 
 
-def scale(scaling: Scaling, *portions: Portion | Matrix) -> Views:
+def _scale(scaling: Scaling, X: Matrix) -> Views:
+    return scaling.views(X)
+
+
+def scale_portions(scaling: Scaling, *portions: Portion) -> Views:
     return scaling.views(stack(*portions))
