@@ -68,6 +68,7 @@ class Dataset:
     other_columns: dict[str, Array] = field(default_factory=dict)
     unseen_labels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    blank_rows: Array | None = None
 
     def __len__(self) -> int:
         return len(self.Y)
@@ -94,7 +95,9 @@ class Dataset:
 
     def take(self, rows: Any) -> "Dataset":
         """The rows at these positions, or under this mask or slice."""
-        by_row = {name: getattr(self, name) for name in ("Y", "row_numbers", "ids", "groups", "times")}
+        by_row = {
+            name: getattr(self, name) for name in ("Y", "row_numbers", "ids", "groups", "times", "blank_rows")
+        }
         return replace(
             self,
             features=self.features.take(rows),

@@ -96,7 +96,17 @@ def infer_layout(table: Table, options: DataOptions, label_positions: list[int])
         id_name = min(ids, key=id_rank, default=None)
     else:
         id_name = table.names[select_one(options.id, table.names, "--id", table.source)]
-    meanings = ("labels", "id", "ignore", "group", "time", "types", "tag_separator", "blank_labels")
+    meanings = (
+        "labels",
+        "id",
+        "ignore",
+        "group",
+        "time",
+        "types",
+        "tag_separator",
+        "blank_labels",
+        "label_cutoff",
+    )
     kept = {name: value for name, value in options.to_dict().items() if name in meanings}
     kept["labels"] = [pattern for pattern in options.labels if not pattern.lower().endswith(".xml")]
     if not set(kinds).intersection(FEATURE_KINDS):

@@ -51,6 +51,8 @@ class Model:
     label_names: list[str]
     summary: dict[str, Any]
     row_hashes: Array
+    record: Any = None
+    familiarity: Any = None
 
     def __repr__(self) -> str:
         return f"<Model {type(self.estimator).__name__}: {len(self.label_names):,} labels>"

@@ -17,10 +17,10 @@ from labelweave.core.memory import require_memory
 from labelweave.core.stored import stored_class
 from labelweave.data import limits
 from labelweave.data.files import Location, at_hand, atomic_path, display_name, open_binary
+from labelweave.data.migrations import FORMAT, migrate
 from labelweave.data.model import Model
 from labelweave.data.packing import Packer, UnknownClass, Unpacker
 
-FORMAT = 1
 _ABOUT, _OBJECTS, _ARRAYS, _FOREIGN = "labelweave.json", "model.json", "arrays.bin", "estimator.skops"
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, TypeError, LookupError, AttributeError,
@@ -58,9 +58,10 @@ def load_model(path: Location, trust: str | Collection[str] = ()) -> Model:
     """
     name, trusted = display_name(path), [trust] if isinstance(trust, str) else list(trust)
     with _open_archive(path) as archive:
-        _read_about(archive, name)
+        written_format = _read_about(archive, name)["format"]
+        objects = migrate(json.loads(archive.read(_OBJECTS)), written_format)
         foreign = cache(lambda: _load_foreign(archive.read(_FOREIGN), trusted, name))
-        model = Unpacker(_read_arrays(archive), foreign).unpack(json.loads(archive.read(_OBJECTS)))
+        model = Unpacker(_read_arrays(archive), foreign).unpack(objects)
         if not isinstance(model, Model) or vars(model).keys() != Model.__dataclass_fields__.keys():
             raise ValueError("it holds no model")
         return model

@@ -9,7 +9,7 @@ from labelweave.core.errors import UserError
 
 COLUMN_TYPES = ("number", "category", "date", "text")
 CHOICES = {
-    "format": ("csv", "tsv", "xlsx", "parquet", "jsonl", "arff", "libsvm"),
+    "format": ("csv", "tsv", "xlsx", "parquet", "jsonl", "arff", "libsvm", "fasttext"),
     "decimal": ("point", "comma"),
     "date_order": ("dmy", "mdy"),
     "blank_labels": ("no", "skip"),

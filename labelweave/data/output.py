@@ -92,6 +92,7 @@ class _ParquetWriter:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
         self._writer: Any = None
+        self.notes: list[str] = []
 
     def write(self, table: pa.Table) -> None:
         from pyarrow import parquet
@@ -109,6 +110,7 @@ class _TextWriter:
         self._stream, self._suffix = stream, suffix
         self._delimiter = "\t" if suffix == ".tsv" else ","
         self._has_header = False
+        self.notes: list[str] = []
 
     def write(self, table: pa.Table) -> None:
         if self._suffix == ".jsonl":

@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, dense, stored_values
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, quote_cell
 from labelweave.data.cells import TEXT, as_text
 from labelweave.data.names import name_key
 from labelweave.data.options import DataOptions
@@ -82,7 +82,7 @@ class Table:
         """An error about one cell. `cause` follows the cell's value."""
         value = as_text(self.column(position)[int(row) : int(row) + 1])[0].as_py()
         place = f"{self.source}, {self.unit} {self.places[row]}, column {self.names[position]!r}"
-        return UserError(f"{place}: {shorten(value)} {cause}")
+        return UserError(f"{place}: {quote_cell(value)} {cause}")
 
     def take(self, rows: Array) -> "Table":
         cells = {position: column.take(rows) for position, column in self.cells.items()}
@@ -113,11 +113,6 @@ def concatenate(tables: list[Table]) -> Table:
 def widen(matrix: Matrix, width: int) -> Matrix:
     matrix = sparse.csr_array(matrix)
     return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], width))
-
-
-def shorten(value: str) -> str:
-    """A value as it is quoted in a message."""
-    return repr(value if len(value) <= 40 else value[:39] + "…")
 
 
 def _join(parts: list[pa.Array]) -> pa.Array:

@@ -30,7 +30,7 @@ def without_data(message: str, parameters: str = "") -> str:
 
     A quoted part stays if the message calls it a name, or if it occurs in the run's `parameters`.
     """
-    line = redact(message).strip().partition("\n")[0][:_MOST_CHARACTERS]
+    line = re.sub("“[^”]*”", "“…”", redact(message)).strip().partition("\n")[0][:_MOST_CHARACTERS]
 
     def hide(quoted: re.Match[str]) -> str:
         known = _BEFORE_A_NAME.search(line[: quoted.start()]) or quoted[0][1:-1] in parameters

@@ -12,7 +12,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from labelweave.core.arrays import Array
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, quote_cell
 from labelweave.data import limits
 from labelweave.data.cells import distinct, matches, to_numpy
 from labelweave.data.files import Location, display_name, exists
@@ -22,7 +22,7 @@ from labelweave.data.formats.arff_header import Header, meka_labels, mulan_label
 from labelweave.data.formats.arff_values import Values, cut_lines, cut_plain
 from labelweave.data.names import listing
 from labelweave.data.streams import open_text
-from labelweave.data.table import Request, Table, shorten
+from labelweave.data.table import Request, Table
 
 # Small enough for the passes over a block to stay in the processor's cache.
 _BLOCK_CHARACTERS = 500_000
@@ -179,5 +179,5 @@ class _Converter:
         column = place % self.width if values.columns is None else values.columns[place]
         return UserError(
             f"{self.source}, line {values.lines[self._rows(values, place)]}, attribute "
-            f"{self.header.names[column]!r}: {shorten(values.text[int(place)].as_py())} {cause}."
+            f"{self.header.names[column]!r}: {quote_cell(values.text[int(place)].as_py())} {cause}."
         )

@@ -7,10 +7,9 @@ from typing import IO
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, quote_cell
 from labelweave.data import limits
 from labelweave.data.files import Location, display_name, open_binary
-from labelweave.data.table import shorten
 
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:{QUOTED}|[^%'"]++|['"])*+""")
@@ -48,7 +47,7 @@ def read_header(stream: IO[str], source: str) -> Header:
             if line.lower().startswith("@relation"):
                 header.relation = line
             elif line:
-                raise ValueError(f"expected @relation, @attribute or @data, and found {shorten(line)}")
+                raise ValueError(f"expected @relation, @attribute or @data, and found {quote_cell(line)}")
         except UnicodeError:
             raise
         except ValueError as error:
@@ -94,7 +93,7 @@ def split_values(text: str) -> list[str]:
         if not found[3]:
             return values
         start = found.end()
-    raise ValueError(f"a quote is not closed, or no comma follows it, at {shorten(text[start:])}")
+    raise ValueError(f"a quote is not closed, or no comma follows it, at {quote_cell(text[start:])}")
 
 
 def unquote(value: str) -> str:
@@ -123,7 +122,7 @@ def _declare(header: Header, name: str, kind: str, known_levels: dict[str, list[
             header.dates[position] = unquote(rest.strip())
         elif word.lower() not in _NUMERIC:
             raise ValueError(
-                f"attribute {name!r} has the type {shorten(written)}, not numeric, string, date or {{values}}"
+                f"attribute {name!r} has the type {quote_cell(written)}, not numeric, string, date or {{values}}"
             )
 
 

@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from labelweave.core.arrays import Array
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, quote_cell
 from labelweave.data.cells import TEXT, slices_of
 from labelweave.data.formats.arff_header import QUOTED, split_values, unquote, without_comment
-from labelweave.data.table import shorten
 
 _PAIR = re.compile(rf"""\s*+([0-9]{{1,9}})\s++({QUOTED}|[^,'"][^,]*+)\s*+(?:,|$)""")
 _WEIGHT = re.compile(r",\s*\{\s*[-+.\deE]+\s*\}$")
@@ -99,7 +98,7 @@ def _cut_line(line: str, width: int) -> tuple[list[int] | None, list[str]]:
     columns, values = [], []
     while start < len(body):
         if not (pair := _PAIR.match(body, start)):
-            raise ValueError(f"expected an index and a value at {shorten(body[start:])}")
+            raise ValueError(f"expected an index and a value at {quote_cell(body[start:])}")
         columns.append(int(pair[1]))
         values.append(pair[2].rstrip())
         start = pair.end()

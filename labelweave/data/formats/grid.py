@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, quote_cell
 from labelweave.data import limits
 from labelweave.data.cells import NOT_A_VALUE, SPACES, TEXT, from_values, matches, trimmed, value_text
 from labelweave.data.dates import looks_like_date
 from labelweave.data.names import counted, name_key, numbered_name, unique_names
 from labelweave.data.numbers import looks_like_number
-from labelweave.data.table import BLOCK_CHARACTERS, Request, Table, shorten
+from labelweave.data.table import BLOCK_CHARACTERS, Request, Table
 
 # A row's number in the file, and its cells.
 Row: TypeAlias = tuple[int, list[Any]]
@@ -129,7 +129,7 @@ def _data_rows(
         while held:
             yield _fitted(held.pop(0), header, width, place)
         yield row if len(cells) == width else _fitted(row, header, width, place)
-    notes += [f"Skipped the closing line {shorten(_text(cells[0]))} ({place} {n})." for n, cells in held]
+    notes += [f"Skipped the closing line {quote_cell(_text(cells[0]))} ({place} {n})." for n, cells in held]
 
 
 def _is_closing(cells: list[Any], stands_apart: bool) -> bool:

@@ -7,13 +7,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, quote_cell
 from labelweave.data import limits
 from labelweave.data.cells import from_values, is_vector
 from labelweave.data.files import Location, display_name
 from labelweave.data.names import locate
 from labelweave.data.streams import open_text
-from labelweave.data.table import BLOCK_CHARACTERS, Request, Table, shorten
+from labelweave.data.table import BLOCK_CHARACTERS, Request, Table
 
 # A record's place in the file, its size in characters, and its members.
 Record = tuple[int, int, dict[str, Any]]
@@ -94,7 +94,7 @@ def _parse(text: str, source: str, line: int) -> Any:
 def _members(record: Any, source: str, place: int, unit: str = "line") -> dict[str, Any]:
     if type(record) is not dict:
         raise UserError(
-            f"{source}, {unit} {place}: expected an object, and found {shorten(json.dumps(record))}."
+            f"{source}, {unit} {place}: expected an object, and found {quote_cell(json.dumps(record))}."
         )
     return record if {dict, list}.isdisjoint(map(type, record.values())) else dict(_flatten(record, ""))
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, quote_cell
 from labelweave.data import limits
 from labelweave.data.cells import TEXT
 from labelweave.data.files import Location, display_name
 from labelweave.data.streams import open_text
-from labelweave.data.table import BLOCK_CHARACTERS, Request, Table, shorten
+from labelweave.data.table import BLOCK_CHARACTERS, Request, Table
 
 _COUNTS = re.compile(r"\s*([0-9]{1,12}) +([0-9]{1,12}) +([0-9]{1,12})\s*")
 _LABELS = re.compile(r"\s*((?:[-+]?[0-9.]+(?:, ?|(?=\s|$)))*)(.*)", re.DOTALL)
@@ -69,7 +69,7 @@ def _parse(rows: list[tuple[int, str]], source: str, width: int) -> tuple[pa.Arr
                 _features([pairs], width)
             except (ValueError, OverflowError) as error:
                 raise UserError(
-                    f"{source}, line {number}: {shorten(line.strip())} is not of the form "
+                    f"{source}, line {number}: {quote_cell(line.strip())} is not of the form "
                     f"'label,label index:value ...': {error}"
                 ) from error
         raise
