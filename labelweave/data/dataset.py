@@ -185,6 +185,7 @@ def read_dataset(
         other_columns=_other_columns(table, layout),
         unseen_labels=[] if like is None else found.names[len(like.label_names) :],
         notes=[*table.notes, *conventions.notes, *found.notes],
+        blank_rows=found.blank,
     )
 
 

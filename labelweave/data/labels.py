@@ -36,6 +36,8 @@ class Labels:
     notes: list[str] = field(default_factory=list)
     # The rows to keep, if some are left out for their blanks.
     kept: Array | None = None
+    # The rows whose labels were left blank, if the form allows that.
+    blank: Array | None = None
 
 
 def find_label_columns(table: Table, options: DataOptions) -> list[int]:
@@ -86,8 +88,18 @@ def read_labels(
     else:
         is_binary = not (numbered or table.declared_tags or options.tag_separator) and _is_binary(states)
     if is_binary:
-        return _from_states(table, positions, states, options.blank_labels)
-    return _from_tags(table, positions, options.tag_separator, known, numbered)
+        labels = _from_states(table, positions, states, options.blank_labels)
+    else:
+        labels = _from_tags(table, positions, options.tag_separator, known, numbered)
+    if labels.kept is not None or table.style.get("format") == "libsvm" or not (states == _BLANK).any():
+        return labels
+    blank = (states == _BLANK).all(axis=1) & ~labels.Y.any(axis=1)
+    rows = counted(int(blank.sum()), "row")
+    if options.blank_labels == "skip":
+        notes = [*labels.notes, f"Left out {rows} whose labels are blank."]
+        return Labels(labels.Y[~blank], labels.names, notes, np.flatnonzero(~blank), blank[~blank])
+    notes = [f"The labels of {rows} are blank, which counts as no label."] if blank.any() else []
+    return replace(labels, blank=blank, notes=labels.notes + notes)
 
 
 def align(labels: Labels, known: Sequence[str]) -> Labels:
