@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from labelweave.core.arrays import Array, Matrix, label_counts
+from labelweave.core.errors import UserError
 from labelweave.core.runner import Runner, running
 from labelweave.core.validation import check_features, check_labels, check_sparse_labels
 
@@ -29,6 +30,9 @@ class Prediction:
     doubt: Array  # n, larger for rows more likely to be wrong
     review: Array  # n, the rows that a person should check
 
+    def __post_init__(self) -> None:
+        refuse_nan(self.scores)
+
     @classmethod
     def from_margins(cls, labels: Array, scores: Array, margins: Array) -> "Prediction":
         """Marks for review each row with a score within `REVIEW_MARGIN` of its threshold."""
@@ -36,6 +40,16 @@ class Prediction:
         doubtful = np.less(distance, REVIEW_MARGIN)
         doubt = 1 / (1 + distance.min(axis=1) / REVIEW_MARGIN)
         return cls(labels, scores, doubtful, doubt, np.asarray(doubtful.any(axis=1)))
+
+
+def refuse_nan(scores: Array) -> Array:
+    """`scores`, unless one is NaN, which would compare as "no label" and "no doubt"."""
+    if np.isnan(scores).any():
+        raise UserError(
+            "The model gave a score that is not a number (NaN), so it has no answer. Look for extreme values "
+            "in these rows. If there are none, the model is damaged or its training failed: train again."
+        )
+    return scores
 
 
 class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
@@ -89,7 +103,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         """Scores, n × q, comparable across labels: what ranking metrics use."""
         X = self._check(X)
         with running(self.n_jobs) as runner:
-            return self._scores(X, runner)
+            return refuse_nan(self._scores(X, runner))
 
     @available_if(lambda self: self._scores_are_probabilities)
     def predict_proba(self, X: Any) -> Array:

@@ -4,24 +4,23 @@ import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numba
 from numba.core import event
 from numba.core.dispatcher import Dispatcher
 
+_without_cache: set[str] = set()
+
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """`numba.njit` with the project's settings. Use as `@kernel` or `@kernel(fastmath=True)`."""
-    compile_ = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})
+    compile_ = numba.njit(**{"nogil": True, "error_model": "numpy", **options, "cache": False})
 
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher = compile_(function)
-        cached = isinstance(dispatcher, Dispatcher) and options.get("cache", True)
-        if cached and (others := _imported_kernel_files(function)):
-            # numba drops a cached kernel when its own file changes, but not when one that it calls does.
-            index = cast(Any, dispatcher)._cache._cache_file
-            index._source_stamp = index._source_stamp, [(file.name, file.stat().st_mtime) for file in others]
+        if isinstance(dispatcher, Dispatcher) and options.get("cache", True):
+            _keep_on_disk(dispatcher)
         return dispatcher
 
     return decorate if function is None else decorate(function)
@@ -32,6 +31,19 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 INNER: dict[str, Any] = {"cache": False, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 inner = kernel(**INNER)
 inlined = kernel(**INNER, forceinline=True)
+
+
+def _keep_on_disk(dispatcher: Any) -> None:
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:
+        # numba found no folder that it may write to, so each process compiles for itself.
+        _without_cache.add(dispatcher.py_func.__module__)
+        return
+    if others := _imported_kernel_files(dispatcher.py_func):
+        # numba drops a cached kernel when its own file changes, but not when one that it calls does.
+        index = dispatcher._cache._cache_file
+        index._source_stamp = index._source_stamp, [(file.name, file.stat().st_mtime) for file in others]
 
 
 def _imported_kernel_files(function: Callable[..., Any]) -> list[Path]:
@@ -47,7 +59,9 @@ def _imported_kernel_files(function: Callable[..., Any]) -> list[Path]:
 
 @cache
 def _announce() -> None:
-    logging.getLogger("labelweave").info("Compiling for this machine. This happens once.")
+    again = "Each run will, until NUMBA_CACHE_DIR names a folder that it may write to."
+    how_often = again if _without_cache else "This happens once."
+    logging.getLogger("labelweave").info(f"Compiling for this machine. {how_often}")
 
 
 class _Announcer(event.Listener):

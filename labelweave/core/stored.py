@@ -35,9 +35,13 @@ def stored_name(cls: type) -> str | None:
 
 
 def stored_class(name: str) -> type | None:
-    if name not in _CLASSES and name in HOMES:
-        import_module(HOMES[name])
-    if name not in _CLASSES:
-        for module in walk_packages(import_module("labelweave.core").__path__, "labelweave.core."):
-            import_module(module.name)
+    """Whatever stops labelweave's own code from loading is an ImportError, never a fault of the file."""
+    try:
+        if name not in _CLASSES and name in HOMES:
+            import_module(HOMES[name])
+        if name not in _CLASSES:
+            for module in walk_packages(import_module("labelweave.core").__path__, "labelweave.core."):
+                import_module(module.name)
+    except Exception as error:
+        raise ImportError(f"labelweave cannot load its code for {name} ({error}). Reinstall it.") from error
     return _CLASSES.get(name)

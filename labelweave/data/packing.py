@@ -115,7 +115,7 @@ class Unpacker:
         return matrix
 
     def _class(self, node: Any) -> Any:
-        if (cls := stored_class(node["class"])) is None:
+        if (cls := stored_class(str(node["class"]))) is None:
             raise UnknownClass(node["class"])
         instance: Any = object.__new__(cls)
         vars(instance).update(self._dict({"dict": node["state"]}))
