@@ -1,7 +1,7 @@
 """The options that choose where a job runs."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
@@ -26,6 +26,8 @@ _OPTIONS = [
     click.option("--fresh", is_flag=True, help="Compute every step again, ignoring checkpoints."),
     click.option("--quiet", "-q", is_flag=True, help="Show warnings and errors, but no progress."),
 ]
+# As the `obj` of a context, this makes a job's command return its keywords and run nothing.
+_KEYWORDS_ONLY = object()
 
 
 def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,12 +36,23 @@ def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_engine(*arguments: Any, quiet: bool, **options: Any) -> Any:
         engine = {name: options.pop(name) for name in ("direct", "cluster", "workers", "tls", "fresh")}
+        if click.get_current_context().obj is _KEYWORDS_ONLY:
+            return options | engine
         with showing_messages(logging.WARNING if quiet else logging.INFO):
             return command(*arguments, engine={**engine, "progress": not quiet}, **options)
 
     for option in reversed(_OPTIONS):
         with_engine = option(with_engine)
     return with_engine
+
+
+def flow_keywords(root: click.Context, words: Sequence[str]) -> dict[str, Any]:
+    """The keywords that a command line gives to its flow, less those that it leaves empty."""
+    command = root.command.commands[words[0]]  # type: ignore[attr-defined]
+    with command.make_context(words[0], list(words[1:]), parent=root, obj=_KEYWORDS_ONLY) as context:
+        keywords = command.invoke(context)
+    del keywords["as_json"]
+    return {name: value for name, value in keywords.items() if value not in (None, (), [], {})}
 
 
 @contextmanager

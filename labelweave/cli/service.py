@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from labelweave.cli.engine_options import showing_messages
+from labelweave.cli.engine_options import flow_keywords, showing_messages
 from labelweave.cli.shared import json_option, print_json, print_table
 from labelweave.core.errors import UserError
 
@@ -111,16 +111,16 @@ def add(context: click.Context, name: str, replace: bool, command: tuple[str, ..
     labelweave schedule add nightly --cron "0 2 * * *" -- retrain data.csv --labels tags --model m
     """
     from labelweave import flows
-    from labelweave.flows.job import intercept
+    from labelweave.data.files import MissingFile
 
     words = list(command[1:] if command[0] == "labelweave" and len(command) > 1 else command)
     if words[0] not in flows.__all__:
         raise UserError(f"{words[0]!r} cannot be scheduled. Choose from: {', '.join(flows.__all__)}.")
-    root = context.find_root()
-    job_command = root.command.commands[words[0]]  # type: ignore[attr-defined]
-    with job_command.make_context(words[0], words[1:], parent=root) as job_context:
-        call = intercept(lambda: job_command.invoke(job_context))
-    assert call is not None
+    call = getattr(flows, words[0]).bind(**flow_keywords(context.find_root(), words))
+    try:
+        call.validate()
+    except MissingFile as missing:
+        click.echo(f"{missing} The schedule's runs will fail until it is there.", err=True)
     with _schedules() as (schedules, api):
         from labelweave.flows.schedules import in_words, make_timetable
 

@@ -71,7 +71,14 @@ def tune(space: Any, as_json: bool, engine: dict[str, Any], **arguments: Any) ->
 @click.command()
 @click.argument("data", nargs=-1, required=True)
 @_out_option
-@click.option("--methods", required=True, multiple=True, metavar="A,B,…", help=f"From: {_METHODS}.")
+@click.option(
+    "--methods",
+    required=True,
+    multiple=True,
+    callback=lambda _context, _option, typed: ",".join(typed),
+    metavar="A,B,…",
+    help=f"From: {_METHODS}.",
+)
 @click.option(
     "--control", metavar="NAME", help="The method to test the others against.  [default: the first]"
 )
@@ -83,7 +90,7 @@ def tune(space: Any, as_json: bool, engine: dict[str, Any], **arguments: Any) ->
 @seed_option
 @json_option
 @engine_options
-def compare(methods: tuple[str, ...], as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
+def compare(as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
     """Compare methods on one or more DATA files, with tests and a report.
 
     In --set and --grid, METHOD.NAME is for one method, and NAME for each method that has that setting.
@@ -91,7 +98,7 @@ def compare(methods: tuple[str, ...], as_json: bool, engine: dict[str, Any], **a
     \b
     labelweave compare tickets.csv --labels tags --methods weave,cckel,mlknn --out study
     """
-    _show(flows.compare(methods=",".join(methods), **arguments, **engine), as_json)
+    _show(flows.compare(**arguments, **engine), as_json)
 
 
 @click.command()

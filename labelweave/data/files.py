@@ -1,19 +1,26 @@
 """Paths and URLs: finding them, and writing to them without ever leaving half a file."""
 
+import glob
 import os
-import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 from uuid import uuid4
 
 from labelweave.core.errors import UserError
+from labelweave.data.partial_files import ABANDONED_SECONDS, replacing
+from labelweave.data.urls import without_secrets
 
 Location: TypeAlias = str | os.PathLike[str]
+
+
+class MissingFile(UserError):
+    """An input is not there."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +51,7 @@ def absolute(location: Location) -> str:
 
 def display_name(location: Location) -> str:
     """The location without a URL's password or query, which may hold a token."""
-    text = os.fspath(location)
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", text) if is_url(text) else text
+    return without_secrets(os.fspath(location))
 
 
 def filesystem(location: Location) -> tuple[Any, str]:
@@ -98,7 +104,7 @@ def open_binary(location: Location) -> IO[bytes]:
         system, inner = filesystem(location)
         return system.open(inner, "rb")
     except FileNotFoundError:
-        raise UserError(f"There is no file {name}.") from None
+        raise MissingFile(f"There is no file {name}.") from None
     except OSError as error:
         raise UserError(f"Cannot read {name}: {_cause(error)}.") from error
 
@@ -120,11 +126,14 @@ def check_output(out: Location, *inputs: Any) -> None:
 
 
 @contextmanager
-def atomic_path(location: Location) -> Iterator[Path]:
-    """A temporary path to write. It takes the place of `location` only if the block succeeds."""
+def atomic_path(location: Location, mode_of: Location | None = None) -> Iterator[Path]:
+    """A temporary path to write. It takes the place of `location` only if the block succeeds.
+
+    The file gets the permissions of `mode_of`, or else keeps those of the file that it replaces.
+    """
     path = local_path(location)
     try:
-        with _uploading(location) if path is None else _renaming(path.resolve()) as temporary:
+        with _uploading(location) if path is None else _renaming(path.resolve(), mode_of) as temporary:
             yield temporary
     except OSError as error:
         # A lost connection to the cluster is an OSError too, and no fault of this path.
@@ -134,20 +143,17 @@ def atomic_path(location: Location) -> Iterator[Path]:
 
 
 @contextmanager
-def _renaming(path: Path) -> Iterator[Path]:
+def _renaming(path: Path, mode_of: Location | None) -> Iterator[Path]:
     if path.exists() and not path.is_file():
         raise UserError(f"{path} is not an ordinary file. Give --out the name of a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid4().hex[:12]}.partial{path.suffix}")
-    try:
+    with replacing(path) as temporary:
         yield temporary
         with temporary.open("r+b") as written:
             os.fsync(written.fileno())
-        if path.exists():
-            shutil.copymode(path, temporary)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+        for example in (path, None if mode_of is None else local_path(mode_of)):
+            if example and example.exists():
+                shutil.copymode(example, temporary)
 
 
 @contextmanager
@@ -158,8 +164,16 @@ def _uploading(url: Location) -> Iterator[Path]:
         yield temporary
         # Not every file system shows an upload only once it is complete.
         partial = f"{inner}.{uuid4().hex[:12]}.partial"
+        _clear_abandoned_uploads(system, inner)
         system.put_file(str(temporary), partial)
         system.mv(partial, inner)
+
+
+def _clear_abandoned_uploads(system: Any, path: str) -> None:
+    with suppress(Exception):  # A store may allow neither listing nor removing, and each has its own errors.
+        for partial in system.glob(f"{glob.escape(path)}.{'?' * 12}.partial"):
+            if system.modified(partial).timestamp() < time.time() - ABANDONED_SECONDS:
+                system.rm_file(partial)
 
 
 def _is_web(location: Location) -> bool:

@@ -7,10 +7,10 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from labelweave.core.errors import UserError
-from labelweave.data.dataset import Dataset, check_source
+from labelweave.data.dataset import Dataset
 from labelweave.data.files import absolute, display_name
 from labelweave.data.options import DataOptions
-from labelweave.flows.checks import check_outputs, options_among
+from labelweave.flows.checks import check_data, check_outputs, options_among
 from labelweave.flows.entrants import enter, find_entrant
 from labelweave.flows.job import job
 from labelweave.flows.matches import Protocol, conclude, output_files, play, prepare_report, repeated_data
@@ -26,8 +26,7 @@ def _check(
         find_entrant(control, entrants)
     sources = [source for _, source in _listed(data)]
     check_outputs(output_files(out), sources)
-    for path in paths_among(*sources):
-        check_source(path, options_among(**arguments))
+    check_data(sources, options_among(**arguments))
 
 
 @job(check=_check)
@@ -84,7 +83,6 @@ def compare(
     control = next(iter(entrants)) if control is None else find_entrant(control, entrants)
     protocol = Protocol(folds, repeats, seed, timeout)
     listed = _listed(data)
-    check_outputs(output_files(out), [source for _, source in listed])
     datasets = _read(
         listed, DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
     )

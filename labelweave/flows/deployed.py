@@ -49,7 +49,9 @@ def deployed_flow(name: str) -> Flow[..., Any]:
 
     def run(**parameters: Any) -> State[Any]:
         try:
-            result = job.run_deployed(**restore_credentials(deployment.name, parameters))
+            call = job.bind(**restore_credentials(deployment.name, parameters))
+            call.validate()
+            result = call.run(deployed=True)
         except Exception as error:
             return state_of(error)
         if name == "predict" and result.get("failed"):

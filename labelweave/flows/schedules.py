@@ -31,7 +31,7 @@ from labelweave.data.options import DataOptions
 from labelweave.flows.credentials import forget_credentials, withhold_credentials
 from labelweave.flows.deployed import ON_DEMAND, deployed_flow
 from labelweave.flows.deployments import create_pool, deploy
-from labelweave.flows.job import Intercepted
+from labelweave.flows.job import JobCall
 from labelweave.tasks.api import Api
 from labelweave.tasks.redaction import redact
 
@@ -73,7 +73,7 @@ class Schedules:
         self._client, self._api = client, api
 
     def add(
-        self, name: str, timetable: Timetable, call: Intercepted, words: Sequence[str], replace: bool
+        self, name: str, timetable: Timetable, call: JobCall[Any], words: Sequence[str], replace: bool
     ) -> None:
         """`call` is what the command line `words` would run."""
         if not _NAME.fullmatch(name) or name == ON_DEMAND:
@@ -190,11 +190,11 @@ def _next_due(timetables: Sequence[Any]) -> datetime | None:
     return min((due for rule in rules for due in asyncio.run(rule.get_dates(n=1))), default=None)
 
 
-def _parameters(call: Intercepted) -> dict[str, Any]:
+def _parameters(call: JobCall[Any]) -> dict[str, Any]:
     if call.settings.direct:
         raise UserError("A schedule runs through Prefect, so it cannot be --direct. Try --workers N.")
     engine = {name: getattr(call.settings, name) for name in ("cluster", "workers", "tls", "fresh")}
-    given = {name: value for name, value in call.arguments.items() if value not in (None, (), [], {})}
+    given = dict(call.given.arguments)
     if isinstance(given.get("options"), DataOptions):
         # An option that has a field of its own in the form goes there.
         options = given.pop("options").to_dict()

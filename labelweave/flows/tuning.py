@@ -10,7 +10,7 @@ from labelweave.data.files import display_name
 from labelweave.data.model import Model
 from labelweave.data.model_file import save_model
 from labelweave.data.options import DataOptions
-from labelweave.flows.checks import check_outputs, check_training
+from labelweave.flows.checks import check_training
 from labelweave.flows.job import job
 from labelweave.flows.reading import Columns, Options, Source, counted, load_dataset, log
 from labelweave.flows.searching import Tuning, tuned_fit
@@ -71,7 +71,6 @@ def tune(
     """
     estimator = make_estimator(method, settings, seed)
     fit = tuned_fit(Tuning(space, metric, folds, halving=halving), settings, seed, train_model)
-    check_outputs([out], [data])
     options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
     model = fit(load_dataset(data, options), estimator)
     found = model.summary["tuning"]

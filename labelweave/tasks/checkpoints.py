@@ -99,7 +99,7 @@ class Checkpoints:
 
     def _prune(self, most_bytes: float) -> int:
         files = []
-        for entry in os.scandir(self._folder):
+        for entry in filter(os.DirEntry.is_file, os.scandir(self._folder)):
             with suppress(FileNotFoundError):  # Another run may be pruning too.
                 files.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
         used = sum(size for _, size, _ in files)

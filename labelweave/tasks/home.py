@@ -1,13 +1,14 @@
 """Where labelweave keeps its state, in files that only their owner can read."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from platformdirs import user_state_path
+
+from labelweave.data.partial_files import replacing
 
 
 def private_folder(*parts: str) -> Path:
@@ -24,10 +25,6 @@ def private_folder(*parts: str) -> Path:
 @contextmanager
 def private_file(path: Path) -> Iterator[BinaryIO]:
     """A file to write, which appears at `path` whole or not at all."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".partial")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        temporary.chmod(0o600)
+        yield file

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
-_USER_INFO = re.compile(r"(?<=://)[^\s/]*@|(?<=://)[^\s/:@]*:(?!\d*/)\S*@")
-_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]+")
+from labelweave.data.urls import redact
+
 _SECRET_NAME = re.compile(
     r"(^|_)(password|secret|token|credentials?|api_?key|storage_options)$", re.IGNORECASE
 )
@@ -18,11 +18,6 @@ _BEFORE_A_NAME = re.compile(
 )
 _MOST_ITEMS = 100
 _MOST_CHARACTERS = 1000
-
-
-def redact(text: str) -> str:
-    """`text` without the user, password and query of any URL: signed links keep their secret in the query."""
-    return _QUERY.sub(r"\1***", _USER_INFO.sub("***@", text))
 
 
 def without_data(message: str, parameters: str = "") -> str:

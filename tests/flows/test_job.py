@@ -7,7 +7,7 @@ import pytest
 
 from labelweave.core.errors import UserError
 from labelweave.core.runner import running
-from labelweave.flows.job import intercept, job
+from labelweave.flows.job import job
 from labelweave.tasks.attempt import attempt
 from tests import toy_jobs
 from tests.servers import environment
@@ -100,12 +100,19 @@ def test_shortages_are_explained(error, message):
         single(throw, error, direct=True)
 
 
-def test_a_call_can_be_recorded_without_running(tmp_path):
-    call = intercept(lambda: sums(str(tmp_path), seed=4, workers=3))
-    assert (call.job, call.arguments, call.settings.workers) == (
-        sums,
-        {"folder": str(tmp_path), "seed": 4},
-        3,
-    )
+def test_a_call_can_be_bound_without_running(tmp_path):
+    call = sums.bind(str(tmp_path), seed=4, workers=3)
+    assert (call.job, call.settings.workers) == (sums, 3)
+    assert call.given.arguments == {"folder": str(tmp_path), "seed": 4}
     assert not marks(tmp_path, "done")
     assert {"folder", "direct", "cluster"} <= set(inspect.signature(sums).parameters)
+
+
+def test_a_job_is_validated_when_direct_and_inside_another():
+    def refuse(number):
+        raise UserError(f"not {number}")
+
+    inner = job(check=refuse)(lambda number=7: number)
+    for flow in (inner, job(lambda: inner())):
+        with pytest.raises(UserError, match="not 7"):
+            flow(direct=True)
