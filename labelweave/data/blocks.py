@@ -1,7 +1,7 @@
 """Rows to predict, in blocks, so that memory does not grow with the file."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -51,7 +51,7 @@ def read_blocks(
     """
     layout, given = model.layout, DataOptions.of(options)
     rows = rows or min(BLOCK_ROWS, _MOST_SCORES // len(model.label_names))
-    request = layout.request(given, rows)
+    request = replace(layout.request(given, rows), keeps_blank_rows=True)
     tables = partial(read_tables, source, request)
     conventions = Conventions(request, tables, layout.named)
     reader = FeatureReader(layout, conventions)

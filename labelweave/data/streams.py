@@ -1,16 +1,17 @@
 """A file as a stream of text: unpacked, decoded, and kept within the limits."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-import charset_normalizer
+import chardet
 import pyarrow as pa
 
 from labelweave.core.errors import UserError
@@ -19,8 +20,8 @@ from labelweave.data.files import Location, display_name, open_binary
 
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zip")
 SAMPLE_BYTES = 4 * limits.MEGABYTE
-UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-WINDOWS_CODE_PAGES = [f"cp{page}" for page in (1252, 1250, 1251, *range(1253, 1259), 874, 932, 949, 950)]
+# Below this confidence, the text is too short or too mixed to tell one code page from another.
+_LEAST_CONFIDENCE = 0.06
 
 
 @contextmanager
@@ -47,8 +48,9 @@ def open_text(
             yield io.TextIOWrapper(stream, codec, newline=newline)
         except UnicodeError as error:
             raise UserError(
-                f"{name} is not {encoding.replace('_', '-')} text throughout ({error}). "
-                "Name its encoding with --encoding, such as cp1252."
+                f"{name} is not {encoding.replace('_', '-')} text throughout: see line "
+                f"{_first_undecodable_line(location, codec)}. Correct that line or, if the whole file has "
+                "another encoding, name it with --encoding, such as cp1252."
             ) from error
 
 
@@ -57,27 +59,35 @@ def _guess_encoding(location: Location, usual: str | None) -> str:
         sample = stream.read(SAMPLE_BYTES)
     if not sample:
         raise UserError(f"{display_name(location)} is empty.")
-    end = len(sample)
-    # A sample must not stop in the middle of a character.
-    while len(sample) == SAMPLE_BYTES and end > 4 and sample[end - 1] >= 0x80:
-        end -= 4
-    others = [usual] if usual and not usual.startswith("utf") else [*WINDOWS_CODE_PAGES, "gb18030"]
-    readings = charset_normalizer.from_bytes(
-        sample[:end], threshold=10, cp_isolation=UNICODE + others, preemptive_behaviour=False
+    if _is_mostly_utf8(sample):
+        return "utf-8"
+    found = chardet.detect(
+        sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=SAMPLE_BYTES, prefer_superset=True
     )
-    best = min(readings, key=_implausibility, default=None)
-    if best is None or _implausibility(best)[0] > 1:
+    if found["encoding"] is None:
         raise UserError(
             f"{display_name(location)} is a binary file, or text in an unusual encoding. "
             "Name its format with --format, or its encoding with --encoding."
         )
-    return best.encoding
+    encoding = codecs.lookup(found["encoding"]).name if found["confidence"] >= _LEAST_CONFIDENCE else "cp1252"
+    return usual if usual and not usual.startswith("utf") and not encoding.startswith("utf") else encoding
 
 
-def _implausibility(reading: charset_normalizer.CharsetMatch) -> tuple[float, bool]:
-    """Left to itself, the library ranks Japanese above odd but valid UTF-8, and Czech above French."""
-    is_utf8 = reading.encoding.startswith("utf_8") and 0 not in reading.raw[:2]
-    return -1 if is_utf8 else reading.chaos, "cp1252" not in reading.could_be_from_charset
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """UTF-8 with a few bad bytes has to fail as UTF-8: a code page would accept it, and garble all of it."""
+    good, marked = (
+        codecs.getincrementaldecoder("utf-8")(way).decode(sample) for way in ("ignore", "replace")
+    )
+    beyond_ascii = len(good) - len(good.encode("ascii", "ignore"))
+    return 0 not in sample[:4] and len(marked) - len(good) <= beyond_ascii
+
+
+def _first_undecodable_line(location: Location, encoding: str) -> int:
+    decoder, number = codecs.getincrementaldecoder(encoding)(), 1
+    with open_unpacked(location) as stream, suppress(UnicodeError):
+        for line in stream:
+            number += decoder.decode(line).count("\n")
+    return number
 
 
 class _Unpacked(io.RawIOBase):

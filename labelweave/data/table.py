@@ -30,6 +30,8 @@ class Request:
     # The `style` of the training file, and the names that a file with no header may have, by its width.
     usual: dict[str, Any] = field(default_factory=dict)
     names_by_width: dict[int, list[str]] = field(default_factory=dict)
+    # Whether a blank row between others counts as a row, so that predictions line up with the file.
+    keeps_blank_rows: bool = False
 
     @cached_property
     def expected_keys(self) -> set[str]:

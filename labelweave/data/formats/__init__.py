@@ -9,8 +9,11 @@ from typing import Any
 
 from labelweave.core.errors import UserError
 from labelweave.data.files import Location, at_hand, display_name, is_folder, open_binary
+from labelweave.data.formats.folders import is_table_folder
 from labelweave.data.streams import COMPRESSED_SUFFIXES, open_unpacked
 from labelweave.data.table import Request, Table
+
+__all__ = ["is_location", "is_table_folder", "plain_name", "read_tables"]
 
 _READERS = {"csv": "delimited", "tsv": "delimited", "xlsx": "workbook", "jsonl": "json_lines"}
 _SUFFIXES = {
@@ -25,6 +28,8 @@ _SUFFIXES = {
 _OPENINGS = {
     "arff": rb"(?i)(\s*%.*\n)*\s*@relation\s",
     "jsonl": rb'\s*\[?\s*\{\s*"',
+    # Lines without labels may come first, unless they could be the header of a table.
+    "fasttext": rb"([^\t,;\n]*\n){0,20}(.*[ \t])?__label__\S",
     "libsvm": rb"(#.*\n)*(\d+ \d+ \d+\s*\n)?([\d, ]*\r?\n)*[\d,]*( +\d+:[-+.\deE]+)+ *(#|\r?\n|$)",
 }
 
@@ -35,7 +40,7 @@ def read_tables(source: Any, request: Request) -> Iterator[Table]:
         yield from _read("frame", source, request)
         return
     with at_hand(source) as location:
-        yield from _read(request.options.format or _format_of(location), location, request)
+        yield from _read(request.options.format or _format_of(location, request), location, request)
 
 
 def _read(kind: str, source: Any, request: Request) -> Iterator[Table]:
@@ -61,7 +66,7 @@ def plain_name(location: Location) -> PurePosixPath:
     return name.with_suffix("") if name.suffix.lower() in COMPRESSED_SUFFIXES else name
 
 
-def _format_of(location: Location) -> str:
+def _format_of(location: Location, request: Request) -> str:
     if is_folder(location):
         return "parquet"
     with open_binary(location) as stream:
@@ -78,4 +83,6 @@ def _format_of(location: Location) -> str:
             return kind
     with open_unpacked(location) as stream:
         opening = stream.read(2**16).removeprefix(b"\xef\xbb\xbf")
-    return next((kind for kind, pattern in _OPENINGS.items() if re.match(pattern, opening)), "csv")
+    # Without its labels, fastText's format is plain lines, which nothing in the file gives away.
+    plain = "fasttext" if request.usual.get("format") == "fasttext" else "csv"
+    return next((kind for kind, pattern in _OPENINGS.items() if re.match(pattern, opening)), plain)

@@ -122,7 +122,8 @@ def _declare(header: Header, name: str, kind: str, known_levels: dict[str, list[
             header.dates[position] = unquote(rest.strip())
         elif word.lower() not in _NUMERIC:
             raise ValueError(
-                f"attribute {name!r} has the type {quote_cell(written)}, not numeric, string, date or {{values}}"
+                f"attribute {name!r} has the type {quote_cell(written)}, "
+                "not numeric, string, date or {values}"
             )
 
 

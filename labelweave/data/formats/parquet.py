@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -10,47 +11,79 @@ from pyarrow import parquet
 from labelweave.core.errors import UserError
 from labelweave.data import limits
 from labelweave.data.files import Location, display_name, filesystem, is_folder, open_binary
+from labelweave.data.formats import delta
+from labelweave.data.formats.folders import PARQUET_SUFFIXES, is_hidden, table_format
 from labelweave.data.formats.frame import from_arrow
 from labelweave.data.names import listing, natural_order
 from labelweave.data.table import BLOCK_CHARACTERS, Request, Table
 
-_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-
 
 def read(location: Location, request: Request) -> Iterator[Table]:
-    source = display_name(location)
-    names: list[str] = []
+    if not is_folder(location):
+        batches = _batches(location, request.rows)
+    elif table_format(*filesystem(location)) == "Delta":
+        batches = delta.current_rows(location, request.rows)
+    else:
+        batches = _folder_batches(location, request.rows)
     start = 0
+    for rows in batches:
+        yield from_arrow(rows, display_name(location), start)
+        start += len(rows)
+
+
+def _folder_batches(location: Location, most_rows: int) -> Iterator[pa.Table]:
+    names: list[str] = []
     for part, partition in _parts(location):
-        for rows in _batches(part, request.rows):
+        # File by file, since a scan of the whole data set reads ahead of a slow consumer.
+        for rows in _batches(part, most_rows):
             for name, value in partition.items():
                 if name not in rows.column_names:
-                    rows = rows.append_column(
-                        name, pa.repeat("" if value == _NO_PARTITION else value, len(rows))
-                    )
+                    rows = rows.append_column(name, pa.repeat(value or "", len(rows)))
             names = names or rows.column_names
             if differing := set(names) ^ set(rows.column_names):
                 raise UserError(
                     f"{display_name(part)} differs from the files before it in {listing(differing)}."
                 )
-            yield from_arrow(rows if rows.column_names == names else rows.select(names), source, start)
-            start += len(rows)
+            yield rows if rows.column_names == names else rows.select(names)
 
 
-def _parts(location: Location) -> list[tuple[Location, dict[str, str]]]:
-    if not is_folder(location):
-        return [(location, {})]
+def _parts(location: Location) -> Iterator[tuple[Location, dict[str, str | None]]]:
+    """The files of a folder in order, each with the values of its partition."""
+    from pyarrow import dataset
+
     system, root = filesystem(location)
-    parts: list[tuple[Location, dict[str, str]]] = []
-    for path in sorted(system.find(root), key=natural_order):
-        inner = PurePosixPath(path).relative_to(root)
-        is_hidden = any(name.startswith((".", "_")) for name in inner.parts)
-        if not is_hidden and inner.suffix.lower() in (".parquet", ".pq", ".parq", ""):
-            pairs = (unquote(folder).partition("=") for folder in inner.parent.parts if "=" in folder)
-            parts.append((f"{str(location).rstrip('/')}/{inner}", {name: value for name, _, value in pairs}))
-    if not parts:
+    found = [PurePosixPath(path).relative_to(root) for path in sorted(system.find(root), key=natural_order)]
+    files = [p for p in found if p.suffix.lower() in PARQUET_SUFFIXES and not any(map(is_hidden, p.parts))]
+    _refuse_logged_tables(display_name(location), system, PurePosixPath(root), files)
+    if not files:
         raise UserError(f"{display_name(location)} is a folder with no Parquet files. Name a file in it.")
-    return parts
+    keys = [unquote(name.partition("=")[0]) for file in files for name in file.parent.parts if "=" in name]
+    # As text, so that the code 007 keeps its zeros.
+    schema = pa.schema(dict.fromkeys(keys, pa.string()))
+    partitioning = dataset.HivePartitioning(schema)
+    for file in files:
+        values = dataset.get_partition_keys(partitioning.parse(f"/{file}"))
+        yield (
+            f"{str(location).rstrip('/')}/{file}",
+            {key: values[key] for key in schema.names if key in values},
+        )
+
+
+def _refuse_logged_tables(source: str, system: Any, root: PurePosixPath, files: list[PurePosixPath]) -> None:
+    """Refuses a folder that is, holds, or is a part of a table whose log says which files count."""
+    folders = {root, *(root / above for file in files for above in file.parents if "=" not in above.name)}
+    while "=" in root.name or root.name == "data":
+        root = root.parent
+        folders.add(root)
+    for folder in sorted(folders):
+        if kind := table_format(system, str(folder)):
+            remedy = (
+                "Name that table's own folder" if kind == "Delta" else "Export its current rows as Parquet"
+            )
+            raise UserError(
+                f"{source} has files of the {kind} table {folder.name!r}, "
+                f"which also hold deleted and outdated rows. {remedy}."
+            )
 
 
 def _batches(location: Location, most_rows: int) -> Iterator[pa.Table]:
