@@ -5,10 +5,10 @@ None, booleans, numbers, text, arrays, sparse matrices, other stored classes, an
 text-keyed dicts of those.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pkgutil import walk_packages
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from labelweave.core.methods import HOMES
 
@@ -45,3 +45,19 @@ def stored_class(name: str) -> type | None:
     except Exception as error:
         raise ImportError(f"labelweave cannot load its code for {name} ({error}). Reinstall it.") from error
     return _CLASSES.get(name)
+
+
+def stored_within(value: Any) -> Iterator[Any]:
+    """Every instance of a stored class that `value` is or holds, even inside a user's pipeline or search."""
+    waiting, seen = [value], set()
+    while waiting:
+        value = waiting.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if type(value) in _NAMES:
+            yield value
+        if isinstance(value, (list, tuple, dict)):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif type(value) in _NAMES or hasattr(value, "get_params"):
+            waiting += getattr(value, "__dict__", {}).values()

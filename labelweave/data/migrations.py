@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from labelweave.core.stored import stored_name, stored_within
+
 FORMAT = 2
 
 # By stored class: the attributes that format 2 added, with the values that keep an older model's answers.
@@ -16,6 +18,14 @@ def migrate(objects: Any, written_format: int) -> Any:
     for older in range(written_format, FORMAT):
         for instance in _instances(objects):
             _MIGRATIONS[older](instance)
+    return objects
+
+
+def migrate_foreign(objects: list[Any], written_format: int) -> list[Any]:
+    """The same for our estimators inside a user's own, such as a pipeline, which skops has unpacked."""
+    for part in list(stored_within(objects)):
+        for older in range(written_format, FORMAT):
+            _MIGRATIONS[older]({"class": stored_name(type(part)), "state": vars(part)})
     return objects
 
 

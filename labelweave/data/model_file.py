@@ -17,9 +17,10 @@ from labelweave.core.memory import require_memory
 from labelweave.core.stored import stored_class
 from labelweave.data import limits
 from labelweave.data.files import Location, at_hand, atomic_path, display_name, open_binary
-from labelweave.data.migrations import FORMAT, migrate
+from labelweave.data.migrations import FORMAT, migrate, migrate_foreign
 from labelweave.data.model import Model
 from labelweave.data.packing import Packer, UnknownClass, Unpacker
+from labelweave.data.soundness.model import check_model
 
 _ABOUT, _OBJECTS, _ARRAYS, _FOREIGN = "labelweave.json", "model.json", "arrays.bin", "estimator.skops"
 _DAMAGE = (
@@ -34,7 +35,6 @@ def save_model(model: Model, path: Location) -> None:
     objects = packer.pack(model)
     about = {"format": FORMAT, "written_by": __version__, "summary": packer.pack(model.summary)}
     members = {
-        _ABOUT: [json.dumps(about, indent=1).encode()],
         _OBJECTS: [json.dumps(objects, separators=(",", ":")).encode()],
         _ARRAYS: packer.chunks,
     }
@@ -42,8 +42,9 @@ def save_model(model: Model, path: Location) -> None:
         members[_FOREIGN] = [_dump_foreign(packer.foreign)]
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, chunks in members.items():
-            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
-                member.writelines(chunks)
+            _write_member(archive, name, chunks)
+        about["checksums"] = _checksums(archive)
+        _write_member(archive, _ABOUT, [json.dumps(about, indent=1).encode()])
 
 
 def load_model(path: Location, trust: str | Collection[str] = ()) -> Model:
@@ -58,12 +59,15 @@ def load_model(path: Location, trust: str | Collection[str] = ()) -> Model:
     """
     name, trusted = display_name(path), [trust] if isinstance(trust, str) else list(trust)
     with _open_archive(path) as archive:
-        written_format = _read_about(archive, name)["format"]
-        objects = migrate(json.loads(archive.read(_OBJECTS)), written_format)
-        foreign = cache(lambda: _load_foreign(archive.read(_FOREIGN), trusted, name))
+        about = _read_about(archive, name)
+        if about["format"] > 1 and about["checksums"] != _checksums(archive):
+            raise ValueError("it was changed after it was written")
+        objects = migrate(json.loads(archive.read(_OBJECTS)), about["format"])
+        foreign = cache(
+            lambda: migrate_foreign(_load_foreign(archive.read(_FOREIGN), trusted, name), about["format"])
+        )
         model = Unpacker(_read_arrays(archive), foreign).unpack(objects)
-        if not isinstance(model, Model) or vars(model).keys() != Model.__dataclass_fields__.keys():
-            raise ValueError("it holds no model")
+        check_model(model)
         return model
 
 
@@ -72,6 +76,16 @@ def read_summary(path: Location) -> dict[str, Any]:
     with _open_archive(path) as archive:
         summary = _read_about(archive, display_name(path))["summary"]
         return Unpacker(np.empty(0, np.uint8), list).unpack(summary)
+
+
+def _write_member(archive: zipfile.ZipFile, name: str, chunks: list[Any]) -> None:
+    with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+        member.writelines(chunks)
+
+
+def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
+    """The zip's own, which reading verifies. A tool that rewrites a member renews them, but not our copy."""
+    return {member.filename: member.CRC for member in archive.infolist() if member.filename != _ABOUT}
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
 from labelweave import LLSF, BinaryRelevance, UserError, load_model, read_dataset
+from labelweave.core import stored
 from labelweave.core.fingerprint import Fingerprints
 from labelweave.core.methods import METHODS
 from labelweave.data import limits
@@ -104,7 +105,7 @@ def test_an_unknown_type_loads_only_with_trust(tmp_path):
 @pytest.mark.parametrize(
     ("member", "old", "new", "message"),
     [
-        ("labelweave.json", b'"format": 1', b'"format": 2', "format 2, from a newer labelweave"),
+        ("labelweave.json", b'"format": 1', b'"format": 99', "format 99, from a newer labelweave"),
         (
             "model.json",
             b'"class":"LLSF"',
@@ -116,9 +117,28 @@ def test_an_unknown_type_loads_only_with_trust(tmp_path):
         ("model.json", b'"estimator"', b'"other"', "damaged"),
     ],
 )
-def test_a_newer_or_altered_file_is_refused(saved, member, old, new, message):
-    rewrite(saved, member, lambda content: content.replace(old, new))
+def test_a_newer_or_altered_file_is_refused(write, member, old, new, message):
+    path = write((FORMAT_1 / "llsf.model").read_bytes(), "m")
+    rewrite(path, member, lambda content: content.replace(old, new))
     with pytest.raises(UserError, match=message):
+        load_model(path)
+
+
+def test_a_rewritten_zip_opens_only_if_its_content_is_the_same(saved):
+    rewrite(saved, "arrays.bin", bytes)
+    load_model(saved)
+    rewrite(saved, "arrays.bin", lambda content: content[:-64] + bytes([content[-64] ^ 1]) + content[-63:])
+    with pytest.raises(UserError, match=r"damaged.*changed after it was written"):
+        load_model(saved)
+
+
+def test_code_that_cannot_be_imported_is_not_called_damage(saved, monkeypatch):
+    def fail(name):
+        raise RuntimeError("no locator available")
+
+    monkeypatch.delitem(stored._CLASSES, "LLSF")
+    monkeypatch.setattr(stored, "import_module", fail)
+    with pytest.raises(ImportError, match="no locator available"):
         load_model(saved)
 
 

@@ -1,0 +1,45 @@
+"""The check of a whole model: its feature steps, and every estimator in it."""
+
+from typing import Any
+
+import numpy as np
+
+from labelweave.core.stored import stored_within
+from labelweave.data.model import Model
+from labelweave.data.soundness.arrays import indices, numbers, require
+from labelweave.data.soundness.estimators import check_estimator, check_size
+
+_DATE_PARTS = 5
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, Model) or vars(model).keys() != Model.__dataclass_fields__.keys():
+        raise ValueError("it holds no model")
+    width = _check_steps(model.steps, len(model.layout.features()[0]))
+    check_size(model.estimator, width, len(model.label_names))
+    for part in stored_within(model.estimator):
+        if hasattr(part, "n_features_in_"):
+            check_estimator(part)
+
+
+def _check_steps(steps: Any, n_columns: int) -> int:
+    """The number of features that the steps make of `n_columns` columns that are not text."""
+    encoder = steps.encoder
+    for name in ("plain", "dates", "gaps"):
+        indices(encoder, name, n_columns, None)
+    indices(encoder, "categories", n_columns, len(encoder.levels))
+    indices(encoder, "date_parts", _DATE_PARTS * len(encoder.dates), None)
+    spread = indices(encoder, "spread", len(encoder.levels), None)
+    for name in ("plain", "dates", "gaps", "categories", "date_parts", "spread"):
+        require(len(np.unique(chosen := getattr(encoder, name))) == len(chosen), encoder, name)
+    width = len(encoder.plain) + len(encoder.date_parts) + len(encoder.gaps)
+    width += sum(len(encoder.levels[k]) for k in spread)
+    indices(encoder, "sources", n_columns, width)
+    numbers(encoder, "is_category", width)
+    if steps.scaler is not None:
+        for name in ("fill", "centre", "factor"):
+            numbers(steps.scaler, name, width)
+    for vocabulary in steps.vocabularies:
+        # Decoding refuses bytes that are not text.
+        width += numbers(vocabulary, "idf", vocabulary.packed_terms.tobytes().decode().count("\n"))[0]
+    return width
