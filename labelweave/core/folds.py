@@ -26,14 +26,27 @@ class Split:
 
 
 def split_rows(
-    Y: Any, folds: int = 5, repeats: int = 1, seed: int = 0, groups: Any = None, times: Any = None
+    Y: Any,
+    folds: int = 5,
+    repeats: int = 1,
+    seed: int = 0,
+    groups: Any = None,
+    times: Any = None,
+    copies: Array | None = None,
 ) -> list[Split]:
     """The splits of a cross-validation, stratified by the labels `Y` (n × q).
 
     With `groups` (n values), no group is on both sides of a split. With `times` (n numbers or dates),
     each fold tests on rows later than all of its training rows; nothing is left to chance then, so there
     is only one repeat. With both, a fold does not train on the groups that it tests on.
+    `copies` (n numbers, equal for copies of a row) never has a row tested on a copy that was trained on.
     """
+    if copies is not None:
+        if groups is None and times is None and len(np.unique(copies)) >= folds:
+            return split_rows(Y, folds, repeats, seed, copies)
+        return [
+            _without_copies(split, copies) for split in split_rows(Y, folds, repeats, seed, groups, times)
+        ]
     if repeats < 1:
         raise UserError(f"There must be at least 1 repeat, not {repeats}.")
     if times is not None:
@@ -129,6 +142,16 @@ class MultiLabelKFold(BaseCrossValidator):
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits * self.n_repeats
+
+
+def _without_copies(split: Split, copies: Array) -> Split:
+    """Where groups or times decide the split, the test rows' copies leave the training rows instead."""
+    train = split.train[~np.isin(copies[split.train], copies[split.test])]
+    if not len(train):
+        raise UserError(
+            f"Fold {split.fold + 1} has no rows to train on but copies of those that it tests on."
+        )
+    return Split(split.repeat, split.fold, train, split.test)
 
 
 def _forward_splits(n: int, folds: int, times: Any, groups: Any) -> list[Split]:

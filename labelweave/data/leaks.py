@@ -8,9 +8,11 @@ from scipy import sparse
 from scipy.stats import rankdata
 
 from labelweave.core.arrays import Array, Matrix, blocks, dense
+from labelweave.core.errors import quote_cell
 from labelweave.data.dataset import Dataset
 from labelweave.data.features import Features
-from labelweave.data.text import count_terms
+from labelweave.data.names import listing
+from labelweave.data.text import count_words
 
 _SAMPLE_ROWS = 20_000
 # With fewer rows on either side, one of many columns would match a label by chance.
@@ -27,6 +29,9 @@ class Leak:
     column: str
     reason: str
     labels: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.column!r} gives away {listing(self.labels)}: {self.reason}"
 
 
 def find_leaks(dataset: Dataset) -> list[Leak]:
@@ -62,7 +67,7 @@ def _in_categories(features: Features, Y: Matrix) -> Iterator[_Finding]:
 
 def _in_numbers(features: Features, Y: Matrix) -> Iterator[_Finding]:
     if sparse.issparse(features.values):
-        for column, label in _coinciding(features.values != 0, Y):
+        for column, label in coinciding(features.values != 0, Y):
             yield features.names[column], "it is set on the same rows as the label", label
         return
     n, positives = Y.shape[0], Y.sum(axis=0)
@@ -77,12 +82,12 @@ def _in_numbers(features: Features, Y: Matrix) -> Iterator[_Finding]:
 
 def _in_words(features: Features, Y: Matrix) -> Iterator[_Finding]:
     for name, texts in features.texts.items():
-        words, _ = count_terms(texts)
-        for term, label in _coinciding(words.matrix != 0, Y):
-            yield name, f"words such as {words.terms[term].as_py()!r} come exactly with the label", label
+        words = count_words(texts)
+        for term, label in coinciding(words.matrix != 0, Y):
+            yield name, f"words such as {quote_cell(words.terms[term].as_py())} come with the label", label
 
 
-def _coinciding(present: Matrix, Y: Matrix) -> list[tuple[int, int]]:
+def coinciding(present: Matrix, Y: Matrix) -> list[tuple[int, int]]:
     """The columns and labels that are on in nearly the same rows."""
     both = sparse.coo_array(present.T.astype(float) @ Y)
     positives = Y.sum(axis=0)[both.col]

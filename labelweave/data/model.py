@@ -12,16 +12,20 @@ from sklearn.utils.validation import has_fit_parameter
 
 from labelweave.core.arrays import Array, Matrix, dense, stored_values
 from labelweave.core.base import MultiLabelClassifier, Prediction
+from labelweave.core.copies import merge_groups
 from labelweave.core.errors import UserError
 from labelweave.core.runner import running
 from labelweave.core.stored import stored
 from labelweave.data.blocks import Block, read_blocks
+from labelweave.data.copies import find_copies
 from labelweave.data.dataset import Dataset
+from labelweave.data.familiarity import Familiarity
 from labelweave.data.features import Features
 from labelweave.data.layout import Layout
 from labelweave.data.options import DataOptions
 from labelweave.data.output import prediction_table
 from labelweave.data.steps import FeatureSteps, View
+from labelweave.data.training_record import TrainingRecord
 
 
 @stored("Model")
@@ -43,6 +47,10 @@ class Model:
         Facts about the training, as JSON values.
     row_hashes : array of uint64
         One for each training row.
+    record : TrainingRecord or None
+        Finds the training rows, and their tags, again in a later export.
+    familiarity : Familiarity or None
+        Marks the rows that the model cannot read. A model of format 1 has neither.
     """
 
     layout: Layout
@@ -51,8 +59,8 @@ class Model:
     label_names: list[str]
     summary: dict[str, Any]
     row_hashes: Array
-    record: Any = None
-    familiarity: Any = None
+    record: TrainingRecord | None = None
+    familiarity: Familiarity | None = None
 
     def __repr__(self) -> str:
         return f"<Model {type(self.estimator).__name__}: {len(self.label_names):,} labels>"
@@ -86,7 +94,7 @@ class Model:
 
         For a `Dataset` they are as wide as its `Y`: labels that the model never saw are off and rank last.
         """
-        parts = [self.predict_matrix(self.steps.transform(block.features)) for block in self._blocks(data)]
+        parts = [self.predict_features(block.features)[1] for block in self._blocks(data)]
         whole = Prediction(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Prediction)))
         unseen = len(data.label_names) - len(self.label_names) if isinstance(data, Dataset) else 0
         if unseen <= 0:
@@ -107,8 +115,13 @@ class Model:
             return parts[0]
         return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
 
-    def predict_matrix(self, X: Matrix) -> Prediction:
-        """The prediction for a matrix from `transform`."""
+    def predict_features(self, features: Features) -> tuple[Matrix, Prediction]:
+        """The matrix that the estimator takes for these rows, and their prediction."""
+        X = self.steps.transform(features)
+        prediction = self._predict_matrix(X)
+        return X, self.familiarity.mark(prediction, features) if self.familiarity else prediction
+
+    def _predict_matrix(self, X: Matrix) -> Prediction:
         if not X.shape[0]:
             nothing = np.zeros((0, len(self.label_names)))
             return Prediction.from_margins(nothing.astype(np.uint8), nothing, nothing)
@@ -173,7 +186,9 @@ def fit_prepared(dataset: Dataset, steps: FeatureSteps, X: Matrix, estimator: An
         estimator.set_params(**dict.fromkeys(sorted(takers, key=len)[:1], categories))
     found = {}
     if isinstance(estimator, MultiLabelClassifier):
-        grouping = {"groups": dataset.groups} if has_fit_parameter(estimator, "groups") else {}
+        grouping = {}
+        if has_fit_parameter(estimator, "groups"):
+            grouping["groups"] = merge_groups(dataset.groups, find_copies(dataset))
         found = estimator.fit(X, dataset.Y, **grouping).training_summary()
     else:
         with running() as runner:
@@ -187,7 +202,16 @@ def fit_prepared(dataset: Dataset, steps: FeatureSteps, X: Matrix, estimator: An
         "label_counts": dataset.Y.sum(axis=0).tolist(),
         **found,
     }
-    return Model(dataset.layout, steps, estimator, dataset.label_names, summary, dataset.row_hashes())
+    familiarity = Familiarity.of(dataset.features, dataset.Y)
+    return Model(
+        dataset.layout,
+        steps,
+        estimator,
+        dataset.label_names,
+        summary,
+        dataset.row_hashes(),
+        familiarity=familiarity,
+    )
 
 
 def _fit_foreign(estimator: Any, X: Matrix, Y: Array) -> Any:

@@ -82,20 +82,32 @@ def with_row_length(matrix: Matrix, length: float) -> Matrix:
 
 def count_terms(texts: Array) -> tuple[Counts, Counts]:
     """The word n-grams and the character n-grams of each text."""
-    column = pa.array(texts, TEXT)
-    if not pc.all(pc.string_is_ascii(column)).as_py():
-        column = pa.array([unicodedata.normalize("NFKC", text) for text in texts], TEXT)
-    # A chunk is what lies between spaces, with its punctuation.
-    chunks, text_of_chunk = _flatten(pc.utf8_split_whitespace(pc.utf8_lower(column)))
-    encoded = chunks.dictionary_encode()
-    different, chunk_numbers = encoded.dictionary, to_numpy(encoded.indices)
-
-    words, chunk_of_word = _flatten(pc.split_pattern_regex(different, _BETWEEN_WORDS).take(chunk_numbers))
-    word_counts = _count_ngrams(words, text_of_chunk[chunk_of_word], len(texts), range(1, 3), " ")
-
+    different, chunk_numbers, text_of_chunk = chunks = _chunks(texts)
+    word_counts = _count_ngrams(*_words(*chunks), len(texts), range(1, 3), " ")
     in_chunks = _count_ngrams(*_characters(different), len(different), range(2, 6), "")
     chunk_counts = _tally(text_of_chunk, chunk_numbers, (len(texts), len(different)))
     return word_counts, Counts(in_chunks.terms, chunk_counts @ in_chunks.matrix)
+
+
+def count_words(texts: Array) -> Counts:
+    """The single words of each text."""
+    return _count_ngrams(*_words(*_chunks(texts)), len(texts), range(1, 2), " ")
+
+
+def _chunks(texts: Array) -> tuple[pa.Array, Array, Array]:
+    """What lies between spaces, with its punctuation: the different chunks, and each use's chunk and text."""
+    column = pa.array(texts, TEXT)
+    if not pc.all(pc.string_is_ascii(column)).as_py():
+        column = pa.array([unicodedata.normalize("NFKC", text) for text in texts], TEXT)
+    chunks, text_of_chunk = _flatten(pc.utf8_split_whitespace(pc.utf8_lower(column)))
+    encoded = chunks.dictionary_encode()
+    return encoded.dictionary, to_numpy(encoded.indices), text_of_chunk
+
+
+def _words(different: pa.Array, chunk_numbers: Array, text_of_chunk: Array) -> tuple[pa.Array, Array]:
+    """Every word in order, and the text that it is in."""
+    words, chunk_of_word = _flatten(pc.split_pattern_regex(different, _BETWEEN_WORDS).take(chunk_numbers))
+    return words, text_of_chunk[chunk_of_word]
 
 
 def _flatten(lists: pa.Array) -> tuple[pa.Array, Array]:

@@ -8,11 +8,13 @@ from scipy.special import ndtri
 
 from labelweave.core.arrays import Array
 from labelweave.data.model import Model
+from labelweave.report.names import percent
 
 # A rate has drifted if it passes all three: the chance of a false alarm in a file, a difference, a ratio.
 FALSE_ALARM_CHANCE = 0.001
 LEAST_DIFFERENCE = 0.02
 LEAST_ODDS_RATIO = 1.5
+_MOST_DESCRIBED = 10
 
 
 @dataclass
@@ -23,9 +25,12 @@ class Totals:
     rows: int = 0
     review: int = 0
     notes: list[str] = field(default_factory=list)
+    # For each column, the rows in which it is empty.
+    gaps: Array | int = 0
 
     def add(self, other: "Totals") -> None:
         self.labels = self.labels + other.labels
+        self.gaps = self.gaps + other.gaps
         self.rows += other.rows
         self.review += other.review
         self.notes += [note for note in other.notes if note not in self.notes]
@@ -49,8 +54,10 @@ def measure_drift(model: Model, totals: Totals) -> dict[str, Any]:
     is_fair = any(reference["held_out"] for reference in references)
     share_moved = is_fair and bool(_is_outside(share, usual_shares, sizes, tests))
     columns = zip(model.label_names, usual_rates[-1].tolist(), rates.tolist(), moved.tolist(), strict=True)
+    emptied = _emptied_columns(model, totals)
     return {
-        "drifted": bool(moved.any()) or share_moved,
+        "drifted": bool(moved.any() or share_moved or emptied),
+        "empty_columns": emptied,
         "review_share": {
             "training": usual_shares[-1] if references else None,
             "now": share,
@@ -58,6 +65,34 @@ def measure_drift(model: Model, totals: Totals) -> dict[str, Any]:
         },
         "labels": [dict(zip(("label", "training", "now", "drifted"), row, strict=True)) for row in columns],
     }
+
+
+def describe_drift(drift: dict[str, Any]) -> list[str]:
+    """A phrase for each thing that has drifted, as in "label bug 12.0% to 31.5%"."""
+    rates = [("review share", drift["review_share"]), *((f"label {r['label']}", r) for r in drift["labels"])]
+    moved = [(f"column {r['column']!r} empty", r) for r in drift["empty_columns"]]
+    moved += [(what, rate) for what, rate in rates if rate["drifted"]]
+    phrases = [f"{what} {percent(rate['training'], 1)} to {percent(rate['now'], 1)}" for what, rate in moved]
+    rest = len(phrases) - _MOST_DESCRIBED
+    return phrases if rest <= 0 else [*phrases[:_MOST_DESCRIBED], f"and {rest:,} more"]
+
+
+def _emptied_columns(model: Model, totals: Totals) -> list[dict[str, Any]]:
+    """The columns that are empty far more often than in training, and on most rows."""
+    names, _, texts = model.layout.features()
+    # A model of format 1 knows only that none of its columns was wholly empty.
+    then = model.familiarity.gap_shares if model.familiarity else np.zeros(len(names) + len(texts))
+    now = np.broadcast_to(totals.gaps / max(totals.rows, 1), then.shape)
+    moved = _is_outside(now, [then], (totals.rows, model.summary["rows"]), len(then))
+    emptied = moved & (now > (1 + then) / 2 if model.familiarity else now == 1)
+    return [
+        {
+            "column": [*names, *texts][column],
+            "training": float(then[column]) if model.familiarity else None,
+            "now": float(now[column]),
+        }
+        for column in np.flatnonzero(emptied)
+    ]
 
 
 def _is_outside(now: Any, usual: list[Any], sizes: tuple[int, int], tests: int) -> Array:

@@ -48,6 +48,7 @@ class Protocol:
     repeats: int
     seed: int
     timeout: float | None
+    split_copies: bool = False
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not self.timeout > 0:
@@ -55,7 +56,7 @@ class Protocol:
 
     def splits(self, name: str, dataset: Dataset) -> list[Split]:
         try:
-            return splits_of(dataset, self.folds, self.repeats, self.seed)
+            return splits_of(dataset, self.folds, self.repeats, self.seed, self.split_copies)
         except UserError as error:
             raise UserError(f"{name}: {error}") from error
 

@@ -12,7 +12,7 @@ from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
 from labelweave.data.output import check_prediction_path, prediction_writer
 from labelweave.flows.checks import check_model_and_data, check_outputs
-from labelweave.flows.drift import measure_drift
+from labelweave.flows.drift import Totals, describe_drift, measure_drift
 from labelweave.flows.inbox import check_inbox, is_inbox, predict_new_files
 from labelweave.flows.job import job
 from labelweave.flows.reading import Options, log, open_model, tell
@@ -76,16 +76,25 @@ def predict(
     with prediction_writer(out) as writer:
         totals = predictor.stream(data, writer.write)
     outcome = f"Predicted {counted(totals.rows, 'row')}, and marked {totals.review:,} for review."
-    tell([*totals.notes, outcome])
+    tell([*totals.notes, *writer.notes, outcome])
     log.info("Saved the predictions as %s.", display_name(out))
     publish.markdown("predictions", outcome)
-    drift = measure_drift(predictor.model, totals)
+    drift = _report_drift(predictor.model, totals)
     return {"out": display_name(out), "rows": totals.rows, "review": totals.review, "drift": drift}
+
+
+def _report_drift(model: Model, totals: Totals) -> dict[str, Any]:
+    drift = measure_drift(model, totals)
+    if drift["drifted"]:
+        log.warning("These rows differ from the training data: %s.", "; ".join(describe_drift(drift)))
+    return drift
 
 
 def _as_frame(predictor: Predictor, data: Any) -> pd.DataFrame:
     tables: list[pa.Table] = []
-    tell(predictor.stream(data, tables.append).notes)
+    totals = predictor.stream(data, tables.append)
+    tell(totals.notes)
+    _report_drift(predictor.model, totals)
     table = pa.concat_tables(tables)
     lists = {
         f.name: pd.Series(table[f.name].to_pylist(), dtype=object)

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.errors import UserError
-from labelweave.core.folds import split_rows
 from labelweave.core.runner import running
 from labelweave.core.seeds import stream
 from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model, fit_model
-from labelweave.flows.scoring import unfitted_copy
+from labelweave.flows.scoring import splits_of, unfitted_copy
 from labelweave.tasks.errors import EngineError
 
 MOST_ROWS = 1000
@@ -56,7 +55,7 @@ def _halves(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
     if len(dataset) < 2 * LEAST_ROWS_TO_HOLD_OUT:
         return None
     try:
-        split = split_rows(dataset.Y, 2, groups=dataset.groups, times=dataset.times)[-1]
+        split = splits_of(dataset, 2, 1, seed=0)[-1]
     except UserError:  # Too few groups or times.
         return None
     rng = stream(0, "reference")

@@ -12,6 +12,7 @@ from labelweave.core.errors import UserError
 from labelweave.core.folds import Split, split_rows
 from labelweave.core.metrics import score_all
 from labelweave.core.runner import running
+from labelweave.data.copies import find_copies
 from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model, fit_model
 
@@ -53,10 +54,14 @@ def unfitted_copy(model: Model) -> Any:
     return estimator.set_params(**dict.fromkeys(filled_in))
 
 
-def splits_of(dataset: Dataset, folds: int, repeats: int, seed: int) -> list[Split]:
+def splits_of(
+    dataset: Dataset, folds: int, repeats: int, seed: int, split_copies: bool = False
+) -> list[Split]:
+    """The folds of a data set. Copies of a row stay on one side, unless a paper's protocol says otherwise."""
     check_repeats(dataset.times is not None, repeats)
     with running() as runner:
-        arguments = dataset.Y, folds, repeats, seed, dataset.groups, dataset.times
+        copies = None if split_copies else find_copies(dataset)
+        arguments = dataset.Y, folds, repeats, seed, dataset.groups, dataset.times, copies
         return runner.submit("folds", split_rows, *arguments).result()
 
 

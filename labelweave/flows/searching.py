@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from labelweave.core.arrays import Array, stored_values
 from labelweave.core.errors import UserError
-from labelweave.core.folds import Split, split_rows
+from labelweave.core.folds import Split
 from labelweave.core.metrics import METRICS
 from labelweave.core.runner import Handle, Runner, running
 from labelweave.core.tuning.halving import race
@@ -18,7 +18,7 @@ from labelweave.core.tuning.walk import Fold, plan_walks, walk
 from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model, feature_view, fit_model, prepare_features
 from labelweave.data.steps import View
-from labelweave.flows.scoring import Fit, split_name
+from labelweave.flows.scoring import Fit, split_name, splits_of
 
 _SECONDS_PER_CELL = 2e-5
 _SHOWN = 10
@@ -39,6 +39,8 @@ class Tuning:
         Score on only this many of the folds. 1 is a single split.
     halving : bool, optional
         Drop the worst two thirds of the candidates after each fold. By default, if there are over 24.
+    split_copies : bool, default=False
+        Let copies of a row fall on both sides of a split, as the papers' protocols do.
     """
 
     space: str | dict[str, Any] = "default"
@@ -46,6 +48,7 @@ class Tuning:
     folds: int = 3
     folds_used: int | None = None
     halving: bool | None = None
+    split_copies: bool = False
 
     def __post_init__(self) -> None:
         if self.metric is not None and self.metric not in METRICS:
@@ -100,7 +103,7 @@ def search(
     metric = tuning.metric or getattr(estimator, "optimize", "micro_f1")
     sign = 1 if METRICS[metric] else -1
     # Last first: of folds by time, that one is most like the final fit.
-    splits = _inner_splits(dataset, tuning.folds, seed)[::-1][: tuning.folds_used]
+    splits = _inner_splits(dataset, tuning, seed)[::-1][: tuning.folds_used]
     errors: dict[int, str] = {}
     with running() as runner:
         grid = Grid(runner, dataset, estimator, candidates, splits)
@@ -213,9 +216,9 @@ def rough_seconds(dataset: Dataset) -> float:
     return _SECONDS_PER_CELL * stored_values(dataset.Y)
 
 
-def _inner_splits(dataset: Dataset, folds: int, seed: int) -> list[Split]:
+def _inner_splits(dataset: Dataset, tuning: Tuning, seed: int) -> list[Split]:
     try:
-        return split_rows(dataset.Y, folds, 1, seed, dataset.groups, dataset.times)
+        return splits_of(dataset, tuning.folds, 1, seed, tuning.split_copies)
     except UserError as error:
         raise UserError(f"The search cannot split its {len(dataset):,} rows. {error}") from error
 

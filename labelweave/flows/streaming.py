@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from labelweave.core.runner import Handle, running
 from labelweave.data.blocks import Block, read_blocks
+from labelweave.data.gaps import gap_counts
 from labelweave.data.model import Model
 from labelweave.data.options import DataOptions
 from labelweave.data.output import prediction_table
@@ -57,9 +58,10 @@ class Predictor:
 
 
 def predict_block(block: Block, model: Model, scores: bool, explain: bool) -> tuple[pa.Table, Totals]:
-    X = model.transform(block)
-    prediction = model.predict_matrix(X)
+    X, prediction = model.predict_features(block.features)
     extra = explanation_columns(model, X, prediction) if explain else None
     table = prediction_table(block, model.label_names, prediction, scores=scores, extra=extra)
     given = prediction.labels.sum(axis=0, dtype=np.int64)
-    return table, Totals(given, len(block), int(prediction.review.sum()), list(block.notes))
+    return table, Totals(
+        given, len(block), int(prediction.review.sum()), list(block.notes), gap_counts(block.features)
+    )

@@ -19,7 +19,7 @@ from labelweave.flows.checks import check_outputs
 from labelweave.flows.entrants import Entrant
 from labelweave.flows.job import job
 from labelweave.flows.matches import Protocol, conclude, output_files, play, prepare_report
-from labelweave.flows.reading import load_dataset
+from labelweave.flows.reading import read_as_it_is
 from labelweave.flows.scoring import split_name
 from labelweave.flows.searching import Grid, Tuning, rough_seconds
 from labelweave.flows.study_file import StudyFile, SweepSection, read_study_file
@@ -46,8 +46,9 @@ def _plan(
     content = read_study_file(file, thin)
     paths = {name: _find(data, name) for name in datasets or content.datasets}
     check_outputs(output_files(out), [file, *paths.values()])
+    tuning = {"split_copies": True, **content.tuning}
     entrants = {
-        name: Entrant.of(part.method, part.settings, Tuning.of({**content.tuning, "space": part.space}), seed)
+        name: Entrant.of(part.method, part.settings, Tuning.of({**tuning, "space": part.space}), seed)
         for name, part in content.methods.items()
     }
     sweeps = {}
@@ -87,8 +88,8 @@ def study(
     """
     plan = _plan(file, data, out, thin, datasets, seed)
     content, names = plan.file, list(plan.entrants)
-    protocol = Protocol(content.folds, content.repeats, seed, timeout)
-    loaded = {name: load_dataset(path, None) for name, path in plan.paths.items()}
+    protocol = Protocol(content.folds, content.repeats, seed, timeout, split_copies=True)
+    loaded = {name: read_as_it_is(path, None) for name, path in plan.paths.items()}
     prepare_report(out)
     results = play(loaded, plan.entrants, protocol)
     pending = [

@@ -13,6 +13,7 @@ from labelweave.core.arrays import Array, Matrix, blocks, label_counts, stored_v
 from labelweave.core.base import FeatureView, MultiLabelClassifier, Prediction
 from labelweave.core.cascade.membership import Explanation
 from labelweave.core.cascade.neighbourhood import THRESHOLD
+from labelweave.core.copies import copies_in, merge_groups
 from labelweave.core.errors import UserError
 from labelweave.core.folds import group_numbers
 from labelweave.core.linear.llsf import LLSF
@@ -134,6 +135,7 @@ class Weave(MultiLabelClassifier):
 
         Give `groups` (n values) where rows of one customer or document resemble each other, and new rows
         will come from other ones. Probabilities and the review rule are then set on unseen groups.
+        Copies of a row are always kept together in this way.
         """
         return self._check_and_fit(X, y, groups=groups)
 
@@ -156,7 +158,7 @@ class Weave(MultiLabelClassifier):
 
     def _fit(self, X: Matrix, Y: Matrix, runner: Runner, groups: Any = None) -> None:
         named = self._check_request(X, Y)
-        groups = None if groups is None else group_numbers(groups, Y.shape[0])
+        groups = merge_groups(None if groups is None else group_numbers(groups, Y.shape[0]), copies_in(X))
         seed = resolve_seed(self.random_state)
         if self.time_budget is None:
             rows, training = np.arange(Y.shape[0]), Training.of(runner, X, Y, groups, seed)

@@ -38,6 +38,8 @@ class Policy:
         """Labels, doubt and review flags. The `strange` rows are reviewed in any case."""
         labels = self.decision.labels(probabilities).astype(np.uint8)
         doubt = self.review.doubt(probabilities, labels)
+        if self.review.expects_labels:
+            strange = strange | ~labels.any(axis=1)
         doubt = np.where(strange, np.maximum(doubt, self.review.cutoff + 1e-9), doubt)
         return labels, doubt, doubt > self.review.cutoff
 

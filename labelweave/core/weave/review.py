@@ -14,15 +14,22 @@ _LEAST_DOUBT = 0.1
 # The spare hits keep a lucky run of a few dozen tags from passing.
 _STANDARD_ERRORS = 1.0
 _SPARE_HITS = 2
+_NEARLY_ALL = 0.9
+
+
+def expects_labels(Y: Array) -> bool:
+    """Whether so nearly all rows have a label that a row which gets none is more likely misread."""
+    return bool(Y.any(axis=1).mean() >= _NEARLY_ALL)
 
 
 @stored("weave.review")
 @dataclass
 class Review:
-    """Marks rows whose doubt is above `cutoff`."""
+    """Marks rows whose doubt is above `cutoff` and, if it `expects_labels`, rows that get none."""
 
     for_precision: bool
     cutoff: float
+    expects_labels: bool = False
 
     def doubt(self, probabilities: Array, labels: Array) -> Array:
         """The expected number of wrong labels; or, for a target precision, the expected share of wrong tags.
@@ -38,7 +45,7 @@ class Review:
 
 def fit_review(probabilities: Array, labels: Array, Y: Array, target_precision: float | None) -> Review:
     """From out-of-fold predictions. A target that cannot be met gives a cutoff of −1: every row is marked."""
-    review = Review(target_precision is not None, -1.0)
+    review = Review(target_precision is not None, -1.0, expects_labels(Y))
     doubt = review.doubt(probabilities, labels)
     if target_precision is None:
         review.cutoff = max(_LEAST_DOUBT, float(np.quantile(doubt, 1 - _REVIEWED_SHARE)))
