@@ -1,7 +1,7 @@
 """Rows to predict, in blocks, so that memory does not grow with the file."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,11 @@ from labelweave.data.conventions import Conventions
 from labelweave.data.features import FeatureReader, Features
 from labelweave.data.formats import read_tables
 from labelweave.data.options import DataOptions
-from labelweave.data.table import BLOCK_ROWS
+from labelweave.data.table import BLOCK_ROWS, Table
 
 # A block has at most this many scores, however many labels there are.
 _MOST_SCORES = 2_000_000
+_GRID_FORMATS = ("csv", "tsv", "xlsx")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,8 @@ class Block:
     ids: Array
     features: Features
     notes: list[str]
+    # `ids` are text, and take this type in the predictions.
+    id_type: pa.DataType = field(default_factory=pa.string)
 
     @classmethod
     def numbered(cls, start: int, features: Features, notes: Sequence[str] = ()) -> "Block":
@@ -59,15 +62,28 @@ def read_blocks(
     for number, table in enumerate(tables()):
         if number and not len(table):
             continue
-        features = reader.read(table)
         if not number and (position := layout.id_position(table, given)) is not None:
             id_name = table.names[position]
+        if id_name is not None and table.style["format"] in _GRID_FORMATS:
+            table = _without_blank_rows(table)
+        features = reader.read(table)
         notes, conventions.notes = table.notes + conventions.notes, []
         for part in blocks(len(table), rows):
             if id_name is None:
                 yield Block.numbered(start + part.start, features.take(part), notes)
             else:
                 ids = to_numpy(as_text(table.column(table.names.index(id_name))[part]))
-                yield Block(start + part.start, id_name, ids, features.take(part), notes)
+                id_type = table.integer_types.get(id_name, pa.string())
+                yield Block(start + part.start, id_name, ids, features.take(part), notes, id_type)
             notes = []
         start += len(table)
+
+
+def _without_blank_rows(table: Table) -> Table:
+    """Predictions that are joined by id need no blank rows to keep their places."""
+    filled = np.zeros(len(table), bool)
+    for cells in table.cells.values():
+        filled |= to_numpy(cells.is_valid())
+        if filled.all():
+            return table
+    return table.take(np.flatnonzero(filled))

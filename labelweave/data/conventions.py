@@ -6,7 +6,8 @@ given once for the whole file, so it cannot depend on where a block ends.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -29,7 +30,7 @@ class _Question:
 
 _QUESTIONS = {
     "number": _Question("decimal", decimal_marks, "may have a decimal mark or a thousands mark"),
-    "date": _Question("date_order", date_orders, "may have the day or the month first"),
+    "date": _Question("date_order", date_orders, "may have the day, the month or the year first"),
 }
 
 
@@ -40,13 +41,18 @@ class Conventions:
         self, request: Request, tables: Callable[[], Iterable[Table]], named: Callable[[str], list[str]]
     ) -> None:
         self._request, self._tables = request, tables
+        # A model reads dates by the rules that it was trained with.
+        self.has_first_date_rules = bool(request.usual) and "date_rules" not in request.usual
+        self.year_may_lead = not self.has_first_date_rules or request.options.date_order == "ymd"
+        orders = partial(date_orders, year_may_lead=self.year_may_lead)
+        self._questions = _QUESTIONS | {"date": replace(_QUESTIONS["date"], evidence=orders)}
         self._columns = {kind: named(kind) for kind in _QUESTIONS}
         self._answers: dict[str, str] = {}
         self._file_evidence: dict[str, set[str]] = {}
         self.notes: list[str] = []
 
     def settle(self, kind: str, table: Table, position: int, row: int) -> str:
-        question, name = _QUESTIONS[kind], table.names[position]
+        question, name = self._questions[kind], table.names[position]
         if given := getattr(self._request.options, question.option):
             return given
         if name not in self._answers:
@@ -64,7 +70,7 @@ class Conventions:
     def observed(self, table: Table) -> dict[str, str]:
         """What this file showed or was said to use, for a later one that does not show it."""
         habits = {}
-        for kind, question in _QUESTIONS.items():
+        for kind, question in self._questions.items():
             names = self._columns[kind]
             found = {self._answers[name] for name in names if name in self._answers}
             found = found or self._evidence(question, names[:50], [table])
@@ -76,7 +82,8 @@ class Conventions:
 
     def _in_file(self, kind: str) -> set[str]:
         if kind not in self._file_evidence:
-            self._file_evidence[kind] = self._evidence(_QUESTIONS[kind], self._columns[kind], self._tables())
+            question = self._questions[kind]
+            self._file_evidence[kind] = self._evidence(question, self._columns[kind], self._tables())
         return self._file_evidence[kind]
 
     def _evidence(self, question: _Question, names: list[str], tables: Iterable[Table]) -> set[str]:

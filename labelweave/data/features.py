@@ -14,6 +14,7 @@ from labelweave.data import limits
 from labelweave.data.cells import (
     NO,
     NOT_A_VALUE,
+    TEXT,
     YES,
     distinct,
     is_dated,
@@ -36,7 +37,8 @@ _YES_OR_NO = {**dict.fromkeys((*YES, "1"), "yes"), **dict.fromkeys((*NO, "0"), "
 class Features:
     """n rows. `names` and `kinds` describe the m columns of `values`; free text is apart, in `texts`.
 
-    A date is seconds since 1970, a gap is NaN, and a category is a position in its column's `levels`.
+    A date is seconds since 1970 by its own clock, a gap is NaN, and a category is a position in its
+    column's `levels`.
     """
 
     names: list[str]
@@ -65,7 +67,7 @@ class FeatureReader:
     """Makes `Features` of the tables of one file, finding the columns of a `Layout` by name."""
 
     def __init__(self, layout: Layout, conventions: Conventions) -> None:
-        self.conventions, self.units = conventions, layout.units
+        self.layout, self.conventions, self.units = layout, conventions, layout.units
         self.names, self.kinds, self.text_names = layout.features()
 
     def read(self, table: Table) -> Features:
@@ -82,7 +84,8 @@ class FeatureReader:
                 ready[column] = position
             elif kind in ("number", "date"):
                 unit = self.units.get(self.names[column])
-                converted[column] = read_measure(table, position, kind, self.conventions, unit)
+                local = not self.conventions.has_first_date_rules
+                converted[column] = read_measure(table, position, kind, self.conventions, unit, local)
             else:
                 levels[column], converted[column] = _read_category(table.column(position), kind)
         parts = [np.column_stack(list(converted.values())) if converted else np.empty((len(table), 0))]
@@ -100,6 +103,11 @@ class FeatureReader:
             # Such a file does not say how wide it is: a feature that it never mentions is 0.
             names = table.names + missing
             return self._locate(replace(table, names=names, matrix=widen(table.matrix, len(names))))
+        if table.matrix is None and len(missing) < len(wanted) and self.layout.may_be_absent(missing, table):
+            blanks = dict(enumerate([pa.nulls(len(table), TEXT)] * len(missing), len(table.names)))
+            return self._locate(replace(table, names=table.names + missing, cells=table.cells | blanks))
+        needed = [name for name in missing if not self.layout.may_be_absent([name], table)]
+        missing = needed or missing
         raise UserError(
             f"{table.source} lacks {'a column' if len(missing) == 1 else 'columns'} that the model needs: "
             f"{listing(missing)}. It has {listing(table.names, 20)}."
@@ -123,18 +131,26 @@ def join_columns(parts: list[Matrix], order: Any) -> Matrix:
 
 
 def read_measure(
-    table: Table, position: int, kind: str, conventions: Conventions, unit: str | None = None
+    table: Table,
+    position: int,
+    kind: str,
+    conventions: Conventions,
+    unit: str | None = None,
+    local: bool = False,
 ) -> Array:
-    """A column of numbers or dates as floats."""
+    """A column of numbers or dates as floats. A zoned time is its instant, or its `local` clock time."""
     cells = table.column(position)
     if kind == "date" and is_dated(cells):
-        return typed_seconds(cells)
+        return typed_seconds(cells, local)
     if kind == "number" and (is_numeric(cells) or pa.types.is_boolean(cells.type)):
         values = to_numpy(cells.cast(pa.float64(), safe=False))
     else:
         text = without_unit(trimmed(cells, NOT_A_VALUE), unit)
-        parse = parse_dates if kind == "date" else parse_numbers
-        values = parse(text, partial(conventions.settle, kind, table, position))
+        settle = partial(conventions.settle, kind, table, position)
+        if kind == "date":
+            values = parse_dates(text, settle, local, conventions.year_may_lead)
+        else:
+            values = parse_numbers(text, settle)
         unread = np.flatnonzero(np.isnan(values) & to_numpy(text.is_valid()))
         if len(unread):
             remedy = (

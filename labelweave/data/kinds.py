@@ -28,9 +28,23 @@ FEATURE_KINDS = ("number", "date", "category", "nominal", "yes/no", "text")
 _MOSTLY = 0.8
 _SAMPLE_ROWS = 5000
 _FEW_ROWS = 10
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|ref|no|nr|#)\.?$|^id[\W_]|^__index_level)|[a-z]I[Dd]$")
+# Things that get a serial number. Joined to "id" or "number", they name an id however they are spelt.
+_NUMBERED = (
+    "ticket|case|issue|incident|request|order|invoice|claim|contract|policy|transaction|booking|account|"
+    "customer|client|user|member|patient|employee|agent|record|row|doc|document|message|conversation|"
+    "session|job|product|serial|tracking|reference"
+)
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|ref|no|nr|#)\.?$|^id[\W_]|^__index_level)|[a-z]I[Dd]$"
+    rf"|(?i:(^|[\W_])({_NUMBERED})[\W_]?(id|uuid|guid|key|ref|no|nr|number|#)$)"
+)
 _SURE_ID_NAME = re.compile(r"(?i)_?(id|uuid|guid)")
-_COUNTER_NAME = re.compile(r"(?i)(.*[\W_])?(index|row|number|num|ticket|record|case)|column1|unnamed: 0")
+_PLAIN_WORDS = "aid|oid|acid|bid|covid|fluid|grid|humid|hybrid|lipid|liquid|rapid|solid|valid|oxid|chlorid"
+# Names that are ids only over whole numbers that all differ.
+_COUNTER_NAME = re.compile(
+    r"(?i:(.*[\W_])?(index|row|number|num|ticket|record|case)|column1|unnamed: 0)|.*[a-z](Number|Num|No|Nr)"
+    rf"|(?i:(?!.*({_PLAIN_WORDS})$).*[a-z]{{3}}(id|number)|({_NUMBERED})num)"
+)
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|created|opened|closed|updated|timestamp)($|[\W_])")
 # 1982 to 2064, as a spreadsheet shows them once their format is lost.
 _SERIAL_DAYS = 30_000, 60_000

@@ -8,8 +8,9 @@ import numpy as np
 from labelweave.core.arrays import dense
 from labelweave.core.errors import UserError
 from labelweave.core.stored import stored
+from labelweave.data.dates import DATE_RULES
 from labelweave.data.kinds import FEATURE_KINDS, id_rank, infer_kind, is_id_name, unit_of
-from labelweave.data.names import counted, glob, listing, locate, select, select_one
+from labelweave.data.names import counted, glob, listing, locate, repeated_name, select, select_one
 from labelweave.data.options import DataOptions
 from labelweave.data.table import BLOCK_ROWS, Request, Table
 
@@ -61,6 +62,15 @@ class Layout:
             named_id = (p for p in table.cells if id_rank(table.names[p]) == 0)
             return next((p for p in named_id if table.names[p] not in self.names), None)
         return position
+
+    def may_be_absent(self, names: list[str], table: Table) -> bool:
+        """Whether these feature columns, which a later file lacks, are only blank there.
+
+        An export repeats a column as often as its fullest row needs, and JSON leaves out empty members.
+        """
+        optional = set(self.style.get("optional_keys", ()) if table.style["format"] == "jsonl" else ())
+        firsts = [repeated_name(name) or name for name in names if name not in optional]
+        return all(first in self.names and locate([first], table.names) != [None] for first in firsts)
 
     def new_label_columns(self, table: Table) -> list[int]:
         """The columns of a later file that are new, and that a glob of the label columns covers."""
@@ -116,7 +126,10 @@ def infer_layout(table: Table, options: DataOptions, label_positions: list[int])
         )
     units = {table.names[p]: unit_of(cells) for p, cells in table.cells.items() if kinds[p] == "number"}
     found = {name: unit for name, unit in units.items() if unit}
-    return Layout(table.names, kinds, id_name, kept, dict(table.style), units=found)
+    style = {**table.style, "date_rules": DATE_RULES}
+    if style["format"] == "jsonl":
+        style["optional_keys"] = [table.names[p] for p, cells in table.cells.items() if cells.null_count]
+    return Layout(table.names, kinds, id_name, kept, style, units=found)
 
 
 def _declared_kinds(table: Table) -> list[str]:

@@ -44,6 +44,11 @@ def unique_names(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
+def repeated_name(name: str) -> str | None:
+    """The name that this one is a numbered repeat of: "Labels" for "Labels (2)"."""
+    return found[1] if (found := _COPY.fullmatch(name)) else None
+
+
 def locate(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
     """The position of each wanted name. An exact match comes before one that differs in case or spacing."""
     if not wanted:
@@ -105,10 +110,7 @@ def counted(count: int, noun: str) -> str:
 def _select(pattern: str, names: Sequence[str]) -> list[int]:
     (position,) = locate([pattern], names)
     if position is not None:
-        copies = [
-            p for p, name in enumerate(names) if (m := _COPY.fullmatch(name)) and m[1] == names[position]
-        ]
-        return [position, *copies]
+        return [position, *(p for p, name in enumerate(names) if repeated_name(name) == names[position])]
     if span := _SPAN.fullmatch(pattern):
         first, last = int(span[1]), int(span[2] or span[1])
         return list(range(first - 1, last)) if first >= 1 and last <= len(names) else []

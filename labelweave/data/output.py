@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import PurePosixPath
@@ -15,12 +14,11 @@ import pyarrow.compute as pc
 from labelweave.core.base import Prediction
 from labelweave.core.errors import UserError
 from labelweave.data.blocks import Block
-from labelweave.data.cells import matches
 from labelweave.data.files import Location, atomic_path, display_name
+from labelweave.data.formulas import guarded, needs_guard
+from labelweave.data.names import counted
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
-_FORMULA = r"\s*[-=+@＝＋－＠][\s\S]*|[\t\r][\s\S]*"
-_SIGNED_NUMBER = r"[-+][0-9]+(\.[0-9]+)?"
 
 
 def prediction_table(
@@ -46,7 +44,7 @@ def prediction_table(
             f"score_{name}": pa.array(values) for name, values in zip(label_names, by_label, strict=True)
         }
     id_name = "id" if block.id_name in columns else block.id_name
-    return pa.table({id_name: pa.array(block.ids, pa.string()), **columns})
+    return pa.table({id_name: pa.array(block.ids, pa.string()).cast(block.id_type), **columns})
 
 
 def check_prediction_path(location: Location) -> None:
@@ -73,8 +71,7 @@ def prediction_writer(location: Location) -> Iterator["_TextWriter | _ParquetWri
 
 def spreadsheet_safe(text: str) -> str:
     """With an apostrophe in front if a spreadsheet would run it as a formula."""
-    is_formula = re.fullmatch(_FORMULA, text) and not re.fullmatch(_SIGNED_NUMBER, text)
-    return f"'{text}" if is_formula else text
+    return guarded(pa.array([text]))[0].as_py()
 
 
 def _file_kind(location: Location) -> tuple[str, bool]:
@@ -110,6 +107,7 @@ class _TextWriter:
         self._stream, self._suffix = stream, suffix
         self._delimiter = "\t" if suffix == ".tsv" else ","
         self._has_header = False
+        self._guarded_ids = 0
         self.notes: list[str] = []
 
     def write(self, table: pa.Table) -> None:
@@ -119,8 +117,17 @@ class _TextWriter:
         if not self._has_header:
             self._write_lines([self._delimiter.join(self._cells(pa.array(table.column_names)).to_pylist())])
             self._has_header = True
+        self._count_guarded_ids(table.column(0).combine_chunks())
         cells = [self._cells(column.combine_chunks()) for column in table.columns]
         self._write_lines(pc.binary_join_element_wise(*cells, self._delimiter).to_pylist())
+
+    def _count_guarded_ids(self, ids: pa.Array) -> None:
+        if pa.types.is_string(ids.type) and (count := int(needs_guard(ids).sum())):
+            self._guarded_ids += count
+            self.notes[:] = [
+                f"{counted(self._guarded_ids, 'id')} got an apostrophe in front, so that no spreadsheet "
+                "takes an id for a formula. A .parquet or .jsonl output keeps ids exact for joins."
+            ]
 
     def _write_lines(self, lines: list[str]) -> None:
         self._stream.write("\n".join([*lines, ""]).encode())
@@ -130,8 +137,7 @@ class _TextWriter:
             column = _joined(column)
         if not pa.types.is_string(column.type):
             return column.cast(pa.string())
-        is_formula = matches(column, _FORMULA) & ~matches(column, _SIGNED_NUMBER)
-        column = pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
+        column = guarded(column)
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
         # Also for the delimiters that this file does not use: a spreadsheet may split at any of them.
         return pc.if_else(pc.match_substring_regex(column, '[",;\t\r\n]'), quoted, column)

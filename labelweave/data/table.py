@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, dense, stored_values
@@ -53,6 +54,8 @@ class Table:
     levels: dict[int, list[str]] = field(default_factory=dict)
     label_columns: list[str] = field(default_factory=list)
     declared_tags: list[str] = field(default_factory=list)
+    # The columns of a data frame that hold an integer in every row, with their types.
+    integer_types: dict[str, pa.DataType] = field(default_factory=dict)
     # How the file was saved: format, encoding, delimiter, header.
     style: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -120,6 +123,6 @@ def widen(matrix: Matrix, width: int) -> Matrix:
 def _join(parts: list[pa.Array]) -> pa.Array:
     kinds = {part.type for part in parts if part.null_count < len(part)}
     if len(kinds) != 1:
-        return pa.concat_arrays([as_text(part) for part in parts])
+        return pa.concat_arrays([pc.if_else(part.is_valid(), as_text(part), None) for part in parts])
     (kind,) = kinds
     return pa.concat_arrays([part if part.type == kind else pa.nulls(len(part), kind) for part in parts])

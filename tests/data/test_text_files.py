@@ -1,9 +1,12 @@
 """Encodings, fastText's lines, and rows that are easy to lose."""
 
+import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import RidgeClassifier
 
 from labelweave import UserError, read_dataset
+from labelweave.core.arrays import dense
 from labelweave.data.blocks import read_blocks
 from labelweave.data.model import fit_model
 
@@ -51,3 +54,60 @@ def test_fasttext_lines_train_and_plain_lines_are_predicted(write):
     plain = write('"so", then\n\nlast\tone\n', "new.txt")
     assert numbered_texts(plain, model) == [("1", '"so", then'), ("2", ""), ("3", "last\tone")]
     assert numbered_texts(write("text,x\nhello,1\n", "new.csv"), model) == [("1", "hello")]
+
+
+@pytest.fixture
+def text_model(write):
+    return fitted(write("text,tags\nabout a bug,a\nabout the login,b\n", "train.csv"), "tags")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('\ntext\n\none\n""\n \ntwo\n\n\n', ["", "one", "", "", "two"]),
+        ("Title,\n,\ntext,x\none,1\n,\ntwo,2\n,\n", ["one", "", "two"]),
+        ("text,x\r\r\none,1\r\r\ntwo,2\r\r\n", ["one", "two"]),
+    ],
+)
+def test_a_blank_row_keeps_its_place_in_predictions(write, text_model, content, expected):
+    assert numbered_texts(write(content), text_model) == [(str(n), t) for n, t in enumerate(expected, 1)]
+
+
+def test_a_blank_row_of_a_sheet_keeps_its_place_unless_rows_have_ids(tmp_path, text_model):
+    frame = pd.DataFrame({"id": [7, None, None, None, 9], "text": ["one", None, None, None, "two"]})
+    frame.to_excel(tmp_path / "ids.xlsx", index=False)
+    frame[["text"]].to_excel(tmp_path / "plain.xlsx", index=False)
+    assert numbered_texts(tmp_path / "ids.xlsx", text_model) == [("7", "one"), ("9", "two")]
+    assert numbered_texts(tmp_path / "plain.xlsx", text_model)[3:] == [("4", ""), ("5", "two")]
+
+
+@pytest.mark.parametrize("delimiter", "\t,;")
+def test_rows_between_two_stray_quotes_are_not_swallowed(write, delimiter):
+    texts = ["all is well", '"cannot sign in', "so it goes", "so it stays", 'my screen is 24"', "the end"]
+    content = "id,text,tags\n" + "".join(f"{n},{text},a\n" for n, text in enumerate(texts))
+    with pytest.raises(UserError, match="line 3: a quote opens a cell that runs to line 6"):
+        read_dataset(write(content.replace(",", delimiter)), "tags")
+
+
+def test_a_letter_with_a_comma_on_each_line_is_one_cell(write):
+    letter = "Well, it broke\n" * 9 + "Thanks"
+    assert read_dataset(write(f'text,tags\n"{letter}",a\nfine,b\n'), "tags").column("text")[0] == letter
+
+
+def test_an_absent_repeat_of_a_column_is_blank(write):
+    model = fitted(write("x,Part,Part,Part,tags\n1.5,api,web,app,a\n2.5,web,,,b\n"), "tags")
+    less, full = write("x,part\n1.5,web\n", "less.csv"), write("x,Part,Part,Part\n1.5,web,,\n", "full.csv")
+    np.testing.assert_array_equal(dense(model.transform(less)), dense(model.transform(full)))
+    with pytest.raises(UserError, match="needs: 'Part'"):
+        model.predict(write("x\n1.5\n", "none.csv"))
+
+
+def test_an_absent_key_is_a_gap_only_if_training_rows_lacked_it_too(write):
+    rows = '{"x": 1.5, "y": 1.5, "user": {"age": 30}, "tags": "a"}\n{"x": 2.5, "y": 0.5, "tags": "b"}\n'
+    model = fitted(write(rows, "train.jsonl"), "tags")
+    (block,) = read_blocks(write('{"x": 4, "y": 5}', "new.jsonl"), model)
+    np.testing.assert_array_equal(block.features.values, [[4, 5, np.nan]])
+    with pytest.raises(UserError, match=r"a column that the model needs: 'y'\."):
+        model.predict(write('{"x": 4}', "new.jsonl"))
+    with pytest.raises(UserError, match=r"needs: 'user\.age'"):
+        model.predict(write("x,y\n4,5\n"))

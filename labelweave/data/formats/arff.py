@@ -14,7 +14,7 @@ from scipy import sparse
 from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError, quote_cell
 from labelweave.data import limits
-from labelweave.data.cells import distinct, matches, to_numpy
+from labelweave.data.cells import TEXT, distinct, matches, to_numpy
 from labelweave.data.files import Location, display_name, exists
 from labelweave.data.formats import plain_name
 from labelweave.data.formats.arff_digits import DigitRows
@@ -160,6 +160,12 @@ class _Converter:
             dates = pd.to_datetime(text.to_pandas(), format=pattern or "ISO8601", errors="coerce", utc=True)
         for row in np.flatnonzero(dates.isna().to_numpy() & to_numpy(text.is_valid())):
             raise self._error(values, places[row], f"is not a date of the form {java or 'yyyy-MM-dd'}")
+        if matches(text, r".*\d:\d\d.*[-+]\d\d:?\d\d").any():
+            # As text, each time keeps its own zone.
+            moments = (
+                cell and pd.to_datetime(cell, format=pattern or "ISO8601") for cell in text.to_pylist()
+            )
+            return pa.array([moment.isoformat() if moment else None for moment in moments], TEXT)
         return pa.array(dates)
 
     def _check_indices(self, values: Values) -> None:

@@ -6,20 +6,26 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any
+
+import pyarrow as pa
 
 from labelweave.core.errors import UserError
 from labelweave.data import limits
 from labelweave.data.files import Location, display_name
 from labelweave.data.formats import plain_name
 from labelweave.data.formats.grid import HEAD_ROWS, Row, count_expected, read_grid
+from labelweave.data.formulas import unguarded
 from labelweave.data.streams import open_text
 from labelweave.data.table import Request, Table
 
 _SAMPLE_CHARACTERS = 200_000
 _DELIMITERS = "\t;,|"
+# Fewer commas or semicolons than this may fall into the pattern of rows by chance.
+_FEWEST_SWALLOWED = 6
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
 
 
@@ -39,7 +45,7 @@ def read(location: Location, request: Request) -> Iterator[Table]:
         rows = _rows(chain(sample, stream), _find_quoting(sample, delimiter, reopen), source)
         for table in read_grid(rows, source, "line", request):
             table.style |= {"encoding": stream.encoding, "delimiter": delimiter}
-            yield table
+            yield _without_guards(table)
 
 
 def _rows(lines: Iterable[str], dialect: dict[str, Any], source: str) -> Iterator[Row]:
@@ -47,6 +53,11 @@ def _rows(lines: Iterable[str], dialect: dict[str, Any], source: str) -> Iterato
     line = 1
     try:
         for cells in reader:
+            if reader.line_num > line and _swallows_rows(cells, dialect["delimiter"]):
+                raise UserError(
+                    f"{source}, line {line}: a quote opens a cell that runs to line {reader.line_num}, over "
+                    'what look like whole rows. Remove the quote, or write it as "" in a quoted cell.'
+                )
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -54,6 +65,25 @@ def _rows(lines: Iterable[str], dialect: dict[str, Any], source: str) -> Iterato
             f"{source}, line {line}: a quote is not closed where its cell ends ({error}). "
             'The file may be cut short. Inside quotes, a quote is written as "".'
         ) from error
+
+
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether nearly every line of a row has a whole row's delimiters, as between two stray quotes."""
+    between = len(cells) - 1
+    text = delimiter.join(cells)
+    # Prose seldom has a tab. It has commas, but with a space after them.
+    if not between or text.count(delimiter) - between < (1 if delimiter == "\t" else _FEWEST_SWALLOWED):
+        return False
+    lines = (text if delimiter == "\t" else text.replace(f"{delimiter} ", " ")).splitlines()
+    return sum(line.count(delimiter) == between for line in lines) >= max(2, 0.9 * len(lines))
+
+
+def _without_guards(table: Table) -> Table:
+    """Our own predictions, without the apostrophes that keep a spreadsheet from running their cells."""
+    if not {"labels", "review"}.issubset(table.names):
+        return table
+    cells = {position: unguarded(column) for position, column in table.cells.items()}
+    return replace(table, names=unguarded(pa.array(table.names)).to_pylist(), cells=cells)
 
 
 def _find_delimiter(sample: str, request: Request, usual: str) -> str:

@@ -1,6 +1,7 @@
 """Data frames: those of pandas, and any that hands over Arrow data, such as Polars."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,10 @@ def read(frame: Any, request: Request) -> Iterator[Table]:
         whole = pa.table(frame)
     else:
         raise UserError(f"The data must be a path, a URL or a data frame, not {type(frame).__name__}.")
+    columns = zip(unique_names(whole.column_names), whole.columns, strict=True)
+    integers = {name: c.type for name, c in columns if pa.types.is_integer(c.type) and not c.null_count}
     for rows in blocks(len(whole), request.rows):
-        yield from_arrow(whole[rows], _SOURCE, rows.start)
+        yield replace(from_arrow(whole[rows], _SOURCE, rows.start), integer_types=integers)
 
 
 def from_arrow(rows: pa.Table, source: str, start: int) -> Table:

@@ -1,7 +1,7 @@
 """What CSV files and spreadsheets share: finding the header, and skipping rows that hold no data."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TypeAlias
@@ -29,7 +29,8 @@ _SIGN_OFF = re.compile(
 
 
 def read_grid(rows: Iterator[Row], source: str, unit: str, request: Request) -> Iterator[Table]:
-    rows = (row for row in rows if any(map(_is_filled, row[1])))
+    blanks: deque[tuple[int, int]] = deque()
+    rows = _filled_rows(rows, blanks if request.keeps_blank_rows else deque(maxlen=0))
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         raise UserError(f"{source} is empty.")
@@ -50,6 +51,8 @@ def read_grid(rows: Iterator[Row], source: str, unit: str, request: Request) -> 
         )
     header = head[start][1] if has_header else None
     body = _data_rows(chain(head[start + has_header :], rows), header, width, f"{source}, {unit}", notes)
+    if request.keeps_blank_rows:
+        body = _with_blank_rows(body, blanks, head[start][0] if has_header or start else 0, width)
     characters = sum(len(cell) + 8 for row in written for cell in row) / len(written)
     size = max(1, min(request.rows, int(BLOCK_CHARACTERS / characters)))
     while True:
@@ -67,6 +70,28 @@ def count_expected(row: Sequence[Any], request: Request) -> int:
     """How many cells of a row are names that the header should hold. A number proves nothing."""
     words = (cell for cell in row if isinstance(cell, str) and cell.strip("-+.,0123456789"))
     return len(request.expected_keys.intersection(map(name_key, words)))
+
+
+def _filled_rows(rows: Iterator[Row], blanks: deque[tuple[int, int]]) -> Iterator[Row]:
+    """The rows that hold something. The number and width of each of the others go to `blanks`."""
+    for row in rows:
+        if any(map(_is_filled, row[1])):
+            yield row
+        else:
+            blanks.append((row[0], len(row[1])))
+
+
+def _with_blank_rows(
+    rows: Iterator[Row], blanks: deque[tuple[int, int]], top: int, width: int
+) -> Iterator[Row]:
+    """The rows, with the blank ones between `top` and the last of them back in their places."""
+    for row in rows:
+        while blanks and blanks[0][0] < row[0]:
+            number, cells = blanks.popleft()
+            # Where rows have delimiters, an empty line is only spacing.
+            if number > top and (cells > 1 or width == 1):
+                yield number, [None] * width
+        yield row
 
 
 def _find_start(rows: list[list[str]], request: Request) -> tuple[int, bool]:
