@@ -9,6 +9,9 @@ FORMAT = 2
 
 # By stored class: the attributes that format 2 added, with the values that keep an older model's answers.
 _ADDED_IN_2: dict[str, dict[str, Any]] = {
+    # Plain votes, though a copy that is trained anew orders its ties.
+    **{name: {"order_ties": True, "ties_": None} for name in ("CCkEL", "RAkEL", "ACkEL")},
+    "Ballots": {"rates": None},
     "Model": {"record": None, "familiarity": None},
 }
 

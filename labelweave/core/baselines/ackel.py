@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from labelweave.core.arrays import Array, Matrix, blocks, stored_values
@@ -25,6 +26,7 @@ from labelweave.core.metrics import row_counts
 from labelweave.core.runner import Runner, check_cancelled
 from labelweave.core.seeds import resolve_seed, stream
 from labelweave.core.stored import stored
+from labelweave.core.votes import VotingClassifier
 
 THRESHOLDS = (0.3, 0.5, 0.7)
 
@@ -39,11 +41,12 @@ class _Machines(NamedTuple):
 
 
 @stored("ACkEL")
-class ACkEL(MultiLabelClassifier):
+class ACkEL(VotingClassifier):
     """Active k-labelsets ensemble (Wang, Kwong, Wang and Jia, Pattern Recognition 109, 2021).
 
     Each labelset has a one-against-all SVM for each label combination. A label's score is its share of the
-    winning combinations' votes, so scores tie often, and are 0 or 1 if `disjoint`. Memory grows with n².
+    winning combinations' votes, which is 0 or 1 if `disjoint`, and the SVMs' margins order ties.
+    Memory grows with n².
 
     Parameters
     ----------
@@ -59,6 +62,9 @@ class ACkEL(MultiLabelClassifier):
         ⌊q / k⌋ labelsets that share no label, instead of q that overlap.
     unweighted : bool, default=False
         Score overlapping candidates by separability + balance, without `beta`, as the authors' code does.
+    order_ties : bool, default=True
+        Move each score slightly by the models' confidence, so that equal votes are ranked. Labels and
+        review flags follow the votes alone.
     random_state : int, RandomState or None, default=None
         Governs the labelsets.
     n_jobs : int or None, default=None
@@ -76,6 +82,7 @@ class ACkEL(MultiLabelClassifier):
 
     _parameter_constraints: dict[str, Any] = {
         **MultiLabelClassifier._parameter_constraints,
+        **VotingClassifier._parameter_constraints,
         "k": [Interval(Integral, 1, None, closed="left")],
         "beta": [Interval(Real, 0, 1, closed="both")],
         "gamma": [Interval(Real, 0, None, closed="neither"), StrOptions({"scale"})],
@@ -93,6 +100,7 @@ class ACkEL(MultiLabelClassifier):
         C: float = 4.0,
         disjoint: bool = False,
         unweighted: bool = False,
+        order_ties: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -102,6 +110,7 @@ class ACkEL(MultiLabelClassifier):
         self.C = C
         self.disjoint = disjoint
         self.unweighted = unweighted
+        self.order_ties = order_ties
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -133,14 +142,15 @@ class ACkEL(MultiLabelClassifier):
         if not self.disjoint:
             votes = self._votes(np.column_stack([part.training_winners for part in machines]))
             self.threshold_ = max(THRESHOLDS, key=lambda threshold: _row_f_measure(Y, votes >= threshold))
+        self._fit_ties(np.bincount(np.concatenate(self.labelsets_), minlength=q))
 
-    def _scores(self, X: Matrix, runner: Runner) -> Array:
+    def _vote(self, X: Matrix, runner: Runner, with_confidence: bool) -> tuple[Array, Array | None]:
         n_support = self.support_.shape[0]
         pieces = blocks(X.shape[0], max(64, BLOCK_CELLS // n_support))
         cost = 1e-8 * n_support + 1e-10 * (stored_values(self.support_) + stored_values(self.coefficients_))
-        winners = runner.map(
+        found = runner.map(
             "SVM votes",
-            _winners,
+            _verdicts,
             pieces,
             X,
             self.placement_,
@@ -148,16 +158,26 @@ class ACkEL(MultiLabelClassifier):
             self.gamma_,
             self.coefficients_,
             self.intercepts_,
-            [len(classes) for classes in self.combinations_],
+            self.combinations_,
+            with_confidence,
             unit="rows",
             seconds=cost * X.shape[0] / len(pieces),
-        )
-        return self._votes(np.vstack(winners.result()))
+        ).result()
+        votes = self._votes(np.vstack([winners for winners, _ in found]))
+        if not with_confidence:
+            return votes, None
+        by_labelset = zip(*(confidence for _, confidence in found), strict=True)
+        return votes, self._mean_by_label([np.hstack(parts) for parts in by_labelset])
 
     def _votes(self, winners: Array) -> Array:
-        votes, voters = np.zeros((self.n_labels_, len(winners))), np.zeros(self.n_labels_)
-        for labelset, classes, winner in zip(self.labelsets_, self.combinations_, winners.T, strict=True):
-            votes[list(labelset)] += classes[winner].T
+        pairs = zip(self.combinations_, winners.T, strict=True)
+        return self._mean_by_label([classes[winner].T for classes, winner in pairs])
+
+    def _mean_by_label(self, parts: list[Array]) -> Array:
+        """n × q, from each labelset's k × n."""
+        votes, voters = np.zeros((self.n_labels_, parts[0].shape[1])), np.zeros(self.n_labels_)
+        for labelset, part in zip(self.labelsets_, parts, strict=True):
+            votes[list(labelset)] += part
             voters[list(labelset)] += 1
         return np.ascontiguousarray(votes.T / np.maximum(voters, 1))
 
@@ -209,7 +229,7 @@ def _row_f_measure(Y: Array, on: Array) -> float:
     return 2 * precision * recall / (precision + recall) if precision else 0.0
 
 
-def _winners(
+def _verdicts(
     rows: slice,
     X: Matrix,
     placement: Placement,
@@ -217,10 +237,23 @@ def _winners(
     gamma: float,
     coefficients: Matrix,
     intercepts: Array,
-    sizes: list[int],
-) -> Array:
+    combinations: list[Array],
+    with_confidence: bool,
+) -> tuple[Array, list[Array]]:
+    """The winning combinations, n × labelsets, and each labelset's confidence in its labels, k × n."""
     queries = placement(X[rows])
     decisions = (
         coefficients @ _kernel_less_one(squared_distances(support, queries), gamma) + intercepts[:, None]
     )
-    return np.column_stack([part.argmax(axis=0) for part in np.split(decisions, np.cumsum(sizes)[:-1])])
+    parts = np.split(decisions, np.cumsum([len(classes) for classes in combinations])[:-1])
+    confidence = list(map(_confidence, parts, combinations)) if with_confidence else []
+    return np.column_stack([part.argmax(axis=0) for part in parts]), confidence
+
+
+def _confidence(decisions: Array, classes: Array) -> Array:
+    """From the lead of the best combination with each label over the best without it."""
+    leads = [
+        decisions[has].max(axis=0, initial=-np.inf) - decisions[~has].max(axis=0, initial=-np.inf)
+        for has in classes.T == 1
+    ]
+    return expit(leads)

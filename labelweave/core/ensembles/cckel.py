@@ -12,12 +12,13 @@ from labelweave.core.ensembles.labelsets import LabelsetEnsemble, list_positives
 from labelweave.core.memory import require_memory
 from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
+from labelweave.core.votes import VotingClassifier
 
 _PAIRS_PER_BLOCK = 1 << 20
 
 
 @stored("CCkEL")
-class CCkEL(LabelsetEnsemble):
+class CCkEL(LabelsetEnsemble, VotingClassifier):
     """CCkEL (Xiao, Shao, Xu, Yang and Yu, 2024), for imbalanced labels.
 
     Each label and the k − 1 labels most like it are a labelset, with a label powerset model. A label's
@@ -35,6 +36,9 @@ class CCkEL(LabelsetEnsemble):
         How steeply compensation grows with the imbalance ratio.
     lambda2 : float, default=4
         The imbalance ratio at which compensation starts.
+    order_ties : bool, default=True
+        Move each score slightly by the models' confidence, so that equal votes are ranked. Labels and
+        review flags follow the votes alone.
     estimator, categorical_features, random_state, n_jobs
         See `Ensemble`. With `C45`, nothing is left to chance.
 
@@ -46,6 +50,7 @@ class CCkEL(LabelsetEnsemble):
 
     _parameter_constraints: dict[str, Any] = {
         **LabelsetEnsemble._parameter_constraints,
+        **VotingClassifier._parameter_constraints,
         "k": [Interval(Integral, 1, None, closed="left"), None],
         "lambda1": [Interval(Real, 0, None, closed="left")],
         "lambda2": [Interval(Real, 0, None, closed="left")],
@@ -58,6 +63,7 @@ class CCkEL(LabelsetEnsemble):
         k: int | None = None,
         lambda1: float = 0.02,
         lambda2: float = 4.0,
+        order_ties: bool = True,
         categorical_features: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -68,10 +74,12 @@ class CCkEL(LabelsetEnsemble):
         self.k = k
         self.lambda1 = lambda1
         self.lambda2 = lambda2
+        self.order_ties = order_ties
 
     def _fit(self, X: Matrix, Y: Matrix, runner: Runner) -> None:
         super()._fit(X, Y, runner)
         self.compensation_ = compensation(label_counts(Y), Y.shape[0], self.lambda1, self.lambda2)
+        self._fit_ties(self.ballots_.voters, self.compensation_ / 2)
 
     def _choose_labelsets(self, Y: Matrix, runner: Runner) -> Array:
         n, q = Y.shape
@@ -82,8 +90,9 @@ class CCkEL(LabelsetEnsemble):
         seconds = 2e-8 * Y.nnz + 1e-7 * q * q
         return runner.submit("choose labelsets", correlated_labelsets, Y, k, seconds=seconds).result()
 
-    def _scores(self, X: Matrix, runner: Runner) -> Array:
-        return super()._scores(X, runner) * self.compensation_ / 2
+    def _vote(self, X: Matrix, runner: Runner, with_confidence: bool) -> tuple[Array, Array | None]:
+        shares, confidence = super()._vote(X, runner, with_confidence)
+        return shares * (self.compensation_ / 2), confidence
 
     def _threshold(self) -> float:
         return 0.25

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from labelweave.core.arrays import Array, Matrix
+from labelweave.core.arrays import Array, Matrix, label_counts
 from labelweave.core.compiled import kernel
 from labelweave.core.ensembles.base import Ensemble
+from labelweave.core.ensembles.confidence import label_confidence
 from labelweave.core.ensembles.learners import Committee, Learner, Problem
 from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
@@ -32,6 +33,7 @@ class Ballots:
     first_class: Array  # where each model's classes start in `example`
     example: Array  # for each class, a row of `patterns`
     patterns: Matrix
+    rates: Array  # the share of training rows with each label; None in a model that cannot order ties
 
 
 class LabelsetEnsemble(Ensemble):
@@ -67,17 +69,31 @@ class LabelsetEnsemble(Ensemble):
         self.models_ = learner.join([model for model, _ in fitted])
         self.ballots_ = _ballots(distinct, [examples for _, examples in fitted], Y)
 
-    def _scores(self, X: Matrix, runner: Runner) -> Array:
+    def _vote(self, X: Matrix, runner: Runner, with_confidence: bool) -> tuple[Array, Array | None]:
         width = self.n_labels_ + len(self.ballots_.repeats)
-        return self._by_blocks(runner, vote_shares, X, self.ballots_, width=width)
+        if not with_confidence:
+            return self._by_blocks(runner, _votes, X, self.ballots_, width=width), None
+        width += 0 if self._uses_trees else len(self.ballots_.example)
+        both = self._by_blocks(runner, _votes_and_confidence, X, self.ballots_, width=width)
+        return both[:, 0], both[:, 1]
 
 
-def vote_shares(X: Matrix, models: Committee, ballots: Ballots) -> Array:
+def _votes(X: Matrix, models: Committee, ballots: Ballots) -> Array:
+    return _vote_shares(models.winners(X), ballots)
+
+
+def _votes_and_confidence(X: Matrix, models: Committee, ballots: Ballots) -> Array:
+    """n × 2 × q."""
+    verdicts = models.verdicts(X)
+    return np.stack([_vote_shares(verdicts.winners, ballots), label_confidence(verdicts, ballots)], axis=1)
+
+
+def _vote_shares(winners: Array, ballots: Ballots) -> Array:
     """For each label, the share of the models holding it whose likeliest class has it."""
     patterns = ballots.patterns
     tables = (ballots.holds, ballots.repeats, ballots.first_class, ballots.example)
-    votes = np.zeros((X.shape[0], len(ballots.voters)))
-    _count_votes(models.winners(X), *map(read_only, (*tables, patterns.indptr, patterns.indices)), votes)
+    votes = np.zeros((len(winners), len(ballots.voters)))
+    _count_votes(winners, *map(read_only, (*tables, patterns.indptr, patterns.indices)), votes)
     return votes / np.maximum(ballots.voters, 1)
 
 
@@ -114,6 +130,7 @@ def _ballots(distinct: Counter[tuple[int, ...]], examples: list[Array], Y: Matri
         np.cumsum([0, *map(len, examples[:-1])]),
         (used.cumsum() - 1).astype(np.uint32)[rows],
         Y[used],
+        label_counts(Y) / n,
     )
 
 

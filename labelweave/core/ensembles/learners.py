@@ -15,8 +15,11 @@ from labelweave.core.memory import require_memory
 from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 from labelweave.core.trees.features import Features, prepare_features
-from labelweave.core.trees.forest import Forest, Tree
+from labelweave.core.trees.forest import Forest, Tree, Verdicts
 from labelweave.core.trees.induction import TreeSettings, fit_tree
+
+# How many rows the probabilities of a user's classifier count as, where a tree has a leaf's weight.
+_ROWS_BEHIND_PROBABILITIES = 100
 
 
 class Problem(NamedTuple):
@@ -34,6 +37,8 @@ class Committee(Protocol):
     """Fitted models that predict together. `Forest` documents the methods."""
 
     def winners(self, X: Matrix) -> Array: ...
+
+    def verdicts(self, X: Matrix) -> Verdicts: ...
 
     def probabilities(self, X: Matrix, n_classes: int) -> Array: ...
 
@@ -148,6 +153,16 @@ class Members:
     def winners(self, X: Matrix) -> Array:
         X = self._suited(X)
         return np.column_stack([member.winners(X) for member in self.members]).astype(np.uint32)
+
+    def verdicts(self, X: Matrix) -> Verdicts:
+        """Each row has a leaf of its own in each member."""
+        X, n = self._suited(X), X.shape[0]
+        weights = np.hstack([member.probabilities(X) for member in self.members]).astype(float).ravel()
+        classes = np.tile(np.concatenate([member.classes for member in self.members]).astype(np.uint32), n)
+        sizes = np.tile([len(member.classes) for member in self.members], n).astype(np.uint32)
+        stops, leaves = sizes.cumsum(dtype=np.uint32), np.arange(len(sizes), dtype=np.uint32).reshape(n, -1)
+        weights *= _ROWS_BEHIND_PROBABILITIES
+        return Verdicts(self.winners(X), leaves, stops - sizes, stops, classes, weights)
 
     def probabilities(self, X: Matrix, n_classes: int) -> Array:
         probabilities = np.zeros((X.shape[0], n_classes))

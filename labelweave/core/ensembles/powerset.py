@@ -31,7 +31,7 @@ class LabelPowerset(LabelsetEnsemble):
         return self._by_blocks(runner, _marginals, X, self.ballots_, width=width)
 
     def _predict(self, X: Matrix, runner: Runner) -> Prediction:
-        return self._prediction(super()._scores(X, runner) > 0, self._scores(X, runner))
+        return self._prediction(self._vote(X, runner, False)[0] > 0, self._scores(X, runner))
 
 
 def _marginals(X: Matrix, models: Committee, ballots: Ballots) -> Array:

@@ -12,10 +12,11 @@ from labelweave.core.ensembles.labelsets import LabelsetEnsemble
 from labelweave.core.runner import Runner
 from labelweave.core.seeds import resolve_seed, stream
 from labelweave.core.stored import stored
+from labelweave.core.votes import VotingClassifier
 
 
 @stored("RAkEL")
-class RAkEL(LabelsetEnsemble):
+class RAkEL(LabelsetEnsemble, VotingClassifier):
     """RAkEL (Tsoumakas, Katakis and Vlahavas, 2011): label powerset models on random labelsets.
 
     A label's score (n × q) is the share of its models that vote for it, and it is on from 0.5. Unlike the
@@ -29,12 +30,16 @@ class RAkEL(LabelsetEnsemble):
         How many overlapping labelsets; None is 2q. At most as many as there are distinct ones.
     disjoint : bool, default=False
         Cut the shuffled labels into blocks of `k` instead. One label left over joins the last block.
+    order_ties : bool, default=True
+        Move each score slightly by the models' confidence, so that equal votes are ranked. Labels and
+        review flags follow the votes alone.
     estimator, categorical_features, random_state, n_jobs
         See `Ensemble`.
     """
 
     _parameter_constraints: dict[str, Any] = {
         **LabelsetEnsemble._parameter_constraints,
+        **VotingClassifier._parameter_constraints,
         "k": [Interval(Integral, 1, None, closed="left")],
         "n_labelsets": [Interval(Integral, 1, None, closed="left"), None],
         "disjoint": ["boolean"],
@@ -47,6 +52,7 @@ class RAkEL(LabelsetEnsemble):
         k: int = 3,
         n_labelsets: int | None = None,
         disjoint: bool = False,
+        order_ties: bool = True,
         categorical_features: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -57,11 +63,16 @@ class RAkEL(LabelsetEnsemble):
         self.k = k
         self.n_labelsets = n_labelsets
         self.disjoint = disjoint
+        self.order_ties = order_ties
 
     def training_summary(self) -> dict[str, Any]:
         left_out = int((self.ballots_.voters == 0).sum())
         note = f"{left_out} labels are in no labelset and are never predicted. Raise n_labelsets or k."
         return {"notes": [note] if left_out else []}
+
+    def _fit(self, X: Matrix, Y: Matrix, runner: Runner) -> None:
+        super()._fit(X, Y, runner)
+        self._fit_ties(self.ballots_.voters)
 
     def _choose_labelsets(self, Y: Matrix, runner: Runner) -> list[Array]:
         q = Y.shape[1]

@@ -33,6 +33,17 @@ class Tree(NamedTuple):
     cell_weight: Array
 
 
+class Verdicts(NamedTuple):
+    """What each of several models makes of n rows. The cells are as in `Tree`."""
+
+    winners: Array  # n × models
+    leaves: Array  # n × models, indices of `cell_start`. A row with a missing value has its likeliest.
+    cell_start: Array
+    cell_stop: Array
+    cell_class: Array
+    cell_weight: Array
+
+
 @stored("Forest")
 @dataclass
 class Forest:
@@ -57,9 +68,13 @@ class Forest:
 
     def winners(self, X: Matrix) -> Array:
         """Each tree's likeliest class, n × trees, the lowest on ties."""
-        return _winners(
-            self._nodes(), read_only(self.roots), as_rows(X), self._room(), self.n_classes, NO_EXTRA
-        )
+        return self.verdicts(X).winners
+
+    def verdicts(self, X: Matrix) -> Verdicts:
+        """The winners, with the class weights behind them."""
+        nodes = self._nodes()
+        found = _winners(nodes, read_only(self.roots), as_rows(X), self._room(), self.n_classes, NO_EXTRA)
+        return Verdicts(found[0], found[1], *nodes[6:])
 
     def probabilities(self, X: Matrix, n_classes: int) -> Array:
         """The first tree's class probabilities, n × n_classes."""
@@ -91,7 +106,8 @@ class Forest:
 def _winners(
     nodes: Tree, roots: Array, rows: Rows, arrivals: Arrivals, n_classes: int, extra: Array
 ) -> Array:
-    winners = np.empty((rows.height, len(roots)), np.uint32)
+    """2 × n × trees: each tree's winner, and the node that most of the row arrives at."""
+    winners = np.empty((2, rows.height, len(roots)), np.uint32)
     _fill_winners(nodes, roots, rows, arrivals, extra, np.zeros(rows.width), np.zeros(n_classes), winners)
     return winners
 
@@ -111,11 +127,16 @@ def _fill_winners(
         load_row(rows, row, buffer)
         for tree in range(len(roots)):
             count = route(nodes, roots[tree], rows, row, buffer, extra, arrivals)
+            heaviest = 0
+            for i in range(1, count):
+                if arrivals.share[i] > arrivals.share[heaviest]:
+                    heaviest = i
+            out[1, row, tree] = arrivals.node[heaviest]
             if count == 1 and nodes.feature[arrivals.node[0]] == LEAF:
-                out[row, tree] = nodes.cell_class[nodes.cell_start[arrivals.node[0]]]
+                out[0, row, tree] = nodes.cell_class[nodes.cell_start[arrivals.node[0]]]
             else:
                 _add_distributions(nodes, arrivals, count, sums)
-                out[row, tree] = _take_winner(nodes, arrivals, count, sums)
+                out[0, row, tree] = _take_winner(nodes, arrivals, count, sums)
         unload_row(rows, row, buffer)
 
 

@@ -66,7 +66,7 @@ def _fit_fold(fold: int | None, views: Views, Y: Matrix, plan: Plan) -> Any:
 
 
 def _fit(views: Views, Y: Matrix) -> LabelsetExpert:
-    return LabelsetExpert(CCkEL().fit(_features(views), Y))
+    return LabelsetExpert(CCkEL(order_ties=False).fit(_features(views), Y))
 
 
 def _features(views: Views) -> Matrix:

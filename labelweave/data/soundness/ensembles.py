@@ -45,6 +45,8 @@ def check_labelsets(model: Any, d: int, q: int) -> None:
     holds = indices(ballots, "holds", 256, len(repeats), -(-q // 8))
     voters = repeats @ np.unpackbits(holds, axis=1, count=q, bitorder="little")
     require(np.array_equal(indices(ballots, "voters", np.inf, q), voters), ballots, "voters")
+    if getattr(model, "ties_", None) is not None:
+        numbers(ballots, "rates", q)
     example = indices(ballots, "example", label_rows(ballots, "patterns", q), None)
     first_class = indices(ballots, "first_class", len(example), len(repeats))
     last_classes = _check_committee(model.models_, len(repeats), d)

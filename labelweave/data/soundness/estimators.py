@@ -18,6 +18,9 @@ def check_estimator(model: Any) -> None:
     elif name in CHECKS:
         indices(model, "constant_", 2, model.n_labels_, start=-1)
         CHECKS[name](model, model.n_features_in_, model.n_labels_)
+        if getattr(model, "ties_", None) is not None:
+            for end in ("lowest", "highest"):
+                numbers(model.ties_, end, *numbers(model.ties_, "levels", None))
 
 
 def check_size(model: Any, d: int, q: int) -> None:

@@ -64,7 +64,7 @@ def test_overlapping_labelsets_beat_even_ones_drawn_blindly():
 @pytest.mark.parametrize("data", [dense_problem(300, q=7), sparse_problem(300, q=7, density=0.08)])
 def test_votes_equal_those_of_libsvm_on_the_same_labelsets(data, disjoint):
     X, Y = data
-    model = ACkEL(disjoint=disjoint, random_state=0).fit(X[:200], Y[:200])
+    model = ACkEL(disjoint=disjoint, order_ties=False, random_state=0).fit(X[:200], Y[:200])
     gamma = 1 / plain.summed_variance(X[:200])
     scores, threshold = plain.ackel(
         X[:200], Y[:200], X[200:], gamma, model.C, disjoint=disjoint, labelsets=model.labelsets_

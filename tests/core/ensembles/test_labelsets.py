@@ -59,7 +59,7 @@ def test_cckel_follows_its_equations(problem, estimator):
     X, Y = problem(300, q=12)
     Y[60:, -1] = 0
     Y[:, 1] = Y[:, 0]
-    fitted = CCkEL(estimator, lambda2=3).fit(X[:200], Y[:200])
+    fitted = CCkEL(estimator, lambda2=3, order_ties=False).fit(X[:200], Y[:200])
     assert len({tuple(labelset) for labelset in fitted.labelsets_}) < 12, "repeated labelsets must vote again"
     shares = plain_vote_shares(estimator, X[:200], Y[:200], fitted.labelsets_, X[200:])
     ratios = [(200 - count) / count for count in Y[:200].sum(axis=0)]
@@ -100,7 +100,7 @@ def test_jaccard_ties_do_not_follow_column_order():
 @pytest.mark.parametrize("disjoint", [False, True])
 def test_rakel_turns_a_label_on_from_half_of_its_votes(disjoint):
     X, Y = dense_problem(300, q=7)
-    fitted = RAkEL(disjoint=disjoint, random_state=0).fit(X[:200], Y[:200])
+    fitted = RAkEL(disjoint=disjoint, order_ties=False, random_state=0).fit(X[:200], Y[:200])
     shares = plain_vote_shares(C45(), X[:200], Y[:200], fitted.labelsets_, X[200:])
     assert_allclose(fitted.predict_scores(X[200:]), shares)
     assert_array_equal(fitted.predict(X[200:]), shares >= 0.5)

@@ -1,0 +1,67 @@
+"""How likely the label powerset models of an ensemble find each label, beyond the class they vote for."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from labelweave.core.arrays import Array
+from labelweave.core.compiled import kernel
+from labelweave.core.trees.forest import Verdicts
+from labelweave.core.trees.layout import read_only
+
+if TYPE_CHECKING:
+    from labelweave.core.ensembles.labelsets import Ballots
+
+# A leaf is given this many more rows, with the labels' training rates, so that a small one counts for less.
+_PRIOR_ROWS = 10.0
+
+
+def label_confidence(verdicts: Verdicts, ballots: "Ballots") -> Array:
+    """n × q, from 0 to 1: each label's smoothed share of the leaves that a row reaches, over its voters."""
+    patterns, n = ballots.patterns, len(verdicts.leaves)
+    tables = ballots.holds, ballots.repeats, ballots.first_class, ballots.example
+    arrays = *verdicts[1:], *tables, patterns.indptr, patterns.indices
+    shares, prior_weight = np.zeros((n, len(ballots.voters))), np.zeros(n)
+    _add_shares(*map(read_only, arrays), shares, prior_weight)
+    shares /= np.maximum(ballots.voters, 1)
+    # The prior's weight is a mean over all models. Over each label's own, it would cost k times as much.
+    shares += np.outer(prior_weight / ballots.repeats.sum(), ballots.rates)
+    return np.minimum(shares, 1, out=shares)
+
+
+@kernel
+def _add_shares(
+    leaves: Array, cell_start: Array, cell_stop: Array, cell_class: Array, cell_weight: Array,
+    holds: Array, repeats: Array, first_class: Array, example: Array, starts: Array, labels: Array,
+    shares: Array, prior_weight: Array,
+) -> None:  # fmt: skip
+    """A leaf's labels are summed once, for all the rows that reach it."""
+    n, q = shares.shape
+    last_row, row_before = np.full(len(cell_start), -1, np.int32), np.empty(n, np.int32)
+    sums, found = np.zeros(q), np.empty(q, np.uint32)
+    for model in range(len(repeats)):
+        for row in range(n):
+            leaf = leaves[row, model]
+            row_before[row], last_row[leaf] = last_row[leaf], row
+        for first_row in range(n):
+            if row_before[first_row] >= 0:
+                continue
+            leaf, total, count = leaves[first_row, model], _PRIOR_ROWS, 0
+            for cell in range(np.uint64(cell_start[leaf]), np.uint64(cell_stop[leaf])):
+                weight, pattern = cell_weight[cell], example[first_class[model] + cell_class[cell]]
+                total += weight
+                for place in range(np.uint64(starts[pattern]), np.uint64(starts[pattern + 1])):
+                    label = np.uint32(labels[place])
+                    if holds[model, label >> 3] >> (label & 7) & 1 and weight > 0:
+                        if sums[label] == 0:
+                            found[count] = label
+                            count += 1
+                        sums[label] += weight
+            row, scale = last_row[leaf], repeats[model] / total
+            while row >= 0:
+                prior_weight[row] += scale * _PRIOR_ROWS
+                for at in range(count):
+                    shares[np.uint32(row), found[at]] += scale * sums[found[at]]
+                row = row_before[row]
+            for at in range(count):
+                sums[found[at]] = 0
