@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, quote_cell
 from labelweave.core.runner import Gathered, check_cancelled, running
 from labelweave.flows.job import job
 from labelweave.tasks.checkpoints import LEAST_SECONDS
@@ -76,7 +76,7 @@ def sums(folder, seed=0, gated_from=12, anything=None):
 
 
 def refuse(cell):
-    raise UserError(f"Line 3: column 'age' holds {cell!r}, which is not a number.")
+    raise UserError(f"Line 3: column 'age' holds {quote_cell(cell)}, which is not a number.")
 
 
 class Greedy(ClassifierMixin, BaseEstimator):

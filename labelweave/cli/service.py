@@ -36,6 +36,7 @@ def _memory_size(context: click.Context, option: click.Parameter, typed: str | N
     "--workers", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: all cores]"
 )
 @click.option("--memory-limit", metavar="SIZE", callback=_memory_size, help="For each worker, such as 4GB.")
+@click.option("--dashboard", is_flag=True, help="Serve the Dask dashboard, which has no password.")
 @click.option("--cluster", metavar="ADDRESS", help="Use this Dask scheduler, and start none.")
 @click.option(
     "--tls",
@@ -43,7 +44,7 @@ def _memory_size(context: click.Context, option: click.Parameter, typed: str | N
     metavar="FOLDER",
     help="Folder with the ca.pem, cert.pem and key.pem for --cluster.",
 )
-def up(port: int | None, memory_limit: str | None, **engine: Any) -> None:
+def up(port: int | None, memory_limit: str | None, dashboard: bool, **engine: Any) -> None:
     """Start the Prefect UI, a Dask cluster and the schedules.
 
     Other commands find them by themselves. Ctrl-C stops everything.
@@ -51,9 +52,11 @@ def up(port: int | None, memory_limit: str | None, **engine: Any) -> None:
     from labelweave.flows.serving import serve
     from labelweave.tasks.settings import EngineSettings
 
+    if dashboard and engine["cluster"]:
+        raise UserError("A --cluster has its own dashboard. Leave out --dashboard.")
     with showing_messages():
         click.echo("Starting Prefect and Dask.", err=True)
-        serve(port, EngineSettings(**engine), memory_limit, _show_addresses)
+        serve(port, EngineSettings(**engine), memory_limit, dashboard, _show_addresses)
 
 
 def _show_addresses(service: "Service") -> None:
@@ -64,7 +67,7 @@ def _show_addresses(service: "Service") -> None:
         "Prefect UI": service.ui,
         "Password": f"the line in {private_folder() / 'password'}",
         "Dask scheduler": redact(service.scheduler),
-        "Dask dashboard": service.dashboard or "none",
+        "Dask dashboard": service.dashboard or "off",
         "Logs": private_folder("logs"),
     }
     for title, value in lines.items():

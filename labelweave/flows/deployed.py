@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import sys
 from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 from types import NoneType, UnionType
@@ -16,7 +17,7 @@ from labelweave.core.errors import UserError
 from labelweave.core.methods import METHODS
 from labelweave.flows.credentials import restore_credentials
 from labelweave.flows.job import Job
-from labelweave.tasks.redaction import describe
+from labelweave.tasks.redaction import describe, explain, redact
 from labelweave.tasks.task_runs import state_of
 
 ON_DEMAND = "on-demand"
@@ -53,6 +54,8 @@ def deployed_flow(name: str) -> Flow[..., Any]:
             call.validate()
             result = call.run(deployed=True)
         except Exception as error:
+            # Prefect gets no data, so the worker's own log is the one place with the whole message.
+            print(redact(explain(error)), file=sys.stderr)
             return state_of(error)
         if name == "predict" and result.get("failed"):
             return state_of(UserError(f"Could not predict: {', '.join(result['failed'])}. See the log."))

@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from labelweave.data.files import display_name, local_path
 from labelweave.flows.reading import log
-from labelweave.tasks.home import private_folder
+from labelweave.tasks.home import lock_folder
 
 
 def identity(location: str | Path) -> str:
@@ -21,13 +22,18 @@ def identity(location: str | Path) -> str:
 @contextmanager
 def exclusively(target: str | Path) -> Iterator[None]:
     name = hashlib.sha256(identity(target).encode()).hexdigest()[:32]
-    lock = FileLock(private_folder("locks") / f"{name}.lock")
+    with ExitStack() as stack:
+        try:
+            lock = FileLock(lock_folder() / f"{name}.lock")
+            stack.enter_context(_acquired(lock, target))
+        except OSError:
+            log.warning("There is no folder for locks. Let no other run update %s now.", display_name(target))
+        yield
+
+
+def _acquired(lock: FileLock, target: str | Path) -> AbstractContextManager[Any]:
     try:
-        lock.acquire(timeout=0)
+        return lock.acquire(timeout=0)
     except Timeout:
         log.info("Waiting for another run that is updating %s.", display_name(target))
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()

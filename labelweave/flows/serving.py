@@ -55,6 +55,7 @@ def serve(
     port: int | None,
     settings: EngineSettings,
     memory_limit: str | None,
+    with_dashboard: bool,
     when_ready: Callable[[Service], None],
 ) -> None:
     """Returns after Ctrl-C or SIGTERM, once all that it started has stopped."""
@@ -63,7 +64,7 @@ def serve(
         stack.enter_context(sole_service())
         server = _Supervised(partial(start_server, _free_port(port)))
         stack.callback(server.stop)
-        scheduler, tls, dashboard = _cluster(stack, settings, memory_limit)
+        scheduler, tls, dashboard = _cluster(stack, settings, memory_limit, with_dashboard)
         service = Service(server.child.wait_until_ready(), scheduler, tls, dashboard, os.getpid())
         stack.enter_context(prefect_api("labelweave.flows.deployments", api=Api(service.api, ours=True)))
         import httpx
@@ -113,7 +114,7 @@ def _free_port(wanted: int | None) -> int:
 
 
 def _cluster(
-    stack: ExitStack, settings: EngineSettings, memory_limit: str | None
+    stack: ExitStack, settings: EngineSettings, memory_limit: str | None, with_dashboard: bool
 ) -> tuple[str, str | None, str | None]:
     """The scheduler's address, the folder of its certificate, and its dashboard."""
     from distributed.utils import silence_logging_cmgr
@@ -128,5 +129,5 @@ def _cluster(
     folder = private_folder("tls")
     write_certificate(folder)
     stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
-    cluster = stack.enter_context(process_cluster(settings.workers, memory_limit, folder))
-    return cluster.scheduler_address, str(folder), cluster.dashboard_link
+    cluster = stack.enter_context(process_cluster(settings.workers, memory_limit, folder, with_dashboard))
+    return cluster.scheduler_address, str(folder), cluster.dashboard_link or None

@@ -17,7 +17,6 @@ from labelweave.flows.searching import Tuning, tuned_fit
 from labelweave.flows.training import train_model
 from labelweave.report.tables import describe_settings
 from labelweave.tasks import publish
-from labelweave.tasks.redaction import without_data
 
 
 def _check(method: Any, settings: Any, space: Any, metric: Any, folds: int, **arguments: Any) -> None:
@@ -80,7 +79,7 @@ def tune(
             "%s failed, such as %s: %s",
             counted(len(found["failed"]), "candidate"),
             describe_settings(first["settings"]),
-            without_data(first["error"]),
+            first["error"],
         )
     log.info("Best of %s: %s", counted(found["candidates"], "candidate"), describe_settings(found["best"]))
     publish.table("tuning", leader_rows(found))

@@ -51,6 +51,7 @@ def prefect_api(*modules: str, api: Api | None = None) -> Iterator[Api]:
     `modules` are imported while an embedded server starts.
     """
     global _users
+    private_folder()  # With no home, say so before Prefect fails in its own way.
     with _lock:
         with _loading_prefect():
             api = api or _find_api(modules)
@@ -81,12 +82,7 @@ def _find_api(modules: tuple[str, ...]) -> Api:
     from prefect.settings import get_current_settings
 
     configured = get_current_settings().api.url
-    try:
-        service = running_service()
-    except PermissionError as error:
-        raise EngineError(
-            f"Cannot use {error.filename}. Set LABELWEAVE_HOME to a folder of your own."
-        ) from None
+    service = running_service()
     if (outer := FlowRunContext.get()) and not (service and configured == service.api):
         return Api(str(outer.client.api_url), ours=False)
     if service and (not os.environ.get("PREFECT_API_URL") or configured == service.api):

@@ -21,8 +21,9 @@ from typing import IO, Any
 import cloudpickle
 import psutil
 
-from labelweave.core.errors import Cancelled, UserError
+from labelweave.core.errors import Cancelled
 from labelweave.core.runner import Call, check_cancelled
+from labelweave.tasks.redaction import explain
 from labelweave.tasks.threads import no_nested_threads
 
 _POLL_SECONDS = 0.1
@@ -78,11 +79,7 @@ def _outcome(
         except Cancelled:
             raise
         except Exception as error:
-            return Outcome(error=_explain(error), seconds=clock.seconds)
-
-
-def _explain(error: Exception) -> str:
-    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+            return Outcome(error=explain(error), seconds=clock.seconds)
 
 
 class _Child:

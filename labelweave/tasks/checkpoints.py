@@ -12,7 +12,7 @@ from threading import Lock
 from typing import Any
 
 from labelweave.core.errors import UserError
-from labelweave.tasks.home import private_file, private_folder
+from labelweave.tasks.home import NoHome, private_file, private_folder
 
 LEAST_SECONDS = 0.05
 # Writing is some fifty times faster than this, so a checkpoint costs a few percent of its work at most.
@@ -49,8 +49,8 @@ class Checkpoints:
             raise UserError(f"LABELWEAVE_CHECKPOINT_GB must be a number, not {setting!r}.") from None
         try:
             return cls(private_folder("checkpoints"), most_bytes, reuse) if most_bytes > 0 else None
-        except OSError as error:
-            log.warning("Running without checkpoints: %s", error)
+        except (NoHome, OSError):
+            log.info("Running without checkpoints, since labelweave's home cannot be written.")
             return None
 
     def worth_keeping(self, seconds: float, size: float) -> bool:

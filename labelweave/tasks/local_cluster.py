@@ -14,6 +14,7 @@ from distributed.system import MEMORY_LIMIT
 from labelweave.tasks.home import private_file, private_folder
 
 LOOPBACK = "127.0.0.1"
+_OWN_NAMES = (LOOPBACK, "localhost")
 TLS_FILES = ("ca.pem", "cert.pem", "key.pem")
 # Dask would keep the last thousand messages of each connection, with the data in them.
 FORGETFUL = {"distributed.admin.low-level-log-length": 0}
@@ -43,21 +44,44 @@ class _QueueingScheduler(Scheduler):
         return not ts.worker_restrictions
 
 
-class _EmbeddedScheduler(_QueueingScheduler):
+class _NoWebServer:
     def start_http_server(self, *arguments: Any, **options: Any) -> None:
-        """Dask opens a port for metrics even without a dashboard."""
+        """Dask opens a port for metrics and logs even without a dashboard."""
 
 
-class _EmbeddedWorker(Worker):
+class _QuietScheduler(_NoWebServer, _QueueingScheduler):
+    pass
+
+
+class _DashboardScheduler(_QueueingScheduler):
+    """Its pages answer to this machine's own names only, and not to scripts from other sites."""
+
     def start_http_server(self, *arguments: Any, **options: Any) -> None:
-        """As for the scheduler."""
+        from distributed.dashboard.scheduler import applications
+        from tornado.web import ErrorHandler
 
+        super().start_http_server(*arguments, **options)
+        # Merely opening this page makes each worker write hundreds of megabytes.
+        applications.pop("/hardware", None)
+        origins = [f"{name}:{self.http_server.port}" for name in _OWN_NAMES]
+        dask.config.set({"distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin": origins})
+        site, route = self.http_application, self.http_application.find_handler
+
+        def find_handler(request: Any, **details: Any) -> Any:
+            if request.host_name in _OWN_NAMES:
+                return route(request, **details)
+            return site.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
+
+        site.find_handler = find_handler  # type: ignore[method-assign]
+
+
+class _EmbeddedWorker(_NoWebServer, Worker):
     async def close(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
         # An interrupted job should not wait for a compiled kernel to return.
         return await super().close(*arguments, **{**options, "executor_wait": False})
 
 
-class _ProcessWorker(Worker):
+class _ProcessWorker(_NoWebServer, Worker):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         # A terminal sends Ctrl-C to every process. The parent stops its workers in good order.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -73,12 +97,14 @@ def embedded_cluster(workers: int) -> SpecCluster:
         {**_SETTINGS, "distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
     ):
         return SpecCluster(
-            scheduler={"cls": _EmbeddedScheduler, "options": {"protocol": "inproc", "dashboard": False}},
+            scheduler={"cls": _QuietScheduler, "options": {"protocol": "inproc", "dashboard": False}},
             workers={str(n + 1): {"cls": _EmbeddedWorker, "options": options} for n in range(workers)},
         )
 
 
-def process_cluster(workers: int | None, memory_limit: str | None, tls: Path) -> SpecCluster:
+def process_cluster(
+    workers: int | None, memory_limit: str | None, tls: Path, dashboard: bool = False
+) -> SpecCluster:
     """Worker processes on loopback, which admit only holders of the certificate in `tls`."""
     processes, threads = (workers, 1) if workers else nprocesses_nthreads()
     security = read_security(tls)
@@ -96,7 +122,10 @@ def process_cluster(workers: int | None, memory_limit: str | None, tls: Path) ->
     routes = [r for r in dask.config.get("distributed.scheduler.http.routes") if not r.endswith(".proxy")]
     dask.config.set({**_SETTINGS, "distributed.scheduler.http.routes": routes})
     return SpecCluster(
-        scheduler={"cls": _QueueingScheduler, "options": {**shared, "port": 0, "dashboard": True}},
+        scheduler={
+            "cls": _DashboardScheduler if dashboard else _QuietScheduler,
+            "options": {**shared, "port": 0, "dashboard": dashboard},
+        },
         workers={str(n + 1): {"cls": Nanny, "options": worker} for n in range(processes)},
         security=security,
         silence_logs=logging.CRITICAL,

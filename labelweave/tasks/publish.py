@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from labelweave.tasks.redaction import redact, without_credentials
+from labelweave.tasks.redaction import redact, without_cells, without_credentials
 
 _active = ContextVar("publishing", default=False)
 
@@ -31,7 +31,7 @@ def markdown(key: str, text: str) -> None:
     if active():
         from prefect.artifacts import create_markdown_artifact
 
-        _send(create_markdown_artifact, markdown=redact(text), key=_slug(key))
+        _send(create_markdown_artifact, markdown=redact(without_cells(text)), key=_slug(key))
 
 
 def table(key: str, rows: list[dict[str, Any]]) -> None:
@@ -58,7 +58,9 @@ def image(png: bytes, title: str) -> str:
 def escape(text: str) -> str:
     """Markdown that shows `text` as it is, on one line."""
     return re.sub(
-        r"[\\`*_{}\[\]()<>#+!|~&$:@]", lambda sign: f"&#{ord(sign[0])};", " ".join(redact(text).split())
+        r"[\\`*_{}\[\]()<>#+!|~&$:@]",
+        lambda sign: f"&#{ord(sign[0])};",
+        " ".join(redact(without_cells(text)).split()),
     )
 
 
@@ -78,4 +80,12 @@ def _slug(words: str) -> str:
 
 def _plain(value: Any) -> Any:
     text = json.dumps(value, default=lambda item: item.tolist() if hasattr(item, "tolist") else str(item))
-    return without_credentials(json.loads(text, parse_constant=lambda _: None))
+    return without_credentials(_without_cells(json.loads(text, parse_constant=lambda _: None)))
+
+
+def _without_cells(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_cells(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_cells(item) for item in value]
+    return without_cells(value) if isinstance(value, str) else value

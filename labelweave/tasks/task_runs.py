@@ -20,7 +20,7 @@ from labelweave.core.errors import UserError
 from labelweave.tasks import publish
 from labelweave.tasks.dask_runner import Ending, Piece
 from labelweave.tasks.errors import RunCancelled
-from labelweave.tasks.redaction import redact, without_data
+from labelweave.tasks.redaction import explain, log_line, redact, without_data
 
 SECONDS_BEFORE_RUNNING = 0.5
 
@@ -105,7 +105,7 @@ def _on_dask() -> State[Any]:
     if ending.error is not None:
         return state_of(ending.error)
     if ending.state == "failed":
-        return Failed(message=_shown(ending.message))
+        return Failed(message=without_data(ending.message))
     if ending.state == "cancelled":
         return Cancelled(message=ending.message)
     return Completed(name=ending.state.capitalize(), message=ending.message)
@@ -115,22 +115,16 @@ def state_of(error: BaseException) -> State[Any]:
     """The state of a run that `error` ended. The error itself may hold data, so Prefect never gets it."""
     if isinstance(error, RunCancelled):
         return Cancelled(message=str(error))
-    cause = _shown(str(error))
-    kind = [] if isinstance(error, UserError) else [f"{type(error).__name__}:"]
-    message = " ".join([*kind, cause, *map(_shown, getattr(error, "__notes__", ()))])
-    frames = traceback.format_tb(error.__traceback__) if kind else []
+    places = [note for note in getattr(error, "__notes__", ()) if note.startswith("In the task")]
+    message = " ".join(map(without_data, [explain(error), *places]))
+    frames = [] if isinstance(error, UserError) else traceback.format_tb(error.__traceback__)
     get_run_logger().error("%s", "\n".join([message, redact("".join(frames))]).strip())
     return Failed(message=message)
-
-
-def _shown(message: str) -> str:
-    context = FlowRunContext.get()
-    return without_data(message, str(context.parameters) if context else "")
 
 
 def copy_to_run_log(record: logging.LogRecord) -> bool:
     """A filter for labelweave's logger. A handler would keep Python from showing warnings by default."""
     if publish.active():
         with suppress(MissingContextError):
-            get_run_logger().log(record.levelno, "%s", _shown(record.getMessage()))
+            get_run_logger().log(record.levelno, "%s", log_line(record))
     return True

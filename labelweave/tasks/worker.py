@@ -12,6 +12,7 @@ from labelweave.core.errors import Cancelled
 from labelweave.core.runner import Call
 from labelweave.tasks.attempt import failure_of
 from labelweave.tasks.parcels import Packed, Parcel, open_parcel, size_of, unpack
+from labelweave.tasks.redaction import remember_causes
 from labelweave.tasks.threads import no_nested_threads
 
 TOPIC = "labelweave"
@@ -70,6 +71,7 @@ def execute(packed_order: Packed, *parcels: Parcel) -> Parcel:
         # Dask drops the task, unless it has come to be wanted again in the meantime.
         raise Reschedule from None
     except Exception as error:
+        remember_causes(error)
         error.add_note(f"In the task {order.name}, on worker {worker.name}.")
         raise
     finally:

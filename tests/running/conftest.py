@@ -7,7 +7,7 @@ from tests.servers import Up, write_tickets
 def shared_up(tmp_path_factory):
     folder = tmp_path_factory.mktemp("up")
     write_tickets(folder / "tickets.csv")
-    with Up(folder / "home", folder, "--workers", "2", "--memory-limit", "1200MB") as up:
+    with Up(folder / "home", folder, "--workers", "2", "--memory-limit", "1200MB", "--dashboard") as up:
         yield up
 
 

@@ -34,7 +34,7 @@ def schedule(up, monkeypatch):
 
 def test_it_listens_on_loopback_only_and_keeps_its_secrets_private(up):
     listening = [c.laddr for p in up.family() for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
-    assert len(listening) >= 5 and {address.ip for address in listening} == {"127.0.0.1"}
+    assert len(listening) >= 4 and {address.ip for address in listening} == {"127.0.0.1"}
     for name in ("password", "up.json", "tls/key.pem", "prefect-server", "logs"):
         assert stat.S_IMODE((up.home / name).stat().st_mode) & 0o077 == 0
     secret = up.prefect.password.partition(":")[2]

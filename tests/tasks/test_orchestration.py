@@ -59,7 +59,7 @@ def test_prefect_learns_the_cause_of_a_failure_but_no_data_or_credential(prefect
 
     run = prefect.run_in("FAILED", "leaky · LogisticRegression · d.csv")
     (task,) = prefect.of_run("task_runs", run)
-    assert "column 'age' holds '…'" in run["state"]["message"] and "on worker" in task["state"]["message"]
+    assert "column 'age' holds “…”" in run["state"]["message"] and "on worker" in task["state"]["message"]
     assert "Reading https://***@host.invalid/d.csv" in json.dumps(prefect.of_run("logs", run))
     assert {"where-from", "figures"} <= {artifact["key"] for artifact in prefect.of_run("artifacts", run)}
     eventually(

@@ -1,10 +1,17 @@
+import logging
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
+from labelweave.core.errors import UserError, quote_cell
+from labelweave.data.files import display_name
 from labelweave.tasks import publish
-from labelweave.tasks.redaction import describe, redact, without_data
+from labelweave.tasks.redaction import describe, explain, log_line, redact, remember_causes, without_data
 
 
 @pytest.mark.parametrize(
@@ -41,9 +48,42 @@ def test_only_paths_and_settings_are_described():
     }
 
 
-def test_messages_keep_names_and_lose_cells():
-    message = "In 'd.csv', column 'age' holds 'Ann Lee', which can't be read.\nAnn Lee,1,2"
-    assert without_data(message, "data=d.csv") == "In 'd.csv', column 'age' holds '…', which can't be read."
+@given(st.text() | st.text("'\"“”\\\n a:/?@"))
+def test_messages_keep_names_and_lose_cells(cell):
+    message = f"'d.csv' has 'age', and it's {quote_cell(cell)}, which can't be read."
+    assert without_data(message) == "'d.csv' has 'age', and it's “…”, which can't be read."
+
+
+class Odd(Exception):
+    pass
+
+
+@pytest.mark.parametrize("kind", [ValueError, Odd])
+def test_a_foreign_error_keeps_only_its_type(kind):
+    explained = explain(kind("no ” Ann\nLee"))
+    assert "Lee" in explained
+    assert without_data(f"The first: {explained}") == f"The first: {kind.__name__}: “…”"
+
+
+@pytest.mark.parametrize("words", ["bad row Ann ” Lee\n1,2", "A"])
+def test_foreign_words_inside_our_message_are_hidden_even_from_another_process(words):
+    with pytest.raises(UserError) as raised:
+        try:
+            raise Odd(words)
+        except Odd as error:
+            raise UserError(f"'x' is {quote_cell('Mr A Lee')} ({error}). Mend it.") from None
+    remember_causes(raised.value)
+    assert without_data(explain(pickle.loads(pickle.dumps(raised.value)))) == "'x' is “…” (“…”). Mend it."
+
+
+def test_an_error_among_the_arguments_of_a_log_line_is_hidden():
+    record = logging.makeLogRecord({"msg": "Lost %d: %s", "args": (2, Odd("Ann"))})
+    assert log_line(record) == "Lost 2: Odd: “…”"
+
+
+@pytest.mark.parametrize("secret", ["ann:hun ter2@", "KEY:hun/ter2@", "ann:hun@ter2@"])
+def test_a_name_for_display_has_no_secret(secret):
+    assert display_name(f"s3://{secret}bucket/my d.csv?sig=a b") == "s3://bucket/my d.csv"
 
 
 def test_a_label_name_stays_text_in_markdown():
