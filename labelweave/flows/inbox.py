@@ -4,47 +4,31 @@ A ledger in the output folder records each file's state. A file is written to it
 are in place, so a run that is cut short repeats one file at most, and never skips one.
 """
 
-import hashlib
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 from labelweave.core.errors import Cancelled, UserError
-from labelweave.data.files import absolute, display_name, exists, filesystem, is_folder, open_binary
-from labelweave.data.names import counted
+from labelweave.data.files import display_name, exists, is_folder
+from labelweave.data.names import counted, listing
 from labelweave.data.output import prediction_writer
-from labelweave.flows.drift import Totals, measure_drift
+from labelweave.flows.drift import Totals, describe_drift, measure_drift
+from labelweave.flows.inbox_files import InboxFile, files_in, is_one_table, subfolders_with_files
+from labelweave.flows.inbox_ledger import Ledger
 from labelweave.flows.locks import exclusively, identity
 from labelweave.flows.reading import log, paths_among, tell
 from labelweave.flows.streaming import Predictor
-from labelweave.report.files import inside, read_record, write_json
+from labelweave.report.files import inside
 from labelweave.report.names import percent
 from labelweave.tasks import publish
 from labelweave.tasks.errors import EngineError
 
-LEDGER = "scored.json"
 # New files must stay the same for this long before they are read.
 SETTLING_SECONDS = 2.0
-_UNFINISHED_SUFFIXES = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download", "~")
-_HIDDEN_PREFIXES = (".", "_", "~$")
 
 
 class _StillChanging(Exception):
     pass
-
-
-@dataclass(frozen=True)
-class _File:
-    name: str
-    url: str
-    # Size and time of change, or the store's own version tag: cheap, and different after any write.
-    state: Callable[[], str | None]
-
-    def digest(self) -> str:
-        with open_binary(self.url) as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def is_inbox(data: Any, out: Any) -> bool:
@@ -59,22 +43,30 @@ def check_inbox(folder: Any, out: Any) -> None:
         raise UserError("Predictions would be taken for new files. Give --out a folder of its own.")
     if exists(out) and not is_folder(out):
         raise UserError(f"{display_name(out)} is a file. To predict a folder, give --out a folder.")
+    if identity(out).startswith(f"{identity(folder)}/") and is_one_table(folder):
+        raise UserError(
+            f"Predictions would become part of the table. Give --out a folder outside {display_name(folder)}."
+        )
 
 
 def predict_new_files(predictor: Predictor, folder: str, out: str, suffix: str, model: Any) -> dict[str, Any]:
     result: dict[str, Any] = {"out": display_name(out), "predicted": {}, "waiting": [], "failed": {}}
     with exclusively(out):
-        ledger_path = inside(out, LEDGER)
-        ledger = read_record(ledger_path)
-        states = [(file, file.state()) for file in _files_in(folder, but=model)]
-        due = [(file, state) for file, state in states if _is_due(ledger.get(file.name, {}), state)]
+        ledger = Ledger(out, folder)
+        files = files_in(folder, model)
+        if not files:
+            _report_subfolders(folder, out, ledger)
+        # An empty file has no state, and may be about to be written.
+        found = [(file, state) for file in files if (state := file.state()) is not None]
+        keyed = zip(ledger.keys_for(found), found, strict=True)
+        due = [(key, file, state) for key, (file, state) in keyed if _is_due(ledger.entry(key), state)]
         if due:
             time.sleep(SETTLING_SECONDS)
-        for file, state in due:
-            known = ledger.get(file.name, {})
+        for key, file, state in due:
+            known = ledger.entry(key)
             try:
                 entry = _predict_file(
-                    predictor, file, state, known, inside(out, f"{file.name}.predictions.{suffix}")
+                    predictor, file, state, known, inside(out, f"{key}.predictions.{suffix}")
                 )
             except _StillChanging:
                 log.info("%s is still being written, and waits for the next run.", file.name)
@@ -87,59 +79,41 @@ def predict_new_files(predictor: Predictor, folder: str, out: str, suffix: str, 
                 cause = str(error) if isinstance(error, UserError) else f"{file.name}: {error!r}"
                 entry = {"state": state, "error": cause}
                 result["failed"][file.name] = cause
-                _announce_failure(file.name, out, is_news=known.get("state") != state)
+                _announce_failure(file.name, ledger.path, is_news=known.get("state") != state)
             if "digest" in entry and entry["digest"] != known.get("digest"):
                 result["predicted"][file.name] = {
-                    key: entry[key] for key in ("out", "rows", "review", "drift")
+                    name: entry[name] for name in ("out", "rows", "review", "drift")
                 }
-            ledger[file.name] = {key: value for key, value in entry.items() if key != "drift"}
-            write_json(ledger_path, ledger)
+            ledger.record(key, {name: value for name, value in entry.items() if name != "drift"})
     log.info("Predicted %s into %s.", counted(len(result["predicted"]), "new file"), display_name(out))
     return result
 
 
-def _files_in(folder: str, but: Any) -> list[_File]:
-    files, path = filesystem(folder)
-    model_files = {
-        identity(f"{model}{ending}")
-        for model in paths_among(but)
-        for ending in ("", ".previous", ".retrain.json")
-    }
-
-    def state_of(found: str) -> Callable[[], str | None]:
-        def state() -> str | None:
-            files.invalidate_cache()
-            try:
-                return str(files.ukey(found)) if files.size(found) else None
-            except FileNotFoundError:
-                return None
-
-        return state
-
-    listed = []
-    for found in sorted(files.ls(path, detail=False)):
-        name = PurePosixPath(found).name
-        url = inside(absolute(folder), name)
-        hidden = name.startswith(_HIDDEN_PREFIXES) or name.lower().endswith(_UNFINISHED_SUFFIXES)
-        if files.isfile(found) and not hidden and identity(url) not in model_files:
-            listed.append(_File(name, url, state_of(found)))
-    return listed
+def _report_subfolders(folder: str, out: str, ledger: Ledger) -> None:
+    """For a folder with no files of its own. If it had some before, they may simply have been filed away."""
+    if names := subfolders_with_files(folder, out):
+        problem = (
+            f"{display_name(folder)} has files only in subfolders, which are not read: {listing(names)}."
+        )
+        if not ledger.knows_folder():
+            raise UserError(f"{problem} Predict each subfolder; they can share one --out.")
+        log.warning("%s", problem)
 
 
-def _is_due(known: dict[str, Any], state: str | None) -> bool:
-    """An empty file may be about to be written. A failed one may work with a new model or new options."""
-    return state is not None and (known.get("state") != state or "error" in known)
+def _is_due(known: dict[str, Any], state: str) -> bool:
+    """A file that failed may work with a new model or new options."""
+    return known.get("state") != state or "error" in known
 
 
 def _predict_file(
-    predictor: Predictor, file: _File, state: str | None, known: dict[str, Any], out: str
+    predictor: Predictor, file: InboxFile, state: str, known: dict[str, Any], out: str
 ) -> dict[str, Any]:
     def require_unchanged() -> None:
         if file.state() != state:
             raise _StillChanging
 
     require_unchanged()
-    digest = file.digest()
+    digest = file.digest
     if digest == known.get("digest"):
         return {**known, "state": state}
     with prediction_writer(out) as writer:
@@ -149,7 +123,11 @@ def _predict_file(
             # Neither a result nor an error counts if the file changed meanwhile.
             require_unchanged()
     drift = measure_drift(predictor.model, totals)
-    _announce(file.name, out, totals, drift)
+    outcome = f"{file.name}: {counted(totals.rows, 'row')}, {totals.review:,} marked for review."
+    tell([outcome, *totals.notes, *writer.notes])
+    if not PurePosixPath(out).name.startswith(f"{file.name}.predictions."):
+        log.info("Another folder has a %s too, so these predictions are in %s.", file.name, display_name(out))
+    _announce_drift(file.name, totals, drift)
     return {
         "state": state,
         "digest": digest,
@@ -160,9 +138,9 @@ def _predict_file(
     }
 
 
-def _announce(name: str, out: str, totals: Totals, drift: dict[str, Any]) -> None:
-    tell([f"{name}: {counted(totals.rows, 'row')}, {totals.review:,} marked for review.", *totals.notes])
+def _announce_drift(name: str, totals: Totals, drift: dict[str, Any]) -> None:
     rates = [("review share", drift["review_share"]), *((f"label {r['label']}", r) for r in drift["labels"])]
+    rates += [(f"column {r['column']} empty", {**r, "drifted": True}) for r in drift["empty_columns"]]
     table = [
         {
             "file": name,
@@ -179,17 +157,15 @@ def _announce(name: str, out: str, totals: Totals, drift: dict[str, Any]) -> Non
         "rows": totals.rows,
         "review_share": drift["review_share"],
         "labels": [rate for rate in drift["labels"] if rate["drifted"]],
+        "empty_columns": drift["empty_columns"],
     }
     if drift["drifted"]:
-        changes = [
-            f"{row['rate of']} {row['training']} to {row['now']}" for row in table if row["drifted"] == "yes"
-        ]
-        log.warning("%s differs from the training data: %s.", name, "; ".join(changes))
+        log.warning("%s differs from the training data: %s.", name, "; ".join(describe_drift(drift)))
     publish.event("drift.detected" if drift["drifted"] else "drift.none", "predictions", payload)
 
 
-def _announce_failure(name: str, out: str, is_news: bool) -> None:
+def _announce_failure(name: str, ledger: str, is_news: bool) -> None:
     # The cause may quote a cell, so it stays out of Prefect's log.
-    log.warning("%s could not be predicted. The cause is in %s.", name, display_name(inside(out, LEDGER)))
+    log.warning("%s could not be predicted. The cause is in %s.", name, display_name(ledger))
     if is_news:
         publish.event("file.failed", "predictions", {"file": name})
