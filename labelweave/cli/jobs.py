@@ -116,7 +116,7 @@ def predict(as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
 @click.option("--method", metavar="NAME", help=f"{_METHOD_HELP}  [default: weave]")
 @partial(fold_options, defaults=(None, None))
 @click.option("--test", metavar="FILE", help="Train on all of DATA, and score this file.")
-@click.option("--model", metavar="MODEL", help="Train nothing, and score this model on DATA.")
+@click.option("--model", metavar="MODEL", help="Train nothing, and score this model on rows new to it.")
 @nested_tuning_options
 @settings_options
 @data_options
@@ -144,12 +144,13 @@ def evaluate(as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
 @click.argument("data")
 @click.option("--model", required=True, metavar="MODEL", help="The model file to keep up to date.")
 @click.option("--method", metavar="NAME", help="The challenger's method.  [default: the model's own]")
+@click.option("--test", metavar="FILE", help="Hold the contest on these rows, and train on none of them.")
 @click.option(
     "--min-new-rows",
     type=click.IntRange(2),
     default=40,
     metavar="N",
-    help="Keep the model until DATA has this many rows that are new to it.  [default: 40]",
+    help="Keep the model until DATA has this many new or corrected rows.  [default: 40]",
 )
 @settings_options
 @data_options

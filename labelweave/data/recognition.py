@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelweave.core.arrays import Array, dense
+from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.data.dataset import Dataset
 from labelweave.data.hashes import _hash_texts as hash_texts
 from labelweave.data.hashes import row_hashes
@@ -44,6 +44,27 @@ class KnownRows:
         return self.source >= 0
 
 
+@dataclass(frozen=True)
+class RowsToFind:
+    """Rows as they are remembered: those that a model was trained on, or those of a data set."""
+
+    hashes: Array
+    record: TrainingRecord | None
+    has_text: bool
+
+    @classmethod
+    def of(cls, rows: Model | Dataset) -> "RowsToFind":
+        has_text = bool(rows.layout.named("text"))
+        if isinstance(rows, Model):
+            return cls(rows.row_hashes, rows.record, has_text)
+        return cls(rows.row_hashes(), TrainingRecord.of(rows), has_text)
+
+    @property
+    def repeat_by_chance(self) -> bool:
+        """With a few columns of few values, rows with equal features are separate cases, not copies."""
+        return not self.has_text and 2 * len(np.unique(self.hashes)) <= len(self.hashes)
+
+
 def recognise(model: Model, dataset: Dataset) -> KnownRows:
     """`dataset` must have been read with `like=model`."""
     source = find_training_rows(model, dataset)
@@ -61,14 +82,19 @@ def recognise(model: Model, dataset: Dataset) -> KnownRows:
 
 def find_training_rows(model: Model, dataset: Dataset) -> Array:
     """For each row, the position of the training row that it is or repeats, or -1."""
-    hashes, old_hashes = dataset.row_hashes(), model.row_hashes
-    record: TrainingRecord | None = model.record
-    if record is None:
-        return _first_found(_look_up(hashes, old_hashes), _by_shifted_counter(model, dataset))
+    return find_rows(RowsToFind.of(model), dataset)
 
-    salts = hash_texts(dataset.label_names)
-    labels = sparse.csr_array(dataset.Y).astype(np.uint64) @ salts
-    old_labels = record.labels.astype(np.uint64) @ salts[: len(model.label_names)]
+
+def find_rows(old: RowsToFind, dataset: Dataset) -> Array:
+    """For each row of `dataset`, the position of the `old` row that it is or repeats, or -1.
+
+    Both were read in the same way, so the labels of one begin with those of the other.
+    """
+    hashes, old_hashes, record = dataset.row_hashes(), old.hashes, old.record
+    if record is None:
+        return _first_found(_look_up(hashes, old_hashes), _by_shifted_counter(old_hashes, dataset))
+
+    labels, old_labels = _label_hashes(dataset.Y), _label_hashes(record.labels)
     # The labels are compared like one more column, the last.
     cells = np.column_stack([part_hashes(dataset.features), labels])
     old_cells = np.column_stack([record.part_hashes, old_labels])
@@ -79,7 +105,7 @@ def find_training_rows(model: Model, dataset: Dataset) -> Array:
         pairs = np.where(ids == 0, -1, _first_found(unchanged, _look_up(ids, record.id_hashes)))
         by_id = _confirmed(pairs, cells, old_cells)
 
-    if rows_repeat_by_chance(model):
+    if old.repeat_by_chance:
         return by_id if (by_id >= 0).any() else _whole_export(hashes, labels, old_hashes, old_labels)
     source = _first_found(
         np.where(old_hashes[by_id] == hashes, by_id, -1),
@@ -94,9 +120,8 @@ def find_training_rows(model: Model, dataset: Dataset) -> Array:
     return source
 
 
-def rows_repeat_by_chance(model: Model) -> bool:
-    """With a few columns of few values, rows with equal features are separate cases rather than copies."""
-    return not model.layout.named("text") and 2 * len(np.unique(model.row_hashes)) <= len(model.row_hashes)
+def _label_hashes(Y: Matrix) -> Array:
+    return sparse.csr_array(Y).astype(np.uint64) @ hash_texts(map(str, range(Y.shape[1])))
 
 
 def _look_up(keys: Array, old_keys: Array) -> Array:
@@ -147,7 +172,7 @@ def _by_steady_columns(cells: Array, old_cells: Array, absent: Array) -> Array:
     distinct_rows = len(pd.unique(old_cells[absent, :width].sum(axis=1)))
     best, most = np.full(len(cells), -1), 0.0
     for key in (list(key) for size in sorted(sizes) for key in combinations(range(width), size)):
-        keys, old_keys = cells[:, key].sum(axis=1), old_cells[np.ix_(absent, key)].sum(axis=1)
+        keys, old_keys = cells[:, key].sum(axis=1), old_cells[:, key].sum(axis=1)[absent]
         found = _first_found(
             _look_up(keys + cells[:, -1], old_keys + old_cells[absent, -1]), _look_up(keys, old_keys)
         )
@@ -180,15 +205,15 @@ def _numbered(keys: Array) -> Array:
     return keys + pd.Series(keys).groupby(keys).cumcount().to_numpy(np.uint64)
 
 
-def _by_shifted_counter(model: Model, dataset: Dataset) -> Array:
+def _by_shifted_counter(old_hashes: Array, dataset: Dataset) -> Array:
     """For a model with no record: finds the rows in which one count, such as an age in days, has moved on.
 
     A row's hash is a sum over its cells, so one cell's share can be exchanged for another value's.
     """
     features, hashes = dataset.features, dataset.row_hashes()
     source = np.full(len(dataset), -1)
-    unknown = np.flatnonzero(~np.isin(hashes, model.row_hashes))
-    absent = model.row_hashes[~np.isin(model.row_hashes, hashes)]
+    unknown = np.flatnonzero(~np.isin(hashes, old_hashes))
+    absent = old_hashes[~np.isin(old_hashes, hashes)]
     numbers = [column for column, kind in enumerate(features.kinds) if kind == "number"]
     if not len(unknown) or not len(absent) or len(numbers) > _MOST_COUNTERS:
         return source
@@ -204,7 +229,7 @@ def _by_shifted_counter(model: Model, dataset: Dataset) -> Array:
         tried = shifted(column, np.tile(sample, len(shifts)), np.repeat(shifts, len(sample)))
         found = np.isin(tried, absent).reshape(len(shifts), -1).sum(axis=1)
         if found.max() > 2 * np.sort(found)[-2] + 2:
-            source[unknown] = _look_up(shifted(column, unknown, shifts[found.argmax()]), model.row_hashes)
+            source[unknown] = _look_up(shifted(column, unknown, shifts[found.argmax()]), old_hashes)
             break
     return source
 

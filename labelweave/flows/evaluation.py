@@ -16,17 +16,29 @@ from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.files import atomic_path, display_name
 from labelweave.data.model import Model, fit_model
+from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
+from labelweave.data.recognition import find_training_rows
 from labelweave.flows.checks import (
     check_model_and_data,
     check_outputs,
     check_training,
+    inputs_of,
     options_among,
     require_files,
 )
 from labelweave.flows.examining import Trial, examine
 from labelweave.flows.job import job
-from labelweave.flows.reading import Columns, Options, Source, load_dataset, log, open_model, paths_among
+from labelweave.flows.reading import (
+    Columns,
+    Options,
+    Source,
+    load_dataset,
+    log,
+    open_model,
+    paths_among,
+    tell,
+)
 from labelweave.flows.scoring import (
     Fit,
     check_repeats,
@@ -47,11 +59,12 @@ OUTPUTS = ("metrics.json", "report.html")
 
 def _check(data: Any, out: Any, test: Any, model: Any, **arguments: Any) -> None:
     _check_choices(test=test, model=model, **arguments)
-    check_outputs(_files_in(out), [data, test, model])
+    options = options_among(**arguments)
+    check_outputs(_files_in(out), [*inputs_of(data, options), *inputs_of(test, options), model])
     if model is None:
         check_training(data, None, **arguments)
         require_files(test)
-        check_repeats(options_among(**arguments).time is not None, arguments["repeats"] or 1)
+        check_repeats(options.time is not None, arguments["repeats"] or 1)
     else:
         check_model_and_data(model, data)
 
@@ -90,7 +103,7 @@ def evaluate(
     test : path, URL or data frame, optional
         Train on all of `data`, and score these rows.
     model : path, URL or Model, optional
-        Train nothing, and score this model on `data`.
+        Train nothing, and score this model on the rows of `data` that it was not trained on.
     tune : bool or dict, default=False
         Search for the method's settings, on each fold's training rows alone. A dict sets up the
         search, with the fields of `flows.searching.Tuning`.
@@ -103,10 +116,6 @@ def evaluate(
     -------
     The content of metrics.json. Its key `mean` has the eight metrics.
     """
-    _check_choices(
-        model, test=test, method=method, settings=settings, tune=tune, folds=folds, repeats=repeats
-    )
-    check_outputs(_files_in(out), [data, test, model])
     options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
     wants_report = out is not None or publish.active()
     if wants_report:
@@ -156,9 +165,23 @@ def _score_test(training: Dataset, test: Dataset, estimator: Any, fit: Fit) -> F
 
 
 def _score_saved(model: Model, data: Source, options: DataOptions) -> Findings:
-    dataset = load_dataset(data, options, like=model)
+    dataset = _unseen_rows(model, load_dataset(data, options, like=model))
     trial = Trial.of("test", score_model(model, dataset), dataset, np.arange(len(dataset)), dataset)
     return examine(dataset, [trial], "A saved model, scored on these rows", model)
+
+
+def _unseen_rows(model: Model, dataset: Dataset) -> Dataset:
+    seen = find_training_rows(model, dataset) >= 0
+    if not seen.any():
+        return dataset
+    if seen.all():
+        raise UserError(
+            f"The model was trained on all {counted(len(dataset), 'row')}, so their scores would flatter it. "
+            "Give it other rows, or leave out --model to cross-validate its method on these."
+        )
+    note = f"{seen.sum():,} of the {len(dataset):,} test rows repeat a training row, and are left out."
+    tell([note])
+    return replace(dataset.take(~seen), notes=[note, *dataset.notes])
 
 
 def _report(findings: Findings, out: str | Path | None) -> None:

@@ -12,6 +12,7 @@ from labelweave.core.seeds import stream
 from labelweave.data.dataset import Dataset
 from labelweave.data.features import Features
 from labelweave.data.model import Model
+from labelweave.data.recognition import RowsToFind, find_rows
 from labelweave.flows.explaining import top_features
 from labelweave.flows.reading import tell
 from labelweave.flows.scoring import Scored
@@ -73,7 +74,7 @@ def examine(
 ) -> Findings:
     """`dataset` has the scored rows. Without folds, pass the one `model` and its `training` rows."""
     rows = np.concatenate([trial.rows for trial in trials if trial.rows is not None])
-    prediction = _joined([trial.prediction for trial in trials if trial.prediction is not None])
+    prediction = joined([trial.prediction for trial in trials if trial.prediction is not None])
     facts = next(trial.facts for trial in trials if trial.facts is not None)
     Y, records = dataset.Y[rows], [trial.record for trial in trials]
     metrics = [record["metrics"] for record in records]
@@ -82,7 +83,7 @@ def examine(
         intervals, warnings = fold_intervals(metrics, test_to_train), []
     else:
         intervals = row_intervals(Y, prediction.labels, prediction.scores, dataset.groups)
-        warnings = _leak_warnings(dataset, model, training)
+        warnings = [] if training is None else _leak_warnings(dataset, training)
     tell(warnings)
     if training is not None and model is not None and hasattr(model.estimator, "suspects_"):
         suspects, from_training = _suspects(training, _own_suspects(model, training)), True
@@ -130,17 +131,17 @@ def _facts(model: Model, dataset: Dataset) -> ModelFacts:
     return ModelFacts(type(estimator).__name__, settings, hasattr(estimator, "predict_proba"), notes, top)
 
 
-def _joined(parts: list[Prediction]) -> Prediction:
+def joined(parts: list[Prediction]) -> Prediction:
     return Prediction(
         *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Prediction))
     )
 
 
-def _leak_warnings(test: Dataset, model: Model, training: Dataset | None) -> list[str]:
-    leaks = {"repeat a training row": np.isin(test.row_hashes(), model.row_hashes)}
-    if training is not None and training.groups is not None and test.groups is not None:
+def _leak_warnings(test: Dataset, training: Dataset) -> list[str]:
+    leaks = {"repeat a training row": find_rows(RowsToFind.of(training), test) >= 0}
+    if training.groups is not None and test.groups is not None:
         leaks["share a group with a training row"] = _shares_a_group(test, training)
-    if training is not None and training.times is not None and test.times is not None:
+    if training.times is not None and test.times is not None:
         leaks["are no later than the last training row"] = test.times <= training.times.max()
     return [
         f"{rows.sum():,} of the {len(test):,} test rows {what}, so these figures may flatter the model."

@@ -1,38 +1,57 @@
 """The `retrain` flow: a challenger replaces the saved model, the champion, only by beating it."""
 
 import shutil
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from labelweave.core.errors import UserError
 from labelweave.core.fingerprint import Fingerprints
 from labelweave.core.methods import make_estimator
-from labelweave.core.metrics import METRICS
-from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.files import atomic_path, display_name, exists, open_binary
-from labelweave.data.model import Model
+from labelweave.data.model import Model, fit_model
 from labelweave.data.model_file import load_model, save_model
 from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
-from labelweave.flows.checks import check_model_and_data, check_outputs, check_training
-from labelweave.flows.contest import contest_split, vanished_labels
+from labelweave.data.recognition import RowsToFind, find_rows
+from labelweave.flows.checks import (
+    check_model_and_data,
+    check_outputs,
+    check_training,
+    inputs_of,
+    options_among,
+    require_files,
+)
+from labelweave.flows.contest import Contest, Scores, vanished_labels
 from labelweave.flows.job import job
 from labelweave.flows.locks import exclusively
 from labelweave.flows.reading import Columns, Options, Source, load_dataset, log
-from labelweave.flows.scoring import score_model, score_split, unfitted_copy
-from labelweave.flows.training import train_model
-from labelweave.report.files import read_record, write_json
+from labelweave.flows.scoring import unfitted_copy
+from labelweave.flows.training import keep_for_later, train_model
+from labelweave.report.files import read_record, to_json
 from labelweave.report.names import METRIC_TITLES
 from labelweave.tasks import publish
 
 Outcome = dict[str, Any]
 
+_TESTED_ON = {
+    "new_rows": "that neither had seen",
+    "old_rows": "in cross-validation, with a stand-in for the model",
+    "old_and_new_rows": "old and new",
+    "test_file": "of the test file",
+}
 
-def _check(data: Any, model: Any, **arguments: Any) -> None:
+
+def _check(data: Any, model: Any, test: Any, min_new_rows: int, **arguments: Any) -> None:
+    if min_new_rows < 2:
+        raise UserError(f"min_new_rows must be at least 2, not {min_new_rows}.")
+    options = options_among(**arguments)
+    inputs = [*inputs_of(data, options), *inputs_of(test, options)]
+    check_outputs([model, _previous(model), _record(model)], inputs)
+    require_files(test)
     if not exists(model):
         check_training(data, model, **arguments)
         return
@@ -48,6 +67,7 @@ def retrain(
     *,
     method: str | BaseEstimator | None = None,
     settings: dict[str, Any] | None = None,
+    test: Source | None = None,
     min_new_rows: int = 40,
     labels: Columns = None,
     id: str | None = None,
@@ -68,8 +88,10 @@ def retrain(
         The model file, which is trained if it is missing. A replaced model is kept as MODEL.previous.
     method, settings
         The challenger. By default it has the model's own method and settings.
+    test : path, URL or data frame, optional
+        Hold the contest on these rows, and train on none of them.
     min_new_rows : int, default=40
-        With fewer rows that are new to the model, it is kept.
+        With fewer new or corrected rows, and the same method and settings, the model is kept.
     group, time : column names, optional
         Keep each group on one side of the split; test on the latest rows.
     labels, id, ignore, options
@@ -80,19 +102,19 @@ def retrain(
     A dict whose `outcome` is "created", "replaced", "kept", "unchanged", "too_few_new_rows" or
     "labels_missing", with a `message`, and the scores if there was a contest.
     """
-    if min_new_rows < 2:
-        raise UserError(f"min_new_rows must be at least 2, not {min_new_rows}.")
-    check_outputs([model, _previous(model), _record(model)], [data])
     options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
     with exclusively(model):
         if exists(model):
             champion = load_model(model, trust=tuple(trust or ()))
             estimator = make_estimator(unfitted_copy(champion) if method is None else method, settings, seed)
-            dataset = load_dataset(data, _options_for(champion, options), like=champion)
-            result = _challenge(champion, estimator, dataset, model, min_new_rows, seed)
+            dataset, fixed = _read(data, test, _options_for(champion, options), champion)
+            metric = str((settings or {}).get("optimize", _own_metric(champion)))
+            result = _challenge(
+                Contest(champion, estimator, dataset, metric, seed), fixed, model, min_new_rows
+            )
         else:
             estimator = make_estimator("weave" if method is None else method, settings, seed)
-            save_model(train_model(load_dataset(data, options), estimator), model)
+            save_model(train_model(_read(data, test, options, None)[0], estimator), model)
             result = {
                 "outcome": "created",
                 "message": "There was no model yet, so one was trained on all rows.",
@@ -116,18 +138,31 @@ def _options_for(champion: Model, given: DataOptions) -> DataOptions:
     return DataOptions.of(given, group=given.group or kept.group, time=given.time or kept.time)
 
 
-def _challenge(
-    champion: Model, estimator: Any, dataset: Dataset, path: str | Path, min_new_rows: int, seed: int
-) -> Outcome:
-    trained_on, fingerprint = champion.summary.get("data_fingerprint"), dataset.fingerprint()
-    contestants = [(type(one).__name__, repr(one.get_params())) for one in (champion.estimator, estimator)]
-    contest = Fingerprints()(
-        [fingerprint, champion.row_hashes, contestants, dataset.groups, dataset.times, seed]
-    )
-    if fingerprint == trained_on or read_record(_record(path)).get("contest") == contest:
+def _read(
+    data: Source, test: Source | None, options: DataOptions, champion: Model | None
+) -> tuple[Dataset, Dataset | None]:
+    """The rows to train on, which include none of the test file, and those of the test file."""
+    dataset = load_dataset(data, options, like=champion)
+    if test is None:
+        return dataset, None
+    # A test file is not split, so it need not have the columns that splits go by.
+    fixed = load_dataset(test, replace(options, group=None, time=None), like=dataset)
+    shared = find_rows(RowsToFind.of(fixed), dataset) >= 0
+    if shared.all():
+        raise UserError("Every row of the data is also in the --test file, which leaves none to train on.")
+    if shared.any():
+        log.info("Left out %s that the test file has too.", counted(int(shared.sum()), "row"))
+    return dataset.take(~shared), fixed
+
+
+def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new_rows: int) -> Outcome:
+    champion, dataset, key = contest.champion, contest.dataset, _key_of(contest, test)
+    same_recipe = _recipe(unfitted_copy(champion)) == _recipe(contest.estimator)
+    same_data = dataset.fingerprint() == champion.summary.get("data_fingerprint")
+    if (same_data and same_recipe) or read_record(_record(path)).get("contest") == key:
         return {
             "outcome": "unchanged",
-            "message": "The data has not changed since the last run, so the model stays.",
+            "message": "Neither the data nor the method has changed since the last run, so the model stays.",
         }
 
     if missing := vanished_labels(champion, dataset):
@@ -137,49 +172,90 @@ def _challenge(
         )
         return {"outcome": "labels_missing", "message": message, "missing_labels": missing}
 
-    split, new_rows = contest_split(champion, dataset, min_new_rows, seed)
-    if split is None:
-        message = (
-            f"The model stays: a fair test needs {min_new_rows} rows that are new to it and can be split, "
-            f"and the data has {counted(new_rows, 'new row')}. Use train to replace it without a test."
+    unseen = len(contest.rows.new) if test is None else int((~contest.known.seen).sum())
+    corrected = int(contest.known.corrected.sum())
+    news = {"new_rows": unseen + corrected, "corrected_rows": corrected}
+    if same_recipe and unseen + corrected < min_new_rows:
+        reason = (
+            f"a contest needs {min_new_rows} new or corrected rows, and the data has {unseen + corrected}"
         )
-        return {"outcome": "too_few_new_rows", "message": message, "new_rows": new_rows}
+        return _no_contest(reason) | news
 
-    with running() as runner:
-        old, new = runner.concurrently(
-            {
-                "champion": lambda: score_model(champion, dataset.take(split.test)).metrics,
-                "challenger": lambda: score_split(dataset, split, estimator).metrics,
-            }
-        )
-    metric = _own_metric(champion)
-    wins = bool(
-        np.greater(new[metric], old[metric]) if METRICS[metric] else np.less(new[metric], old[metric])
-    )
-    scores = (
-        f"{METRIC_TITLES[metric]} on {counted(len(split.test), 'row')} that neither had seen: "
-        f"{old[metric]:.3f} for the model, {new[metric]:.3f} for the challenger."
-    )
-    if dataset.unseen_labels:
-        scores += f" The model misses {counted(len(dataset.unseen_labels), 'new label')}."
-    if wins:
-        _replace(path, train_model(dataset, estimator))
-        backup = display_name(_previous(path))
-        verdict = f"The challenger, refitted on all rows, is the new model. The old one is kept as {backup}."
+    if test is None:
+        challenger, scores = None, contest.on_own_data(min_new_rows)
     else:
-        verdict = "The model stays."
+        challenger = fit_model(dataset, clone(contest.estimator))
+        scores = contest.on_test_file(test, challenger)
+    if scores is None:
+        reason = f"a fair test needs {min_new_rows} new rows, or most of its own training rows, to split"
+        return _no_contest(reason) | news
+
+    if scores.challenger_wins:
+        winner = (
+            train_model(dataset, contest.estimator)
+            if challenger is None
+            else keep_for_later(challenger, dataset)
+        )
+        winner.record.independent = contest.independent_rows(scores)
+        _replace(path, winner)
     result = {
-        "outcome": "replaced" if wins else "kept",
-        "message": f"{scores} {verdict}",
-        "metric": metric,
-        "champion": old[metric],
-        "challenger": new[metric],
-        "new_rows": new_rows,
-        "test_rows": len(split.test),
+        "outcome": "replaced" if scores.challenger_wins else "kept",
+        "message": _verdict(scores, dataset, path),
+        **asdict(scores),
+        **news,
         "new_labels": list(dataset.unseen_labels),
     }
-    write_json(_record(path), {"contest": contest, **result})
+    with atomic_path(_record(path), mode_of=path) as record:
+        record.write_text(to_json({"contest": key, **result}) + "\n", encoding="utf-8")
     return result
+
+
+def _key_of(contest: Contest, test: Dataset | None) -> str:
+    """Names a contest in MODEL.retrain.json, so that it is held only once."""
+    champion, dataset = contest.champion, contest.dataset
+    contestants = [
+        (type(one).__name__, repr(one.get_params())) for one in (champion.estimator, contest.estimator)
+    ]
+    parts = [
+        dataset.fingerprint(),
+        champion.row_hashes,
+        contestants,
+        dataset.groups,
+        dataset.times,
+        contest.seed,
+    ]
+    return Fingerprints()(parts if test is None else [*parts, test.fingerprint()])
+
+
+def _recipe(estimator: Any) -> tuple[type, dict[str, str]]:
+    """A method and those of its settings that change what it learns."""
+    settings = estimator.get_params().items()
+    return type(estimator), {name: repr(value) for name, value in settings if not name.endswith("n_jobs")}
+
+
+def _no_contest(reason: str) -> Outcome:
+    message = f"The model stays: {reason}. Use train to replace it without a test."
+    return {"outcome": "too_few_new_rows", "message": message}
+
+
+def _verdict(scores: Scores, dataset: Dataset, path: str | Path) -> str:
+    sentences = [
+        f"{METRIC_TITLES[scores.metric]} on {counted(scores.test_rows, 'row')} {_TESTED_ON[scores.tested_on]}: "
+        f"{scores.champion:.3f} for the model, {scores.challenger:.3f} for the challenger."
+    ]
+    if scores.accepted_share:
+        sentences.append(
+            f"About {scores.accepted_share:.0%} of the new rows seem to carry the model's own answers, "
+            "which these scores allow for."
+        )
+    if scores.tags_look_random:
+        sentences.append("Most tags have changed, and they no longer follow from the rows. Check the data.")
+    if dataset.unseen_labels:
+        sentences.append(f"The model misses {counted(len(dataset.unseen_labels), 'new label')}.")
+    if not scores.challenger_wins:
+        return " ".join([*sentences, "The model stays."])
+    backup = display_name(_previous(path))
+    return " ".join([*sentences, f"The challenger is the new model. The old one is kept as {backup}."])
 
 
 def _own_metric(model: Model) -> str:
@@ -190,7 +266,7 @@ def _own_metric(model: Model) -> str:
 
 def _replace(path: str | Path, winner: Model) -> None:
     # Both files are complete before either is renamed, so a full disk changes neither.
-    with atomic_path(path) as current, atomic_path(_previous(path)) as previous:
+    with atomic_path(path) as current, atomic_path(_previous(path), mode_of=path) as previous:
         save_model(winner, current)
         with open_binary(path) as old, previous.open("wb") as copy:
             shutil.copyfileobj(old, copy)

@@ -12,7 +12,8 @@ from labelweave.data.model import Model, fit_model
 from labelweave.data.model_file import save_model
 from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
-from labelweave.flows.checks import check_outputs, check_training, inputs_of
+from labelweave.data.training_record import TrainingRecord
+from labelweave.flows.checks import check_training
 from labelweave.flows.job import job
 from labelweave.flows.reading import Columns, Options, Source, load_dataset, log, tell
 from labelweave.flows.references import training_references
@@ -50,7 +51,6 @@ def train(
     """
     estimator = make_estimator(method, settings, seed)
     options = DataOptions.of(options, labels=labels, id=id, ignore=ignore)
-    check_outputs([out], inputs_of(data, options))
     model = train_model(load_dataset(data, options), estimator)
     if out is not None:
         save_model(model, out)
@@ -69,7 +69,8 @@ def train_model(dataset: Dataset, estimator: Any) -> Model:
 
 
 def keep_for_later(model: Model, dataset: Dataset) -> Model:
-    """Records in the model's summary what `retrain` and drift checks will compare with."""
+    """Records in the model what `retrain` and drift checks will compare with."""
+    model.record = TrainingRecord.of(dataset)
     model.summary["data_fingerprint"] = dataset.fingerprint()
     model.summary["references"] = training_references(model, dataset)
     return model

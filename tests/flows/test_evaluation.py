@@ -75,10 +75,15 @@ def test_tags_unseen_in_training_count_as_misses(tmp_path):
         assert result["mean"]["hamming_loss"] == pytest.approx(5 / 80)
 
 
-def test_scoring_a_model_on_its_training_rows_is_pointed_out():
-    table = rule_table(50)
-    result = evaluate(table, model=train(table.head(20), labels="tags", method="br", **DIRECT), **DIRECT)
-    assert any("20 of the 50 test rows repeat a training row" in note for note in result["notes"])
+def test_a_model_is_not_scored_on_its_training_rows_even_if_a_feature_has_changed():
+    old, new = rule_table(60), rule_table(40, first=60, noise=1.0)
+    model = train(old, labels="tags", method="br", **DIRECT)
+    aged = old.assign(c=old["c"] + 1)
+    result = evaluate(pd.concat([aged, new]), model=model, **DIRECT)
+    assert result["mean"]["micro_f1"] == 0
+    assert any("60 of the 100 test rows repeat a training row" in note for note in result["notes"])
+    with pytest.raises(UserError, match="trained on all 60 rows"):
+        evaluate(aged, model=model, **DIRECT)
 
 
 def test_the_search_is_nested_in_each_fold():

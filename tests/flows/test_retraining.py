@@ -4,7 +4,7 @@ import pytest
 
 from labelweave import UserError, load_model, read_dataset
 from labelweave.flows import retrain, retraining, train
-from labelweave.flows.contest import contest_split
+from labelweave.flows.contest import Contest
 from tests.flows.tables import DIRECT, rule_table
 
 OLD = rule_table(60)
@@ -82,7 +82,8 @@ def test_neither_model_has_seen_a_test_row(rule):
     table = table.assign(day=range(200), shop=np.arange(200) // 8)
     ignored = sorted({"shop", "day"} - set(rule.values()))
     champion = train(table.head(60), labels="tags", ignore=ignored, options=rule, method="br", **DIRECT)
-    split, _ = contest_split(champion, read_dataset(table, like=champion, **rule), 40, seed=0)
+    contest = Contest(champion, None, read_dataset(table, like=champion, **rule), "micro_f1", seed=0)
+    split = contest.rows.split_of_new_rows()
 
     test, seen = table.iloc[split.test], pd.concat([table.head(60), table.iloc[split.train]])
     assert len(test) > 30
