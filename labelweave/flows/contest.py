@@ -85,7 +85,7 @@ class Contest:
             answers, challenger = runner.concurrently(
                 {
                     "champion": lambda: self.champion.predict_all(self.dataset.take(split.test)),
-                    "challenger": partial(self._challenger_on, self.dataset, split),
+                    "challenger": lambda: self._challenger_on(self.dataset, split),
                 }
             )
         Y = self.dataset.Y[split.test]

@@ -1,4 +1,4 @@
-"""Tags that are only a model's accepted answers: how many there are, and what scores would be without them."""
+"""Tags that are only a model's accepted answers: how many there are, and the scores without them."""
 
 from collections.abc import Sequence
 

@@ -40,7 +40,7 @@ Outcome = dict[str, Any]
 _TESTED_ON = {
     "new_rows": "that neither had seen",
     "old_rows": "in cross-validation, with a stand-in for the model",
-    "old_and_new_rows": "old and new",
+    "old_and_new_rows": "(old and new)",
     "test_file": "of the test file",
 }
 
@@ -196,7 +196,8 @@ def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new
             if challenger is None
             else keep_for_later(challenger, dataset)
         )
-        winner.record.independent = contest.independent_rows(scores)
+        if winner.record is not None:
+            winner.record.independent = contest.independent_rows(scores)
         _replace(path, winner)
     result = {
         "outcome": "replaced" if scores.challenger_wins else "kept",
@@ -239,8 +240,9 @@ def _no_contest(reason: str) -> Outcome:
 
 
 def _verdict(scores: Scores, dataset: Dataset, path: str | Path) -> str:
+    rows = f"{counted(scores.test_rows, 'row')} {_TESTED_ON[scores.tested_on]}"
     sentences = [
-        f"{METRIC_TITLES[scores.metric]} on {counted(scores.test_rows, 'row')} {_TESTED_ON[scores.tested_on]}: "
+        f"{METRIC_TITLES[scores.metric]} on {rows}: "
         f"{scores.champion:.3f} for the model, {scores.challenger:.3f} for the challenger."
     ]
     if scores.accepted_share:
