@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import entr
 
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.data.dataset import Dataset
@@ -14,6 +15,7 @@ from labelweave.data.hashes import row_hashes
 from labelweave.data.model import Model
 from labelweave.data.training_record import TrainingRecord, columns_of, id_hashes, part_hashes
 
+_POSSIBLE_ROWS_PER_ROW = 10
 _MOST_PARTS_TO_LEAVE_OUT_TWO = 8
 _MOST_COUNTERS, _LONGEST_SHIFT, _ROWS_TO_SHIFT = 30, 400, 200
 
@@ -62,7 +64,13 @@ class RowsToFind:
     @property
     def repeat_by_chance(self) -> bool:
         """With a few columns of few values, rows with equal features are separate cases, not copies."""
-        return not self.has_text and 2 * len(np.unique(self.hashes)) <= len(self.hashes)
+        n = len(self.hashes)
+        if self.has_text or 2 * len(np.unique(self.hashes)) > n:
+            return False
+        columns = [self.hashes] if self.record is None else self.record.part_hashes.T
+        # The log of the number of rows that the columns could make, were they independent.
+        variety = sum(entr(np.unique(column, return_counts=True)[1] / n).sum() for column in columns)
+        return bool(variety < np.log(_POSSIBLE_ROWS_PER_ROW * n))
 
 
 def recognise(model: Model, dataset: Dataset) -> KnownRows:
@@ -169,7 +177,7 @@ def _by_steady_columns(cells: Array, old_cells: Array, absent: Array) -> Array:
     """
     width = cells.shape[1] - 1
     sizes = {1, width - 1, width - 2 if width <= _MOST_PARTS_TO_LEAVE_OUT_TWO else 1} & set(range(1, width))
-    distinct_rows = len(pd.unique(old_cells[absent, :width].sum(axis=1)))
+    distinct = ~pd.Index(old_cells[absent, :width].sum(axis=1)).duplicated()
     best, most = np.full(len(cells), -1), 0.0
     for key in (list(key) for size in sorted(sizes) for key in combinations(range(width), size)):
         keys, old_keys = cells[:, key].sum(axis=1), old_cells[:, key].sum(axis=1)[absent]
@@ -177,8 +185,10 @@ def _by_steady_columns(cells: Array, old_cells: Array, absent: Array) -> Array:
             _look_up(keys + cells[:, -1], old_keys + old_cells[absent, -1]), _look_up(keys, old_keys)
         )
         rows = np.flatnonzero(found >= 0)
-        collisions = 1 - len(pd.unique(old_keys)) / distinct_rows
-        gain = min(len(rows), len(absent)) - 2 * collisions * len(cells)
+        # A new row finds a partner by chance as often as one training row finds another.
+        collisions = pd.Index(old_keys[distinct]).duplicated(keep=False).mean()
+        by_chance = collisions * len(cells)
+        gain = min(len(rows), len(absent)) - 1.25 * by_chance - 3 * np.sqrt(by_chance)
         if gain > most:
             # Partners that were chosen for their labels would seem to agree on them.
             _, _, telling = _agreement(cells[rows], old_cells, absent[_look_up(keys[rows], old_keys)])

@@ -1,7 +1,7 @@
 """Scores a saved model, the champion, and a challenger on rows that favour neither."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -12,13 +12,14 @@ from labelweave.core.arrays import Array
 from labelweave.core.base import Prediction
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split
-from labelweave.core.metrics import METRICS, label_metrics, score_all
+from labelweave.core.metrics import label_metrics, score_all
 from labelweave.core.runner import running
 from labelweave.core.seeds import stream
 from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model, fit_model
 from labelweave.data.recognition import find_training_rows, recognise
 from labelweave.flows.contest_rows import LEAST_SHARE_PRESENT, ContestRows
+from labelweave.flows.contest_scores import Scores
 from labelweave.flows.examining import joined
 from labelweave.flows.own_answers import accepted_share, fair_score
 from labelweave.flows.scoring import score_model, unfitted_copy
@@ -29,24 +30,6 @@ T = TypeVar("T")
 LEAST_ROWS_EXPECTED = 10
 # A model that has learnt anything closes this much of the gap between chance and a perfect micro F1.
 _LEAST_SKILL = 0.1
-
-
-@dataclass(frozen=True)
-class Scores:
-    """The result of a contest. `tested_on` is "new_rows", "old_rows", "old_and_new_rows" or "test_file"."""
-
-    metric: str
-    champion: float
-    challenger: float
-    test_rows: int
-    tested_on: str
-    accepted_share: float = 0.0
-    tags_look_random: bool = False
-
-    @property
-    def challenger_wins(self) -> bool:
-        lead = self.challenger - self.champion
-        return (lead if METRICS[self.metric] else -lead) > 0 and not self.tags_look_random
 
 
 def vanished_labels(champion: Model, dataset: Dataset) -> list[str]:

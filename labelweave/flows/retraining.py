@@ -25,24 +25,17 @@ from labelweave.flows.checks import (
     options_among,
     require_files,
 )
-from labelweave.flows.contest import Contest, Scores, vanished_labels
+from labelweave.flows.contest import Contest, vanished_labels
+from labelweave.flows.contest_scores import Scores
 from labelweave.flows.job import job
 from labelweave.flows.locks import exclusively
 from labelweave.flows.reading import Columns, Options, Source, load_dataset, log
 from labelweave.flows.scoring import unfitted_copy
 from labelweave.flows.training import keep_for_later, train_model
 from labelweave.report.files import read_record, to_json
-from labelweave.report.names import METRIC_TITLES
 from labelweave.tasks import publish
 
 Outcome = dict[str, Any]
-
-_TESTED_ON = {
-    "new_rows": "that neither had seen",
-    "old_rows": "in cross-validation, with a stand-in for the model",
-    "old_and_new_rows": "(old and new)",
-    "test_file": "of the test file",
-}
 
 
 def _check(data: Any, model: Any, test: Any, min_new_rows: int, **arguments: Any) -> None:
@@ -240,18 +233,7 @@ def _no_contest(reason: str) -> Outcome:
 
 
 def _verdict(scores: Scores, dataset: Dataset, path: str | Path) -> str:
-    rows = f"{counted(scores.test_rows, 'row')} {_TESTED_ON[scores.tested_on]}"
-    sentences = [
-        f"{METRIC_TITLES[scores.metric]} on {rows}: "
-        f"{scores.champion:.3f} for the model, {scores.challenger:.3f} for the challenger."
-    ]
-    if scores.accepted_share:
-        sentences.append(
-            f"About {scores.accepted_share:.0%} of the new rows seem to carry the model's own answers, "
-            "which these scores allow for."
-        )
-    if scores.tags_look_random:
-        sentences.append("Most tags have changed, and they no longer follow from the rows. Check the data.")
+    sentences = scores.describe()
     if dataset.unseen_labels:
         sentences.append(f"The model misses {counted(len(dataset.unseen_labels), 'new label')}.")
     if not scores.challenger_wins:

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from labelweave import load_model, read_dataset
+from labelweave.data.made_up import made_up_tickets
 from labelweave.data.model import fit_model
 from labelweave.data.model_file import save_model
 from labelweave.data.recognition import recognise
@@ -76,6 +77,19 @@ def test_equal_features_are_no_copy_where_few_rows_are_possible(columns):
     old, new = tickets(150)[columns], tickets(60, 150)[columns]
     assert known(model_of(old), old, new).seen.tolist() == [True] * 150 + [False] * 60
     assert not known(model_of(old), new).seen.any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_common_text_in_another_ticket_is_no_training_row(seed):
+    old, new = made_up_tickets(600, seed), made_up_tickets(300, seed, first_number=601)
+    model = model_of(old.assign(amount=np.arange(600) / 7, days_waiting=1))
+    assert new["text"].isin(old["text"]).sum() > 20
+    assert not known(model, new.assign(amount=np.arange(600, 900) / 7, days_waiting=1)).seen.any()
+
+
+def test_rows_that_were_exported_three_times_are_still_copies():
+    old = tickets(100).drop(columns="id")
+    assert known(model_of(pd.concat([old] * 3)), old.head(30)).seen.all()
 
 
 def test_copies_with_different_tags_are_not_corrections():
