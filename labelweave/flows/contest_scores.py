@@ -43,5 +43,7 @@ class Scores:
                 "which these scores allow for."
             )
         if self.tags_look_random:
-            sentences.append("Most tags have changed, and they no longer follow from the rows. Check the data.")
+            sentences.append(
+                "Most tags have changed, and they no longer follow from the rows. Check the data."
+            )
         return sentences
