@@ -15,19 +15,20 @@ _DATE_PARTS = 5
 def check_model(model: Any) -> None:
     if not isinstance(model, Model) or vars(model).keys() != Model.__dataclass_fields__.keys():
         raise ValueError("it holds no model")
-    width = _check_steps(model.steps, len(model.layout.features()[0]))
+    width = _check_steps(model.steps, model.layout.features()[1])
     check_size(model.estimator, width, len(model.label_names))
     for part in stored_within(model.estimator):
         if hasattr(part, "n_features_in_"):
             check_estimator(part)
 
 
-def _check_steps(steps: Any, n_columns: int) -> int:
-    """The number of features that the steps make of `n_columns` columns that are not text."""
-    encoder = steps.encoder
+def _check_steps(steps: Any, kinds: list[str]) -> int:
+    """The number of features that the steps make of text, and of other columns of these kinds."""
+    encoder, n_columns = steps.encoder, len(kinds)
     for name in ("plain", "dates", "gaps"):
         indices(encoder, name, n_columns, None)
-    indices(encoder, "categories", n_columns, len(encoder.levels))
+    categories = indices(encoder, "categories", n_columns, len(encoder.levels))
+    require(all(kinds[column] not in ("number", "date") for column in categories), encoder, "categories")
     indices(encoder, "date_parts", _DATE_PARTS * len(encoder.dates), None)
     spread = indices(encoder, "spread", len(encoder.levels), None)
     for name in ("plain", "dates", "gaps", "categories", "date_parts", "spread"):

@@ -25,11 +25,11 @@ def standard_split(folder, name):
 
 def mean_metrics(folder, name, method):
     X, Y, new, truth, nominal, _ = standard_split(folder, name)
+    # Mulan's scores are plain votes.
+    settings = {"categorical_features": nominal} | ({"order_ties": False} if method == "rakel" else {})
     runs = []
     for seed in range(3):
-        prediction = (
-            make_estimator(method, {"categorical_features": nominal}, seed).fit(X, Y).predict_all(new)
-        )
+        prediction = make_estimator(method, settings, seed).fit(X, Y).predict_all(new)
         f1 = [
             f1_score(truth, prediction.labels, average=mean, zero_division=0) for mean in ("micro", "macro")
         ]
