@@ -46,9 +46,17 @@ _COLUMN_OPTIONS = [
     click.option(
         "--blank-labels",
         type=_choice("blank_labels"),
-        help="Whether a blank among 0s and 1s means no, or that the row is skipped.",
+        help="Whether blank and unknown labels mean no, or that their rows are skipped.",
     ),
-    click.option("--label-names", metavar="FILE", help="Names for tags 0, 1, 2..., one on each line."),
+    click.option(
+        "--label-cutoff",
+        type=float,
+        metavar="P",
+        help="The score, or share of annotators, from which a label is on.  [default: 0.5]",
+    ),
+    click.option(
+        "--label-names", metavar="FILE", help="Names for tags 0, 1, 2... or a 0/1 list's places, one a line."
+    ),
 ]
 _FILE_OPTIONS = [
     click.option("--id", metavar="COLUMN", help="The column that names the rows."),

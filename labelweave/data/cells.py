@@ -23,6 +23,9 @@ NOT_A_VALUE = (
     *MISSING, "missing", "unknown", "undefined", "(blank)", "n.d.", "k.a.", "tbd", "..", "...", "---",
     "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv", "0000-00-00", "0000-00-00 00:00:00",
 )  # fmt: skip
+SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#nv")
+# The members that say how sure an object such as {"name": "bug", "score": 0.9} is.
+SCORE_MEMBERS = ("score", "confidence", "probability", "prob", "value")
 _SHORTEST_VECTOR = 8
 YES = ("true", "yes", "y", "t", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "si", "sim", "waar")
 NO = ("false", "no", "n", "f", "falsch", "nein", "faux", "non", "falso", "não", "onwaar", "nee")
@@ -54,8 +57,10 @@ def value_text(value: Any) -> str | None:
     if isinstance(value, (list, tuple, set, frozenset, np.ndarray)):
         items = sorted(value, key=str) if isinstance(value, (set, frozenset)) else value
         return json.dumps([value_text(item) for item in items], ensure_ascii=False)
-    if isinstance(value, dict) and "name" in value:
-        return value_text(value["name"])  # As issue trackers export their tags.
+    if isinstance(value, dict):
+        is_scored = any(isinstance(value.get(member), (int, float)) for member in SCORE_MEMBERS)
+        # Issue trackers export each tag as an object with a name.
+        return value_text(value["name"]) if "name" in value and not is_scored else str(_plain(value))
     if pd.isna(value):
         return None
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
@@ -63,6 +68,15 @@ def value_text(value: Any) -> str | None:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return value.isoformat(" ") if isinstance(value, datetime) else str(value)
+
+
+def _plain(value: Any) -> Any:
+    """`value` without NumPy's types, so that its text can be parsed again."""
+    if isinstance(value, dict):
+        return {name: _plain(member) for name, member in value.items()}
+    if isinstance(value, (list, np.ndarray)):
+        return list(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def is_vector(value: Any) -> bool:

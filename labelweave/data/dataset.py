@@ -20,14 +20,15 @@ from labelweave.data.hashes import row_hashes
 from labelweave.data.kinds import FEATURE_KINDS, measure_kind
 from labelweave.data.labels import (
     Labels,
-    align,
+    LabelSource,
     ask_for_labels,
+    bookkeeping_columns,
     find_label_columns,
+    later_label_columns,
     read_labels,
-    require_columns,
 )
 from labelweave.data.layout import Layout, infer_layout
-from labelweave.data.names import listing, locate, select_one
+from labelweave.data.names import listing, locate, select, select_one
 from labelweave.data.options import DataOptions
 from labelweave.data.steps import FeatureSteps
 from labelweave.data.streams import open_text
@@ -53,6 +54,8 @@ class Dataset:
         What the `group` and `time` options named, as numbers.
     notes : list of str
         What the user should know about how the file was read.
+    blank_rows : array of n bool, or None
+        The rows whose labels were left blank, and so may not be tagged yet. `[]` and 0s are not blank.
     """
 
     name: str
@@ -161,10 +164,9 @@ def read_dataset(
         layout, found = _interpret(table, given, require_labels)
     else:
         layout, found = like.layout, _labels_like(table, given, like)
-    if found.kept is not None:
-        table = table.take(found.kept)
-    if not len(table):
-        raise UserError(f"Every row of {table.source} has a blank label. Try --blank-labels no.")
+    if found.rows is not None:
+        table = table.take(found.rows)
+    require_memory(3.0 * len(table) * len(found.names), f"The labels of {table.source}", "Use fewer labels.")
 
     conventions = Conventions(request, lambda: [table], layout.named)
     features = FeatureReader(layout, conventions).read(table)
@@ -175,7 +177,7 @@ def read_dataset(
         name=plain_name(source).stem if is_location(source) else "data",
         layout=layout,
         features=features,
-        Y=found.Y,
+        Y=found.on.toarray(),
         label_names=found.names,
         row_numbers=table.places,
         ids=None if id_position is None else to_numpy(as_text(table.column(id_position))),
@@ -227,13 +229,21 @@ def _interpret(table: Table, options: DataOptions, require_labels: bool) -> tupl
         advice = ask_for_labels(table)
         if require_labels:
             raise UserError(advice)
-        return infer_layout(table, options, []), Labels(np.zeros((len(table), 0), np.uint8), [], [advice])
+        return infer_layout(table, options, []), Labels.none(len(table), advice)
     numbered = _numbered_tags(options)
-    found = read_labels(table, positions, options, (), numbered)
+    found = read_labels(LabelSource(table, positions, options, numbered))
     if not found.names:
         raise UserError(f"{table.source} has no tags in {listing(table.names[p] for p in positions)}.")
-    layout = infer_layout(table, options, positions)
+    layout = infer_layout(table if found.rows is None else table.take(found.rows), options, positions)
     layout.numbered_tags = numbered
+    layout.style |= found.style
+    asked_for = select([*options.types, *filter(None, [options.time])], table.names, "--type", table.source)
+    own = [p for p in bookkeeping_columns(table, positions) if layout.kinds[p] in FEATURE_KINDS]
+    if left_out := [position for position in own if position not in asked_for]:
+        for position in left_out:
+            layout.kinds[position] = "ignored"
+        names = listing(table.names[position] for position in left_out)
+        found = found.noted(f"The annotation tool's own columns are not features: {names}. --type adds one.")
     return layout, found
 
 
@@ -243,10 +253,9 @@ def _labels_like(table: Table, given: DataOptions, like: Any) -> Labels:
     if given.labels and list(given.labels) != layout.options.get("labels"):
         positions = find_label_columns(table, given)
     else:
-        positions = require_columns(table, layout.named("label"))
-        positions += layout.new_label_columns(table)
-    known = like.label_names
-    return align(read_labels(table, positions, options, known, layout.numbered_tags), known)
+        positions = later_label_columns(table, layout, like.label_names)
+    numbered = _numbered_tags(given) or layout.numbered_tags
+    return read_labels(LabelSource(table, positions, options, numbered, like.label_names, layout.style))
 
 
 def _numbered_tags(options: DataOptions) -> list[str]:

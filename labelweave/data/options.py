@@ -39,9 +39,11 @@ class DataOptions:
         Settles 01/02/2024.
     tag_separator : str
     blank_labels : "no" or "skip"
-        Whether a blank among 0s and 1s means 0, or that the row is left out.
+        Whether blank and unknown labels mean "no", or that their rows are left out.
+    label_cutoff : float, default 0.5
+        The score, or the share of annotators, from which a label is on.
     label_names : str
-        A file with one name a line, for tags that are numbers from 0.
+        A file with one name a line, for tags that are numbers from 0, or for the places of 0/1 lists.
     """
 
     labels: Sequence[str] = ()
@@ -60,6 +62,7 @@ class DataOptions:
     tag_separator: str | None = None
     blank_labels: str | None = None
     label_names: str | None = None
+    label_cutoff: float | None = None
 
     def __post_init__(self) -> None:
         tidied = vars(self)
@@ -80,6 +83,9 @@ class DataOptions:
         for column, kind in self.types.items():
             if kind not in COLUMN_TYPES:
                 raise UserError(f"The type of {column!r} is one of {', '.join(COLUMN_TYPES)}, not {kind!r}.")
+        cutoff = self.label_cutoff
+        if cutoff is not None and not (isinstance(cutoff, (int, float)) and 0 < cutoff < float("inf")):
+            raise UserError(f"--label-cutoff is a number above 0, such as 0.5, not {cutoff!r}.")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise UserError(f"--delimiter is one character, such as ';' or tab, not {self.delimiter!r}.")
         if self.encoding is not None:

@@ -61,7 +61,7 @@ def test_several_columns_of_tags_are_joined(write):
 def test_numbered_tags_take_their_names_from_a_file(write):
     options = {"label_names": write("joy\nanger\nfear\n", "names.txt")}
     assert tags_of(labelled(tags=["0,2", "1"], options=options)) == [["joy", "fear"], ["anger"]]
-    with pytest.raises(UserError, match="row 2, column 'tags': '3' is not among the label numbers 0 to 2"):
+    with pytest.raises(UserError, match="row 2, column 'tags': “3” is not among the label numbers 0 to 2"):
         labelled(tags=["0", "3"], options=options)
 
 
@@ -84,7 +84,7 @@ def test_blanks_among_zeros_and_ones_need_a_decision():
 
 
 def test_a_stray_value_in_a_label_column_is_an_error():
-    with pytest.raises(UserError, match="row 3, column 'b': '2' is not 0 or 1"):
+    with pytest.raises(UserError, match="row 3, column 'b': “2” is not 0 or 1"):
         labelled("a,b", a=[1, 0, 1], b=[0, 1, 2])
 
 

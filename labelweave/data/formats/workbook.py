@@ -10,6 +10,7 @@ from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
+    CellError,
     MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
@@ -81,6 +82,14 @@ def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
         return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
+def _with_errors_as_text(values: list[Any]) -> list[Any]:
+    """Every failed formula as #N/A: a gap in a feature, and unknown in a label. A row of them is empty."""
+    if CellError not in map(type, values):
+        return list(values)
+    has_data = any(value not in (None, "") and not isinstance(value, CellError) for value in values)
+    return [("#N/A" if has_data else None) if isinstance(value, CellError) else value for value in values]
+
+
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
     """The rows, with the value of a cell that is merged downwards repeated in each."""
     if not sheet.start:
@@ -90,10 +99,11 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
         for (top, left), (bottom, _) in sheet.merged_cell_ranges:
             merges.setdefault(top, []).append((left - sheet.start[1], bottom))
     carried: dict[int, tuple[int, Any]] = {}
-    for row, values in enumerate(sheet.iter_rows(empty_as_none=True)):
-        cells: list[Any] = list(values)
+    for row, values in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True)):
+        cells = _with_errors_as_text(values)
+        is_filled = any(cells)
         for column, (bottom, value) in carried.items():
-            if row <= bottom and any(values):
+            if row <= bottom and is_filled:
                 cells[column] = value
         for column, bottom in merges.get(row, ()):
             if 0 <= column < len(cells):

@@ -1,0 +1,139 @@
+"""Files in which an item has several rows: one for each tag, each question or each annotator."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from labelweave.core.arrays import Array
+from labelweave.core.errors import UserError, quote_cell
+from labelweave.core.memory import require_memory
+from labelweave.data.cells import as_text, distinct, to_numpy
+from labelweave.data.kinds import id_rank, infer_kind
+from labelweave.data.labels.exports import bookkeeping_columns, is_flat_label_studio, prodigy_answers
+from labelweave.data.labels.matrix import Labels, Unknown, as_flags, row_counts
+from labelweave.data.labels.source import LabelSource
+from labelweave.data.names import listing, select, select_one
+
+# Without --id, fewer items than this with several tags are taken for repeats that were tagged differently.
+_LEAST_SHARE_WITH_SEVERAL = 0.1
+
+
+def merge_rows(source: LabelSource, labels: Labels) -> Labels:
+    """One row for each item."""
+    if source.table.matrix is not None:
+        return labels
+    forms = (_row_for_each_annotator, _row_for_each_question, _row_for_each_tag)
+    return next((merged for merge in forms if (merged := merge(source, labels)) is not None), labels)
+
+
+def _row_for_each_annotator(source: LabelSource, labels: Labels) -> Labels | None:
+    table = source.table
+    if not is_flat_label_studio(table) or "id" not in table.names:
+        return None
+    items = _items(source, [table.names.index("id"), *_content_columns(source)])
+    if items.max() + 1 == len(items):
+        return None
+    shares = _totals(items, labels.on).tocoo()
+    shares.data = shares.data / np.bincount(items)[shares.row] >= source.cutoff
+    form = f"{labels.form}, by the share of annotators, {source.cutoff_rule}"
+    return _merged(labels, items, as_flags(shares.tocsr()), form)
+
+
+def _row_for_each_question(source: LabelSource, labels: Labels) -> Labels | None:
+    """Prodigy's rows, each of which accepts or rejects what it shows."""
+    table, position = source.table, prodigy_answers(source.table)
+    if position is None or position in source.positions:
+        return None
+    answers = to_numpy(as_text(table.column(position)))
+    if source.known:
+        # A label that this file never mentions was not asked about either.
+        labels = replace(labels.aligned(source.known), notes=labels.notes)
+    accepted, rejected = (labels.on.multiply((answers == word)[:, None]) for word in ("accept", "reject"))
+    if any(source.literals):
+        blank = (answers != "accept") | (False if labels.blank is None else labels.blank)
+        return replace(labels, on=as_flags(accepted), blank=blank, form=f"{labels.form}, where accepted")
+    items = _items(source, _content_columns(source))
+    require_memory(
+        24.0 * len(items) * len(labels.names), f"The labels of {table.source}", "Use fewer labels."
+    )
+    yes, no = _totals(items, accepted).toarray(), _totals(items, rejected).toarray()
+    on = as_flags(yes / np.maximum(yes + no, 1) >= source.cutoff)
+    merged = _merged(labels, items, on, "one accepted or rejected label a row")
+    unasked = yes + no == 0
+    for item, label in np.argwhere(unasked)[:1]:
+        cause = (
+            f"{table.source}, {table.unit} {table.places[merged.table_rows()[item]]}: the label "
+            f"{quote_cell(labels.names[label])} was neither accepted nor rejected for it, so it is unknown."
+        )
+        return replace(merged, unknown=Unknown(as_flags(unasked), cause))
+    return merged
+
+
+def _row_for_each_tag(source: LabelSource, labels: Labels) -> Labels | None:
+    table = source.table
+    if len(source.positions) > 1 or len(labels.names) < 2 or row_counts(labels.on).max() > 1:
+        return None
+    content = _content_columns(source)
+    if not content:
+        return None
+    widest = max(content, key=lambda position: table.cells[position].nbytes)
+    ids = [p for p in content if id_rank(table.names[p]) < 2][:1]
+    if source.options.id is not None:
+        ids = [select_one(source.options.id, table.names, "--id", table.source)]
+    was_long = source.usual.get("label_rows") == "one for each tag"
+    if not (ids or was_long or infer_kind(table.names[widest], table.cells[widest]) == "text"):
+        return None
+    items = _items(source, ids or content)
+    # Rows of one id that differ in their main column are different items, such as one customer's messages.
+    if items.max() + 1 == len(items) or _items(source, [*ids, widest]).max() > items.max():
+        return None
+    on = as_flags(_totals(items, labels.on))
+    share = np.mean(row_counts(on) > 1)
+    if not was_long and share <= (0 if source.options.id else _LEAST_SHARE_WITH_SEVERAL):
+        return None
+    if differing := [
+        table.names[p] for p in content if ids and _items(source, [*ids, p]).max() > items.max()
+    ]:
+        raise UserError(
+            f"{table.source} seems to have one row for each tag, but rows with the same "
+            f"{table.names[ids[0]]!r} differ in {listing(differing)}. If every row gives its item a tag, "
+            "leave those columns out with --ignore. Otherwise, keep only the rows that do."
+        )
+    merged = _merged(labels, items, on, f"one row for each tag ({len(items):,} rows, {on.shape[0]:,} items)")
+    return replace(merged, style={**labels.style, "label_rows": "one for each tag"})
+
+
+def _content_columns(source: LabelSource) -> list[int]:
+    """The columns that describe an item."""
+    table = source.table
+    others = {*source.positions, *bookkeeping_columns(table, source.positions)}
+    for pattern in source.options.ignore:
+        try:
+            others.update(select([pattern], table.names, "--ignore", table.source))
+        except UserError:
+            continue  # A later file need not have the columns that training ignored.
+    return [position for position in table.cells if position not in others]
+
+
+def _items(source: LabelSource, positions: list[int]) -> Array:
+    """A number for each row, in order of appearance. Rows share it if they agree in these columns."""
+    items = np.zeros(len(source.table), np.int64)
+    is_empty = np.ones(len(items), bool)
+    for position in positions:
+        cells, codes = distinct(as_text(source.table.column(position)))
+        items = pd.factorize(items * len(cells) + codes)[0]
+        is_empty &= np.array([not cell.strip() for cell in cells])[codes]
+    return pd.factorize(np.where(is_empty, -1 - np.arange(len(items)), items))[0]
+
+
+def _totals(items: Array, flags: sparse.sparray) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(items)), (items, np.arange(len(items))))) @ sparse.csr_array(flags)
+
+
+def _merged(labels: Labels, items: Array, on: sparse.csr_array, form: str) -> Labels:
+    blank = None if labels.blank is None else np.bincount(items, ~labels.blank) == 0
+    unknown = labels.unknown and replace(labels.unknown, cells=as_flags(_totals(items, labels.unknown.cells)))
+    first_rows = np.unique(items, return_index=True)[1]
+    return replace(labels, on=on, form=form, blank=blank, unknown=unknown, rows=first_rows)
