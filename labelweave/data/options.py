@@ -11,7 +11,7 @@ COLUMN_TYPES = ("number", "category", "date", "text")
 CHOICES = {
     "format": ("csv", "tsv", "xlsx", "parquet", "jsonl", "arff", "libsvm", "fasttext"),
     "decimal": ("point", "comma"),
-    "date_order": ("dmy", "mdy"),
+    "date_order": ("dmy", "mdy", "ymd"),
     "blank_labels": ("no", "skip"),
 }
 _CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
@@ -35,8 +35,8 @@ class DataOptions:
         How the file was saved.
     decimal : "point" or "comma"
         Settles 1.234 and 1,234.
-    date_order : "dmy" or "mdy"
-        Settles 01/02/2024.
+    date_order : "dmy", "mdy" or "ymd"
+        Settles 01/02/2024 and 24/01/31.
     tag_separator : str
     blank_labels : "no" or "skip"
         Whether blank and unknown labels mean "no", or that their rows are left out.

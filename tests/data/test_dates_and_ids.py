@@ -49,6 +49,7 @@ def test_a_year_that_could_be_at_either_end_is_asked_for(written):
 
 def test_the_option_or_the_training_file_says_where_the_year_is():
     assert days_read(["24/01/31"], date_order="dmy") == ["2031-01-24"]
+    assert days_read(["24/01/31", "03/02/01"], date_order="ymd") == ["2024-01-31", "2003-02-01"]
     first = read_dataset(tagged(day=["99/12/30", "01/02/03"]), "tags")
     assert days_read(["24/01/31"], like=first) == ["2024-01-31"]
 
