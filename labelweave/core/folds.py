@@ -10,7 +10,7 @@ from sklearn.model_selection import BaseCrossValidator
 
 from labelweave.core.arrays import Array
 from labelweave.core.compiled import kernel
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, quote_cell
 from labelweave.core.seeds import resolve_seed, stream
 from labelweave.core.validation import check_sparse_labels
 
@@ -208,8 +208,8 @@ def _as_times(times: Any) -> Array:
             if dates.isna().any():
                 row = dates.isna().argmax()
                 raise UserError(
-                    f"The time of row {row + 1}, {times.iloc[row]!r}, is neither a number nor a date "
-                    "such as 2024-03-31."
+                    f"The time of row {row + 1}, {quote_cell(str(times.iloc[row]))}, is neither a number "
+                    "nor a date such as 2024-03-31."
                 ) from None
             times = dates
     return times.factorize(sort=True)[0]

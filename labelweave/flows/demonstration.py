@@ -52,7 +52,7 @@ def demo(out: str | Path | None = None, *, seed: int = 0) -> dict[str, Any]:
     examples = model.predict(new.head(EXAMPLES)).assign(text=new["text"])
     return {
         "files": files,
-        "test_rows": NEW_ROWS,
+        "test_rows": measured["rows_scored"],
         "mean": measured["mean"],
         "baseline": measured["baseline"],
         "examples": examples[["text", "labels", "review"]].to_dict("records"),

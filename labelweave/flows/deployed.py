@@ -13,11 +13,11 @@ from prefect.runtime import deployment, flow_run
 from prefect.states import Completed, State
 
 from labelweave import __version__, flows
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, explain
 from labelweave.core.methods import METHODS
 from labelweave.flows.credentials import restore_credentials
 from labelweave.flows.job import Job
-from labelweave.tasks.redaction import describe, explain, redact
+from labelweave.tasks.redaction import describe, redact
 from labelweave.tasks.task_runs import state_of
 
 ON_DEMAND = "on-demand"

@@ -16,7 +16,6 @@ from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.files import atomic_path, display_name
 from labelweave.data.model import Model, fit_model
-from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
 from labelweave.data.recognition import find_training_rows
 from labelweave.flows.checks import (
@@ -37,7 +36,6 @@ from labelweave.flows.reading import (
     log,
     open_model,
     paths_among,
-    tell,
 )
 from labelweave.flows.scoring import (
     Fit,
@@ -174,14 +172,15 @@ def _unseen_rows(model: Model, dataset: Dataset) -> Dataset:
     seen = find_training_rows(model, dataset) >= 0
     if not seen.any():
         return dataset
-    if seen.all():
-        raise UserError(
-            f"The model was trained on all {counted(len(dataset), 'row')}, so their scores would flatter it. "
-            "Give it other rows, or leave out --model to cross-validate its method on these."
-        )
-    note = f"{seen.sum():,} of the {len(dataset):,} test rows repeat a training row, and are left out."
-    tell([note])
-    return replace(dataset.take(~seen), notes=[note, *dataset.notes])
+    # A file of training rows alone can only be a request to see how well they were learnt.
+    kept, outcome = (
+        (dataset, "so these figures flatter the model")
+        if seen.all()
+        else (dataset.take(~seen), "and are left out")
+    )
+    note = f"{seen.sum():,} of the {len(dataset):,} test rows repeat a training row, {outcome}."
+    log.warning("%s", note)
+    return replace(kept, notes=[note, *dataset.notes])
 
 
 def _report(findings: Findings, out: str | Path | None) -> None:

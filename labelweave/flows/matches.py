@@ -139,8 +139,7 @@ def prepare_report(out: str | Path | None) -> None:
 
 def conclude(study: Study, out: str | Path | None) -> dict[str, Any]:
     """Publishes and writes the reports, and returns the study as plain values."""
-    # Logs and artifacts reach Prefect, and an error may quote a user's rows.
-    failures = [{**failure, "error": without_data(failure["error"])} for failure in study.failures()]
+    failures = study.failures()
     tell(study.notes)
     for failure in failures:
         log.warning("%(method)s on %(dataset)s: %(error)s", failure)
@@ -150,7 +149,7 @@ def conclude(study: Study, out: str | Path | None) -> dict[str, Any]:
 
         publish.markdown("comparison", study_artifact(study))
         if failures:
-            publish.table("not finished", failures)
+            publish.table("not finished", [{**f, "error": without_data(f["error"])} for f in failures])
         if out is not None:
             with ExitStack() as stack:
                 for name, text in study_files(study).items():

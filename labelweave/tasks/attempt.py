@@ -21,9 +21,8 @@ from typing import IO, Any
 import cloudpickle
 import psutil
 
-from labelweave.core.errors import Cancelled
+from labelweave.core.errors import Cancelled, explain
 from labelweave.core.runner import Call, check_cancelled
-from labelweave.tasks.redaction import explain
 from labelweave.tasks.threads import no_nested_threads
 
 _POLL_SECONDS = 0.1

@@ -3,50 +3,29 @@
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
-from labelweave.core.errors import UserError
+from labelweave.core.errors import FOREIGN_FAILURE, MARKED, explain
 from labelweave.data.urls import redact
 
 _SECRET_NAME = re.compile(
     r"(^|_)(password|secret|token|credentials?|api_?key|storage_options)$", re.IGNORECASE
 )
-# What `quote_cell` and `explain` put around text that may hold data.
-_MARKED = re.compile("“[^”]*”?")
-# A failure that is kept as text gives a foreign error's type, and then its words.
-_FOREIGN_FAILURE = re.compile(r"(\w*(?:Error|Exception): ).*", re.DOTALL)
 _HIDDEN = "“…”"
 _MOST_ITEMS = 100
 _MOST_CHARACTERS = 1000
 
 
 def without_cells(text: str) -> str:
-    return _MARKED.sub(_HIDDEN, text)
+    return MARKED.sub(_HIDDEN, text)
 
 
 def without_data(message: str) -> str:
     """The first line of a message, without cells, the words of others' errors, or the secrets of URLs."""
-    hidden = _FOREIGN_FAILURE.sub(rf"\1{_HIDDEN}", without_cells(message))
+    hidden = FOREIGN_FAILURE.sub(rf"\1{_HIDDEN}", without_cells(message))
     return redact(hidden).strip().partition("\n")[0][:_MOST_CHARACTERS]
-
-
-def explain(error: BaseException) -> str:
-    """An error as text, in which `without_data` can tell which words are not labelweave's own."""
-    if not isinstance(error, UserError):
-        kind = f"{type(error).__name__}: "
-        return kind + (str(error) if _FOREIGN_FAILURE.match(kind) else _mark(str(error)))
-    foreign = sorted(set(_foreign_words(error)), key=len, reverse=True)
-    # Cells are matched too, so that nothing inside one is marked a second time.
-    parts = re.compile("|".join([*map(re.escape, foreign), _MARKED.pattern]))
-    return parts.sub(lambda part: _mark(part[0]) if part[0] in foreign else part[0], str(error))
-
-
-def remember_causes(error: BaseException) -> None:
-    """Lets `explain` work on an error that has come from another process, perhaps without its causes."""
-    if isinstance(error, UserError):
-        vars(error)["foreign_words"] = list(_foreign_words(error))
 
 
 def log_line(record: logging.LogRecord) -> str:
@@ -55,22 +34,6 @@ def log_line(record: logging.LogRecord) -> str:
         return without_data(record.getMessage())
     arguments = tuple(explain(part) if isinstance(part, BaseException) else part for part in record.args)
     return without_data(str(record.msg) % arguments)
-
-
-def _foreign_words(error: BaseException) -> Iterator[str]:
-    """The messages of the errors, other than ours, that led to `error`."""
-    link: BaseException | None = error
-    seen = set()
-    while link is not None and id(link) not in seen:
-        seen.add(id(link))
-        yield from getattr(link, "foreign_words", ())
-        if not isinstance(link, UserError) and str(link):
-            yield str(link)
-        link = link.__cause__ or link.__context__
-
-
-def _mark(words: str) -> str:
-    return "“" + re.sub("[“”]", '"', words) + "”"
 
 
 def without_credentials(value: Any) -> Any:

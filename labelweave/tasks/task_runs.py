@@ -16,11 +16,11 @@ from prefect.exceptions import MissingContextError
 from prefect.states import Cancelled, Completed, Failed, Pending, Running, State
 from prefect.task_engine import SyncTaskRunEngine
 
-from labelweave.core.errors import UserError
+from labelweave.core.errors import UserError, explain
 from labelweave.tasks import publish
 from labelweave.tasks.dask_runner import Ending, Piece
 from labelweave.tasks.errors import RunCancelled
-from labelweave.tasks.redaction import explain, log_line, redact, without_data
+from labelweave.tasks.redaction import log_line, redact, without_data
 
 SECONDS_BEFORE_RUNNING = 0.5
 

@@ -8,11 +8,10 @@ from typing import Any
 
 from distributed import Reschedule, Status, Worker, get_worker
 
-from labelweave.core.errors import Cancelled
+from labelweave.core.errors import Cancelled, remember_causes
 from labelweave.core.runner import Call
 from labelweave.tasks.attempt import failure_of
 from labelweave.tasks.parcels import Packed, Parcel, open_parcel, size_of, unpack
-from labelweave.tasks.redaction import remember_causes
 from labelweave.tasks.threads import no_nested_threads
 
 TOPIC = "labelweave"

@@ -82,8 +82,7 @@ def test_a_model_is_not_scored_on_its_training_rows_even_if_a_feature_has_change
     result = evaluate(pd.concat([aged, new]), model=model, **DIRECT)
     assert result["mean"]["micro_f1"] == 0
     assert any("60 of the 100 test rows repeat a training row" in note for note in result["notes"])
-    with pytest.raises(UserError, match="trained on all 60 rows"):
-        evaluate(aged, model=model, **DIRECT)
+    assert "60 of the 60 test rows repeat" in evaluate(aged, model=model, **DIRECT)["notes"][0]
 
 
 def test_the_search_is_nested_in_each_fold():

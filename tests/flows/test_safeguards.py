@@ -91,7 +91,7 @@ def test_untagged_rows_stop_the_job_until_the_user_says_what_blanks_mean(tmp_pat
     for answer, rows in (("skip", tagged), ("no", len(export))):
         train(export, tmp_path / "m", options={"blank_labels": answer}, **QUICK)
         assert load_model(tmp_path / "m").summary["rows"] == rows
-        assert evaluate(export.assign(id=range(1000, 1240)), model=tmp_path / "m", **DIRECT)["mean"]
+        assert evaluate(export, model=tmp_path / "m", **DIRECT)["rows_scored"] == rows
 
 
 def test_true_blanks_are_learnt_as_no_label():

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from labelweave.core.errors import UserError, quote_cell
+from labelweave.core.errors import UserError, explain, quote_cell, remember_causes
 from labelweave.data.files import display_name
 from labelweave.tasks import publish
-from labelweave.tasks.redaction import describe, explain, log_line, redact, remember_causes, without_data
+from labelweave.tasks.redaction import describe, log_line, redact, without_data
 
 
 @pytest.mark.parametrize(

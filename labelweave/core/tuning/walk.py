@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from labelweave.core.arrays import Array, Matrix, blocks, dense
 from labelweave.core.base import MultiLabelClassifier
-from labelweave.core.errors import Cancelled, UserError
+from labelweave.core.errors import Cancelled, explain
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.linear.path import PenaltyPath
 from labelweave.core.metrics import score_all, scores_of
@@ -72,9 +72,7 @@ def walk(estimator: Any, candidates: list[Candidate], fold: Fold) -> list[dict[s
             except Cancelled:
                 raise
             except Exception as error:
-                found.append(
-                    str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-                )
+                found.append(explain(error))
     return found
 
 
