@@ -11,6 +11,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from labelweave.core.errors import quote_cell
 from labelweave.data.cells import as_text, is_text, trimmed
 from labelweave.data.dates import date_orders
 from labelweave.data.names import locate
@@ -108,7 +109,7 @@ class Conventions:
         # Where the comma is the decimal mark, programs put semicolons between columns.
         if delimiter == ",":
             self.notes.append(
-                f"The comma in {value}, in {table.names[position]!r}, is read as a thousands mark."
+                f"The comma in {quote_cell(value)}, in {table.names[position]!r}, is a thousands mark here."
             )
             return "point"
         return None

@@ -15,6 +15,7 @@ from labelweave.data.gaps import gap_counts, rows_without_values
 _SAMPLE_TEXTS = 5000
 _LEADING_CHARACTERS = 400
 _TABLE_BITS = 19
+TABLE_BYTES = 2**_TABLE_BITS // 8
 # Fragments are common if together they make up this share of the training text.
 _COMMON_SHARE = 0.9
 # A kind of row that under this share of the training rows were of is one that the model does not know.

@@ -16,12 +16,12 @@ _DROPPED_BITS = 12
 
 def row_hashes(features: Features) -> Array:
     """A uint64 for each row: a sum over its cells, so the order of rows and columns does not matter."""
-    salts = _hash_texts(map(name_key, features.names))
+    salts = hash_texts(map(name_key, features.names))
     first_level = np.full(len(salts), -1)
     sizes = [len(levels) + 1 for levels in features.levels.values()]
     first_level[list(features.levels)] = np.cumsum([0, *sizes])[:-1]
     # Each column's list starts with the gap.
-    level_hashes = _hash_texts(level for levels in features.levels.values() for level in ("", *levels))
+    level_hashes = hash_texts(level for levels in features.levels.values() for level in ("", *levels))
 
     def cell_hashes(columns: Array, values: Array) -> Array:
         bits = np.where(np.isnan(values), np.nan, values).view(np.uint64)
@@ -41,11 +41,11 @@ def row_hashes(features: Features) -> Array:
         np.cumsum(cell_hashes(part.indices, part.data) - of_zero[part.indices], out=totals[1:])
         hashes[rows] += np.diff(totals[part.indptr])
     for name, texts in features.texts.items():
-        hashes += _mix(_hash_texts(map(fold, texts)) ^ _hash_texts([name_key(name)]))
+        hashes += _mix(hash_texts(map(fold, texts)) ^ hash_texts([name_key(name)]))
     return hashes
 
 
-def _hash_texts(texts: Iterable[str]) -> Array:
+def hash_texts(texts: Iterable[str]) -> Array:
     digests = b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts)
     return np.frombuffer(digests, "<u8")
 

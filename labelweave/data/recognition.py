@@ -10,8 +10,7 @@ from scipy.special import entr
 
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.data.dataset import Dataset
-from labelweave.data.hashes import _hash_texts as hash_texts
-from labelweave.data.hashes import row_hashes
+from labelweave.data.hashes import hash_texts, row_hashes
 from labelweave.data.model import Model
 from labelweave.data.training_record import TrainingRecord, columns_of, id_hashes, part_hashes
 

@@ -9,8 +9,7 @@ from labelweave.core.arrays import Array, Matrix
 from labelweave.core.stored import stored
 from labelweave.data.dataset import Dataset
 from labelweave.data.features import Features
-from labelweave.data.hashes import _hash_texts as hash_texts
-from labelweave.data.hashes import row_hashes
+from labelweave.data.hashes import hash_texts, row_hashes
 
 _MOST_PARTS = 12
 

@@ -21,7 +21,7 @@ from labelweave.report.findings import Findings, Suspect, TopFeatures
 from labelweave.report.intervals import Metrics, fold_intervals, frequency_baseline, mean_over, row_intervals
 
 _MOST_ROWS_FOR_TOP_FEATURES = 5000
-_FORMATS_OF_LINES = ("csv", "tsv", "jsonl", "arff", "libsvm")
+_FORMATS_OF_LINES = ("csv", "tsv", "jsonl", "arff", "libsvm", "fasttext")
 _EXCERPT_CHARACTERS, _EXCERPT_VALUES = 240, 3
 
 

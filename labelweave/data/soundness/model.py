@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.stored import stored_within
+from labelweave.data.familiarity import TABLE_BYTES
+from labelweave.data.kinds import FEATURE_KINDS
 from labelweave.data.model import Model
 from labelweave.data.soundness.arrays import indices, numbers, require
 from labelweave.data.soundness.estimators import check_estimator, check_size
@@ -17,9 +19,19 @@ def check_model(model: Any) -> None:
         raise ValueError("it holds no model")
     width = _check_steps(model.steps, model.layout.features()[1])
     check_size(model.estimator, width, len(model.label_names))
+    if model.familiarity is not None:
+        _check_familiarity(model.familiarity, len(model.layout.named(*FEATURE_KINDS)))
     for part in stored_within(model.estimator):
         if hasattr(part, "n_features_in_"):
             check_estimator(part)
+
+
+def _check_familiarity(familiarity: Any, n_columns: int) -> None:
+    numbers(familiarity, "gap_shares", n_columns)
+    table = familiarity.common_fragments
+    require(
+        table.dtype == np.uint8 and table.shape in ((0,), (TABLE_BYTES,)), familiarity, "common_fragments"
+    )
 
 
 def _check_steps(steps: Any, kinds: list[str]) -> int:
