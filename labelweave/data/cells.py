@@ -59,6 +59,8 @@ def value_text(value: Any) -> str | None:
         return json.dumps([value_text(item) for item in items], ensure_ascii=False)
     if isinstance(value, dict):
         is_scored = any(isinstance(value.get(member), (int, float)) for member in SCORE_MEMBERS)
+        is_scored |= len(value) > 1 and all(isinstance(member, int) for member in value.values())
+        is_scored |= isinstance(value.get("name"), (bool, float))
         # Issue trackers export each tag as an object with a name.
         return value_text(value["name"]) if "name" in value and not is_scored else str(_plain(value))
     if pd.isna(value):

@@ -293,3 +293,34 @@ def test_labels_that_make_no_sense_stop_the_job():
         read([f"T{number}" for number in range(30)])
     with pytest.raises(UserError, match="most rows have both “0” and “1”"):
         read(["0|1", "1|0", "1"] * 10 + ["0|1"])
+
+
+@pytest.mark.parametrize("separator", ["/", " + "])
+def test_slashes_and_pluses_between_tags_are_asked_about(separator):
+    cells = list(map(separator.join, ROWS))
+    with pytest.raises(UserError, match="one tag or several"):
+        read(cells)
+    assert tags_of(read(cells, tag_separator=separator.strip())) == ROWS
+
+
+def test_many_tags_that_never_stand_alone_are_asked_about():
+    with pytest.raises(UserError, match="--tag-separator space"):
+        read([f"a{number} b{number}" for number in range(12)])
+
+
+def test_a_label_may_be_called_name(write):
+    table = frame([{"name": True, "email": False}, {"name": False, "email": True}])
+    for source in (table, write(jsonl(table.to_dict("records")), "a.jsonl")):
+        assert tags_of(read_dataset(source, "tags")) == [["name"], ["email"]]
+
+
+def test_tags_with_a_number_are_ratings_only_under_a_cutoff():
+    cells = ["a:3;b:5", "a:1;b:2"]
+    assert tags_of(read(cells)) == [["a:3", "b:5"], ["a:1", "b:2"]]
+    assert tags_of(read(cells, label_cutoff=2)) == [["a", "b"], ["b"]]
+
+
+def test_rows_that_say_whether_their_tag_applies_are_not_all_taken_as_yes():
+    table = frame(["a", "b"] * 2).assign(text=["the first tale"] * 2 + ["the next tale"] * 2, on=[1, 0, 0, 1])
+    with pytest.raises(UserError, match="differ in 'on'"):
+        read_dataset(table, "tags")

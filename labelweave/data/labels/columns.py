@@ -10,7 +10,7 @@ from labelweave.data.formats.arff_header import mulan_labels
 from labelweave.data.labels.literals import parse_literal
 from labelweave.data.labels.source import is_blank
 from labelweave.data.labels.splitting import split_tags, tidy
-from labelweave.data.labels.states import BLANK, MINUS_ONE, OFF, ON, OTHER, STATES
+from labelweave.data.labels.states import BLANK, MINUS_ONE, OFF, ON, OTHER, STATES, score_of
 from labelweave.data.layout import Layout
 from labelweave.data.names import fold, listing, locate, name_key, select
 from labelweave.data.options import DataOptions
@@ -97,7 +97,12 @@ def _members(table: Table, parent: str) -> list[int]:
     prefix = f"{name_key(parent)}."
     keys = {p: name_key(name) for p, name in enumerate(table.names) if "." in name}
     members = {key.removeprefix(prefix): p for p, key in keys.items() if key.startswith(prefix)}
-    return [members[name] for name in _TAG_MEMBERS if name in members][:1] or list(members.values())
+    for name in filter(members.__contains__, _TAG_MEMBERS):
+        cells = distinct(as_text(table.column(members[name])))[0]
+        # A member called "name" that holds scores is one label among the others.
+        if name != "name" or None in map(score_of, cells):
+            return [members[name]]
+    return list(members.values())
 
 
 def _require(table: Table, names: Sequence[str]) -> list[int]:

@@ -79,30 +79,43 @@ def _row_for_each_tag(source: LabelSource, labels: Labels) -> Labels | None:
     if not content:
         return None
     widest = max(content, key=lambda position: table.cells[position].nbytes)
-    ids = [p for p in content if id_rank(table.names[p]) < 2][:1]
-    if source.options.id is not None:
-        ids = [select_one(source.options.id, table.names, "--id", table.source)]
+    keys = [[position] for position in content if id_rank(table.names[position]) < 2]
     was_long = source.usual.get("label_rows") == "one for each tag"
-    if not (ids or was_long or infer_kind(table.names[widest], table.cells[widest]) == "text"):
-        return None
-    items = _items(source, ids or content)
-    # Rows of one id that differ in their main column are different items, such as one customer's messages.
-    if items.max() + 1 == len(items) or _items(source, [*ids, widest]).max() > items.max():
-        return None
-    on = as_flags(_totals(items, labels.on))
-    share = np.mean(row_counts(on) > 1)
-    if not was_long and share <= (0 if source.options.id else _LEAST_SHARE_WITH_SEVERAL):
-        return None
-    if differing := [
-        table.names[p] for p in content if ids and _items(source, [*ids, p]).max() > items.max()
-    ]:
-        raise UserError(
-            f"{table.source} seems to have one row for each tag, but rows with the same "
-            f"{table.names[ids[0]]!r} differ in {listing(differing)}. If every row gives its item a tag, "
-            "leave those columns out with --ignore. Otherwise, keep only the rows that do."
-        )
-    merged = _merged(labels, items, on, f"one row for each tag ({len(items):,} rows, {on.shape[0]:,} items)")
-    return replace(merged, style={**labels.style, "label_rows": "one for each tag"})
+    if source.options.id is not None:
+        keys = [[select_one(source.options.id, table.names, "--id", table.source)]]
+    elif not keys and (was_long or infer_kind(table.names[widest], table.cells[widest]) == "text"):
+        keys = [[widest], content]
+    for key in keys:
+        items = _items(source, key)
+        # Rows of one id that differ in their main column are different items, such as a customer's messages.
+        if items.max() + 1 == len(items) or _items(source, [*key, widest]).max() > items.max():
+            continue
+        on = as_flags(_totals(items, labels.on))
+        share = np.mean(row_counts(on) > 1)
+        if not was_long and share <= (0 if source.options.id else _LEAST_SHARE_WITH_SEVERAL):
+            continue
+        differing = [table.names[p] for p in content if _items(source, [*key, p]).max() > items.max()]
+        if not differing:
+            form = f"one row for each tag ({len(items):,} rows, {on.shape[0]:,} items)"
+            merged = _merged(labels, items, on, form)
+            return replace(merged, style={**labels.style, "label_rows": "one for each tag"})
+        if key != [widest] or (share > 0.5 and _differ_by_tag(source, labels, on, content)):
+            raise UserError(
+                f"{table.source} seems to have one row for each tag, but rows with the same "
+                f"{table.names[key[0]]!r} differ in {listing(differing)}. If every row gives its item a tag, "
+                "leave those columns out with --ignore. Otherwise, keep only the rows that do."
+            )
+    return None
+
+
+def _differ_by_tag(
+    source: LabelSource, labels: Labels, by_text: sparse.csr_array, content: list[int]
+) -> bool:
+    """Whether rows with one text differ because of their tags, and not because items share a text.
+
+    A stock text comes again with the same tag too, and texts that agree by chance are few.
+    """
+    return bool(by_text.nnz == labels.on.nnz and _items(source, content).max() + 1 > 1.2 * by_text.shape[0])
 
 
 def _content_columns(source: LabelSource) -> list[int]:

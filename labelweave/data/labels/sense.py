@@ -9,7 +9,7 @@ from labelweave.data.labels.states import score_of
 from labelweave.data.names import listing
 
 _FEWEST_ROWS = 20
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.8
 
 
 def check_sense(source: LabelSource, labels: Labels) -> None:

@@ -5,12 +5,12 @@ import re
 from labelweave.data.labels.matrix import Labels
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.splitting import split_tags, unbracketed
-from labelweave.data.labels.states import score_of
+from labelweave.data.labels.states import NUMBER, score_of
 from labelweave.data.labels.tags import from_scores
 from labelweave.data.names import fold
 
-_PAIR = re.compile(r"(?i)(.+?) ?([-:=(]) ?(-?[01](?:[.,][0-9]+)?|[0-9.]+ ?%|true|false|yes|no)\)?")
-_LONGEST_PAIR = 300
+_PAIR = re.compile(rf"(?i)(.+?) ?([-:=(]) ?({NUMBER}|true|false|yes|no)\)?")
+_LONGEST_PAIR = 200
 
 
 def read(source: LabelSource) -> Labels | None:
@@ -19,6 +19,10 @@ def read(source: LabelSource) -> Labels | None:
     rows = [[_match(piece) for piece in pieces] for pieces in _pieces(source)]
     pairs = [[pair for pair in row if pair] for row in rows]
     if any(None in row for row in rows) or not _are_pairs(source, [row for row in pairs if row]):
+        return None
+    # Without a cutoff, priority:3 is a tag.
+    values = (score_of(pair[3]) or 0.0 for row in pairs for pair in row)
+    if source.options.label_cutoff is None and any(abs(value) > 1 for value in values):
         return None
     scores = [
         None if is_blank(cell) else {pair[1]: score_of(pair[3]) or 0.0 for pair in row}
@@ -49,9 +53,10 @@ def _are_pairs(source: LabelSource, rows: list[list[re.Match[str]]]) -> bool:
     if source.known:
         is_tag = any(fold(pair[0]) in source.known_keys for pair in pairs)
         return not is_tag and any(fold(pair[1]) in source.known_keys for pair in pairs)
-    sets = {frozenset(fold(pair[1]) for pair in row) for row in rows}
-    if len(frozenset().union(*sets)) < 2:
+    names = {fold(pair[1]) for pair in pairs}
+    is_graded = any((score_of(pair[3]) or 0) % 1 for pair in pairs)
+    if len(names) < 2 or not (is_graded or len(pairs) > len(rows)):
         return False
-    has_both_values = len({fold(pair[0]) for pair in pairs}) > len(frozenset().union(*sets))
-    is_mostly_full = sum(len(row) for row in rows) > 0.8 * len(rows) * len(frozenset().union(*sets))
+    has_both_values = len({fold(pair[0]) for pair in pairs}) > len(names)
+    is_mostly_full = len(pairs) > 0.8 * len(rows) * len(names)
     return all(pair[2] != "-" for pair in pairs) or (has_both_values and is_mostly_full)

@@ -13,7 +13,7 @@ from labelweave.data.names import fold
 
 _NOT_TAGS = frozenset((*MISSING, "set()"))
 # These are as often part of a tag, as in "feature request" and "c#", so only the column can tell.
-_DOUBTFUL = {"#": r"(?<=\S)#(?=[^#\s])", " ": r"\s+"}
+_DOUBTFUL = {"#": r"(?<=\S)#(?=[^#\s])", "/": r"/", "+": r"(?<=[\w ])\+(?=[\w ])", " ": r"\s+"}
 _FEWEST_MIXTURES = 3
 
 
@@ -61,11 +61,20 @@ def _separates(source: LabelSource, separator: str, pieces: set[str], joined: di
     """Whether a doubtful separator is one. If the column points both ways, the user is asked."""
     alone = {*source.known_keys, *map(fold, source.numbered), *map(fold, pieces)}
     mixtures = [p for p, parts in joined.items() if all(fold(x) in alone or x.isdigit() for x in parts)]
-    are_numbers = all(part.isdigit() for parts in joined.values() for part in parts)
-    if len(mixtures) == len(joined) and (len(joined) >= _FEWEST_MIXTURES or are_numbers or source.known):
-        return True
-    is_likely = len(joined) >= _FEWEST_MIXTURES and has_fewer_parts(pieces, _DOUBTFUL[separator])
-    if not (is_likely or 2 * len(mixtures) > len(joined)):
+    are_all_mixtures = len(mixtures) == len(joined)
+    has_few_parts = len(joined) >= _FEWEST_MIXTURES and has_fewer_parts(pieces, _DOUBTFUL[separator])
+    if separator in "/+":
+        # A path such as billing/refund is one tag, so these never split unasked.
+        is_likely = has_few_parts and len(mixtures) > max(_FEWEST_MIXTURES, 0.8 * len(joined))
+        is_likely &= not any(part.isdigit() for parts in joined.values() for part in parts)
+    else:
+        are_numbers = all(part.isdigit() for parts in joined.values() for part in parts)
+        if are_all_mixtures and (len(joined) >= _FEWEST_MIXTURES or are_numbers or source.known):
+            return True
+        # Where tags are many, few of them stand alone, and most mixtures of them come only once.
+        seldom_repeat = not source.known and len(joined) >= max(10, 0.6 * source.codes.size)
+        is_likely = has_few_parts or seldom_repeat or 2 * len(mixtures) > len(joined)
+    if not is_likely:
         return False
     example = (mixtures or list(joined))[0]
     code = next(code for code, cell in enumerate(source.cells) if example in cell)
@@ -73,5 +82,5 @@ def _separates(source: LabelSource, separator: str, pieces: set[str], joined: di
     raise source.error(
         code,
         f"may be one tag or several. Give --tag-separator {option} to split such cells, "
-        "or --tag-separator '|' to keep them whole.",
+        "or --tag-separator '|' to keep them whole. Or is this the wrong column for --labels?",
     )
