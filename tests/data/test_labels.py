@@ -324,3 +324,14 @@ def test_rows_that_say_whether_their_tag_applies_are_not_all_taken_as_yes():
     table = frame(["a", "b"] * 2).assign(text=["the first tale"] * 2 + ["the next tale"] * 2, on=[1, 0, 0, 1])
     with pytest.raises(UserError, match="differ in 'on'"):
         read_dataset(table, "tags")
+
+
+def test_a_later_file_may_lack_the_id_and_the_ignored_columns():
+    first = read_dataset(frame(["a", "b"]).assign(code=[5, 9], by="x"), "tags", id="code", ignore="by")
+    assert tags_of(read_dataset(frame(["b", "a"]), like=first)) == [["b"], ["a"]]
+
+
+def test_a_blank_in_a_short_later_file_is_unknown_if_training_had_zeros():
+    first = read_dataset(frame([1, 0], "a").assign(b=[0, 1]), "a,b")
+    with pytest.raises(UserError, match=r"column 'b'.*--blank-labels"):
+        read_dataset(frame([1], "a").assign(b=None), like=first)

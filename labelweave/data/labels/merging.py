@@ -1,5 +1,7 @@
 """Files in which an item has several rows: one for each tag, each question or each annotator."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +16,7 @@ from labelweave.data.kinds import id_rank, infer_kind
 from labelweave.data.labels.exports import bookkeeping_columns, is_flat_label_studio, prodigy_answers
 from labelweave.data.labels.matrix import Labels, Unknown, as_flags, row_counts
 from labelweave.data.labels.source import LabelSource
-from labelweave.data.names import listing, select, select_one
+from labelweave.data.names import listing, select
 
 # Without --id, fewer items than this with several tags are taken for repeats that were tagged differently.
 _LEAST_SHARE_WITH_SEVERAL = 0.1
@@ -81,8 +83,8 @@ def _row_for_each_tag(source: LabelSource, labels: Labels) -> Labels | None:
     widest = max(content, key=lambda position: table.cells[position].nbytes)
     keys = [[position] for position in content if id_rank(table.names[position]) < 2]
     was_long = source.usual.get("label_rows") == "one for each tag"
-    if source.options.id is not None:
-        keys = [[select_one(source.options.id, table.names, "--id", table.source)]]
+    if given := _present(source, [source.options.id] if source.options.id else []):
+        keys = [given]
     elif not keys and (was_long or infer_kind(table.names[widest], table.cells[widest]) == "text"):
         keys = [[widest], content]
     for key in keys:
@@ -92,7 +94,7 @@ def _row_for_each_tag(source: LabelSource, labels: Labels) -> Labels | None:
             continue
         on = as_flags(_totals(items, labels.on))
         share = np.mean(row_counts(on) > 1)
-        if not was_long and share <= (0 if source.options.id else _LEAST_SHARE_WITH_SEVERAL):
+        if not was_long and share <= (0 if given else _LEAST_SHARE_WITH_SEVERAL):
             continue
         differing = [table.names[p] for p in content if _items(source, [*key, p]).max() > items.max()]
         if not differing:
@@ -122,12 +124,17 @@ def _content_columns(source: LabelSource) -> list[int]:
     """The columns that describe an item."""
     table = source.table
     others = {*source.positions, *bookkeeping_columns(table, source.positions)}
-    for pattern in source.options.ignore:
-        try:
-            others.update(select([pattern], table.names, "--ignore", table.source))
-        except UserError:
-            continue  # A later file need not have the columns that training ignored.
+    others.update(_present(source, source.options.ignore))
     return [position for position in table.cells if position not in others]
+
+
+def _present(source: LabelSource, patterns: Sequence[str]) -> list[int]:
+    """The columns that these patterns name. A later file need not have the id or the ignored columns."""
+    positions = []
+    for pattern in patterns:
+        with suppress(UserError):
+            positions += select([pattern], source.table.names, "", source.table.source)
+    return positions
 
 
 def _items(source: LabelSource, positions: list[int]) -> Array:

@@ -77,11 +77,11 @@ def _from_states(source: LabelSource, states: Array, form: str) -> Labels:
     # With only -1 and 1, -1 is no. A short later file may lack the 0s that the training file had.
     has_zeros = has[OFF] or source.usual_form == "columns"
     unknown = (states == MINUS_ONE) & has_zeros
-    if (has[OFF] or has[MINUS_ONE]) and not source.are_members:
+    if (has_zeros or has[MINUS_ONE]) and not source.are_members:
         unknown |= blank
     style = {"label_form": "columns" if has_zeros else "marks"}
     found = None
     for row, column in np.argwhere(unknown)[:1]:
-        cause = "is among explicit 0s and 1s, so it may mean 'no' or 'not labelled yet'."
+        cause = "is in a column of explicit 0s and 1s, so it may mean 'no' or 'not labelled yet'."
         found = Unknown(as_flags(unknown), str(source.table.error(row, source.positions[column], cause)))
     return Labels(as_flags(states == ON), source.column_labels, form, blank.all(axis=1), found, style=style)
