@@ -68,7 +68,7 @@ _FILE_OPTIONS = [
     click.option(
         "--decimal", metavar="[point|comma]", help="The decimal mark, which settles 1.234 and 1,234."
     ),
-    click.option("--date-order", type=_choice("date_order"), help="Settles 01/02/2024."),
+    click.option("--date-order", type=_choice("date_order"), help="Settles 01/02/2024 and 24/01/31."),
 ]
 
 
