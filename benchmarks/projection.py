@@ -29,8 +29,8 @@ from labelweave import flows
 from labelweave.core.methods import make_estimator
 from labelweave.core.runner import running, use_runner
 from labelweave.flows.job import job
-from labelweave.tasks.checkpoints import Checkpoints
-from labelweave.tasks.keys import Keys
+from labelweave.tasks.runners.checkpoints import Checkpoints
+from labelweave.tasks.runners.keys import Keys
 
 WORKERS = (1, 2, 8, 32, 128)
 STUDY_DATA = ("emotions", "birds", "genbase", "medical", "scene", "yeast", "enron")

@@ -10,14 +10,14 @@ from typing import Any
 
 import simpy
 
+from labelweave.core.parallel.worker_cache import Shelf
 from labelweave.core.runner import Handle, Task
-from labelweave.core.shelf import Shelf
-from labelweave.tasks.attempt import Outcome
-from labelweave.tasks.checkpoints import Checkpoints
-from labelweave.tasks.dask_runner import LEAST_SHIPPED_BYTES, DaskRunner
-from labelweave.tasks.job_runner import JobRunner, Keyed
-from labelweave.tasks.parcels import size_of
+from labelweave.tasks.dask.payloads import size_of
 from labelweave.tasks.progress import Tally
+from labelweave.tasks.runners.base import JobRunner, Keyed
+from labelweave.tasks.runners.checkpoints import Checkpoints
+from labelweave.tasks.runners.dask import LEAST_SHIPPED_BYTES, DaskRunner
+from labelweave.tasks.runners.timeout import Outcome
 
 NETWORK_BYTES_PER_SECOND = 1.25e9  # 10 Gbit/s
 Steps = list[tuple[str, Any]]

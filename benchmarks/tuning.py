@@ -15,7 +15,7 @@ from labelweave.core.metrics import score_all
 from labelweave.core.tuning.spaces import PAPER_SPACES, Candidate, Space, candidates_of
 from labelweave.core.tuning.walk import Fold, plan_walks, walk
 from labelweave.data.dataset import Dataset
-from labelweave.flows.searching import Tuning, prepare_fold, search
+from labelweave.flows.selection.search import Tuning, prepare_fold, search
 
 METRIC = "average_precision"
 PEER = "separate cold fits to the same tolerance"

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from labelweave.core.errors import UserError, quote_cell
 from labelweave.core.runner import Gathered, check_cancelled, running
 from labelweave.flows.job import job
-from labelweave.tasks.checkpoints import LEAST_SECONDS
+from labelweave.tasks.runners.checkpoints import LEAST_SECONDS
 
 
 def numbers(seed=0):

@@ -60,7 +60,7 @@ def _pair_lines(facts: dict[str, Any]) -> Iterator[str]:
 
 def _warning_lines(facts: dict[str, Any]) -> Iterator[str]:
     from labelweave.data.description import RARE_BELOW
-    from labelweave.data.names import listing
+    from labelweave.data.schema.names import listing
 
     if leaks := facts.get("leaks"):
         for leak in leaks[:_MOST_LEAKS]:

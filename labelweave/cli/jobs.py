@@ -73,7 +73,7 @@ def train(as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
     """
     model = flows.train(**arguments, **engine)
     if as_json:
-        from labelweave.data.files import display_name
+        from labelweave.data.io.files import display_name
 
         print_json({"out": display_name(arguments["out"]), "label_names": model.label_names, **model.summary})
 

@@ -12,9 +12,9 @@ from labelweave.cli.shared import json_option, print_json, print_table
 from labelweave.core.errors import UserError
 
 if TYPE_CHECKING:
-    from labelweave.flows.schedules import Schedules
-    from labelweave.tasks.api import Api
-    from labelweave.tasks.service import Service
+    from labelweave.flows.scheduling.schedules import Schedules
+    from labelweave.tasks.prefect.api import Api
+    from labelweave.tasks.processes.service import Service
 
 
 def _memory_size(context: click.Context, option: click.Parameter, typed: str | None) -> str | None:
@@ -49,7 +49,7 @@ def up(port: int | None, memory_limit: str | None, dashboard: bool, **engine: An
 
     Other commands find them by themselves. Ctrl-C stops everything.
     """
-    from labelweave.flows.serving import serve
+    from labelweave.flows.scheduling.up import serve
     from labelweave.tasks.settings import EngineSettings
 
     if dashboard and engine["cluster"]:
@@ -60,7 +60,7 @@ def up(port: int | None, memory_limit: str | None, dashboard: bool, **engine: An
 
 
 def _show_addresses(service: "Service") -> None:
-    from labelweave.tasks.home import private_folder
+    from labelweave.tasks.processes.home import private_folder
     from labelweave.tasks.redaction import redact
 
     lines = {
@@ -86,12 +86,12 @@ def schedule() -> None:
 
 @contextmanager
 def _schedules() -> Iterator[tuple["Schedules", "Api"]]:
-    from labelweave.tasks.api import prefect_api
+    from labelweave.tasks.prefect.api import prefect_api
 
-    with showing_messages(), prefect_api("labelweave.flows.schedules") as api:
+    with showing_messages(), prefect_api("labelweave.flows.scheduling.schedules") as api:
         from prefect import get_client
 
-        from labelweave.flows.schedules import Schedules
+        from labelweave.flows.scheduling.schedules import Schedules
 
         with get_client(sync_client=True) as client:
             yield Schedules(client, api), api
@@ -114,7 +114,7 @@ def add(context: click.Context, name: str, replace: bool, command: tuple[str, ..
     labelweave schedule add nightly --cron "0 2 * * *" -- retrain data.csv --labels tags --model m
     """
     from labelweave import flows
-    from labelweave.data.files import MissingFile
+    from labelweave.data.io.files import MissingFile
 
     words = list(command[1:] if command[0] == "labelweave" and len(command) > 1 else command)
     if words[0] not in flows.__all__:
@@ -125,7 +125,7 @@ def add(context: click.Context, name: str, replace: bool, command: tuple[str, ..
     except MissingFile as missing:
         click.echo(f"{missing} The schedule's runs will fail until it is there.", err=True)
     with _schedules() as (schedules, api):
-        from labelweave.flows.schedules import in_words, make_timetable
+        from labelweave.flows.scheduling.schedules import in_words, make_timetable
 
         timetable = make_timetable(**when)
         schedules.add(name, timetable, call, words, replace)

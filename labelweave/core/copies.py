@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.compiled import kernel
+from labelweave.core.parallel.compiled import kernel
 
 # Each repeat is this much evidence that a row is a common input, which new data will have too.
 _ODDS_PER_REPEAT = 10

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, blocks, dense, squared_norms, take_rows
-from labelweave.core.compiled import kernel
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import check_cancelled
 
 # Cells in one block of a distance matrix: no n × n matrix is ever held for a search.

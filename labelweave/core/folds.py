@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
 from labelweave.core.errors import UserError, quote_cell
-from labelweave.core.seeds import resolve_seed, stream
+from labelweave.core.parallel.compiled import kernel
+from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.validation import check_sparse_labels
 
 

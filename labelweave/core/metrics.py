@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array, dense
-from labelweave.core.compiled import kernel
 from labelweave.core.errors import UserError
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.validation import check_labels
 
 # For each metric, whether higher is better.

@@ -21,9 +21,9 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 from joblib import effective_n_jobs
 
-from labelweave.core.blas import single_threaded_blas
 from labelweave.core.errors import Cancelled
-from labelweave.core.shelf import Shelf
+from labelweave.core.parallel.blas import single_threaded_blas
+from labelweave.core.parallel.worker_cache import Shelf
 
 T = TypeVar("T")
 MOST_TASKS_PER_STAGE = 256
@@ -85,6 +85,8 @@ class Call:
     layout: tuple[tuple[int, Callable[[list[Any]], Any]] | None, ...]
     # If so, the first argument is a list of items, and the function is applied to each.
     mapped: bool
+    # The last arguments are passed by these names.
+    keywords: tuple[str, ...] = ()
 
     def __call__(self, *flat: Any, cancelled: Flag | None = None) -> Any:
         return copy_context().run(self._run, iter(flat), cancelled)
@@ -99,12 +101,13 @@ class Call:
                 next(values) if shape is None else shape[1](list(islice(values, shape[0])))
                 for shape in self.layout
             ]
+            named = {name: arguments.pop() for name in reversed(self.keywords)}
             if not self.mapped:
                 check_cancelled()
-                return self.function(*arguments)
+                return self.function(*arguments, **named)
             for item in arguments[0]:
                 check_cancelled()
-                results.append(self.function(item, *arguments[1:]))
+                results.append(self.function(item, *arguments[1:], **named))
         return results
 
 
@@ -130,21 +133,30 @@ class Runner(ABC):
     def start(self, task: Task) -> Handle[Any]: ...
 
     def submit(
-        self, stage: str, function: Callable[..., T], *arguments: Any, detail: str = "", seconds: float = 0.0
+        self,
+        stage: str,
+        function: Callable[..., T],
+        /,
+        *arguments: Any,
+        detail: str = "",
+        seconds: float = 0.0,
+        **keywords: Any,
     ) -> Handle[T]:
-        """One step that does not divide: `function(*arguments)`."""
-        return self.start(_plan(stage, detail, function, arguments, seconds, mapped=False))
+        """One step that does not divide: `function(*arguments, **keywords)`."""
+        return self.start(_plan(stage, detail, function, arguments, keywords, seconds, mapped=False))
 
     def map(
         self,
         stage: str,
         function: Callable[..., T],
         items: Sequence[Any],
+        /,
         *shared: Any,
         unit: str = "labels",
         seconds: float | Sequence[float] | np.ndarray = 0.01,
+        **keywords: Any,
     ) -> Handle[list[T]]:
-        """`function(item, *shared)` for each item, in order, grouped by the estimated `seconds` of an item.
+        """`function(item, *shared, **keywords)` for each item, in tasks sized by an item's `seconds`.
 
         Items are small plain values. Slices are named by what they cover, other items by position.
         """
@@ -155,7 +167,9 @@ class Runner(ABC):
             span = (group[0].start, group[-1].stop) if isinstance(group[0], slice) else (first, last)
             detail = f"{unit} {span[0] + 1}-{span[1]}" if span[1] - span[0] > 1 else f"{unit} {span[1]}"
             cost = float(costs[first:last].sum())
-            parts.append(self.start(_plan(stage, detail, function, (group, *shared), cost, mapped=True)))
+            parts.append(
+                self.start(_plan(stage, detail, function, (group, *shared), keywords, cost, mapped=True))
+            )
         return Gathered(parts, _chained)
 
     def on_each_worker(self, stage: str, function: Callable[..., T], *arguments: Any) -> Handle[T]:
@@ -274,15 +288,17 @@ def _plan(
     stage: str,
     detail: str,
     function: Callable[..., Any],
-    arguments: Sequence[Any],
+    positional: Sequence[Any],
+    keywords: Mapping[str, Any],
     seconds: float,
     mapped: bool,
 ) -> Task:
+    arguments = [*positional, *keywords.values()]
     layout = tuple((len(a.parts), a.join) if isinstance(a, Gathered) else None for a in arguments)
     flat = chain.from_iterable(a.parts if isinstance(a, Gathered) else [a] for a in arguments)
     name = " · ".join(filter(None, (*_scope.get(), stage, detail)))
     values = tuple(a.value if isinstance(a, Ready) else a for a in flat)
-    return Task(stage, name, Call(function, layout, mapped), values, seconds)
+    return Task(stage, name, Call(function, layout, mapped, tuple(keywords)), values, seconds)
 
 
 def _values(task: Task) -> list[Any]:

@@ -10,14 +10,14 @@ import pandas as pd
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.errors import UserError
-from labelweave.core.fingerprint import Fingerprints
 from labelweave.core.memory import require_memory
-from labelweave.data.cells import as_text, to_numpy, trimmed
-from labelweave.data.conventions import Conventions
-from labelweave.data.features import FeatureReader, Features, read_measure
-from labelweave.data.formats import is_location, plain_name, read_tables
-from labelweave.data.hashes import row_hashes
-from labelweave.data.kinds import FEATURE_KINDS, measure_kind
+from labelweave.core.parallel.fingerprint import Fingerprints
+from labelweave.data.features.hashes import row_hashes
+from labelweave.data.features.steps import FeatureSteps
+from labelweave.data.features.typed import FeatureReader, Features, read_measure
+from labelweave.data.io.formats import is_location, plain_name, read_tables
+from labelweave.data.io.streams import open_text
+from labelweave.data.io.table import Request, Table, concatenate
 from labelweave.data.labels import (
     Labels,
     LabelSource,
@@ -27,12 +27,12 @@ from labelweave.data.labels import (
     later_label_columns,
     read_labels,
 )
-from labelweave.data.layout import Layout, infer_layout
-from labelweave.data.names import listing, locate, select, select_one
 from labelweave.data.options import DataOptions
-from labelweave.data.steps import FeatureSteps
-from labelweave.data.streams import open_text
-from labelweave.data.table import Request, Table, concatenate
+from labelweave.data.schema.cells import as_text, to_numpy, trimmed
+from labelweave.data.schema.conventions import Conventions
+from labelweave.data.schema.kinds import FEATURE_KINDS, measure_kind
+from labelweave.data.schema.layout import Layout, infer_layout
+from labelweave.data.schema.names import listing, locate, select, select_one
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from labelweave.core.arrays import Array
 from labelweave.data.dataset import Dataset
-from labelweave.data.leaks import find_leaks
+from labelweave.data.safeguards.leaks import find_leaks
 
 RARE_BELOW = 10
 _MOST_PAIRS = 10

@@ -16,16 +16,16 @@ from labelweave.core.copies import merge_groups
 from labelweave.core.errors import UserError
 from labelweave.core.runner import running
 from labelweave.core.stored import stored
-from labelweave.data.blocks import Block, read_blocks
-from labelweave.data.copies import find_copies
 from labelweave.data.dataset import Dataset
-from labelweave.data.familiarity import Familiarity
-from labelweave.data.features import Features
-from labelweave.data.layout import Layout
+from labelweave.data.features.steps import FeatureSteps, View
+from labelweave.data.features.typed import Features
+from labelweave.data.io.blocks import Block, read_blocks
 from labelweave.data.options import DataOptions
 from labelweave.data.output import prediction_table
-from labelweave.data.steps import FeatureSteps, View
-from labelweave.data.training_record import TrainingRecord
+from labelweave.data.safeguards.copies import find_copies
+from labelweave.data.safeguards.familiarity import Familiarity
+from labelweave.data.safeguards.training_record import TrainingRecord
+from labelweave.data.schema.layout import Layout
 
 
 @stored("Model")

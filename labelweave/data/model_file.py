@@ -15,12 +15,12 @@ from labelweave import __version__
 from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
 from labelweave.core.stored import stored_class
-from labelweave.data import limits
-from labelweave.data.files import Location, at_hand, atomic_path, display_name, open_binary
-from labelweave.data.migrations import FORMAT, migrate, migrate_foreign
+from labelweave.data.io import limits
+from labelweave.data.io.files import Location, at_hand, atomic_path, display_name, open_binary
 from labelweave.data.model import Model
-from labelweave.data.packing import Packer, UnknownClass, Unpacker
-from labelweave.data.soundness.model import check_model
+from labelweave.data.storage.migrations import FORMAT, migrate, migrate_foreign
+from labelweave.data.storage.packing import Packer, UnknownClass, Unpacker
+from labelweave.data.storage.soundness.model import check_model
 
 _ABOUT, _OBJECTS, _ARRAYS, _FOREIGN = "labelweave.json", "model.json", "arrays.bin", "estimator.skops"
 _DAMAGE = (

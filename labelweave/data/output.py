@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 
 from labelweave.core.base import Prediction
 from labelweave.core.errors import UserError
-from labelweave.data.blocks import Block
-from labelweave.data.files import Location, atomic_path, display_name
-from labelweave.data.formulas import guarded, needs_guard
-from labelweave.data.names import counted
+from labelweave.data.io.blocks import Block
+from labelweave.data.io.files import Location, atomic_path, display_name
+from labelweave.data.io.formulas import guarded, needs_guard
+from labelweave.data.schema.names import counted
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
 

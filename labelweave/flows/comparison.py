@@ -8,13 +8,20 @@ from sklearn.base import BaseEstimator
 
 from labelweave.core.errors import UserError
 from labelweave.data.dataset import Dataset
-from labelweave.data.files import absolute, display_name
+from labelweave.data.io.files import absolute, display_name
 from labelweave.data.options import DataOptions
-from labelweave.flows.checks import check_data, check_outputs, options_among
-from labelweave.flows.entrants import enter, find_entrant
+from labelweave.flows.inputs.checks import check_data, check_outputs, options_among
+from labelweave.flows.inputs.reading import Columns, Options, Source, counted, load_dataset, paths_among
 from labelweave.flows.job import job
-from labelweave.flows.matches import Protocol, conclude, output_files, play, prepare_report, repeated_data
-from labelweave.flows.reading import Columns, Options, Source, counted, load_dataset, paths_among
+from labelweave.flows.selection.benchmark import (
+    Protocol,
+    conclude,
+    output_files,
+    play,
+    prepare_report,
+    repeated_data,
+)
+from labelweave.flows.selection.entrants import enter, find_entrant
 from labelweave.report.study_results import Ranking, Study
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from labelweave.core.errors import UserError
-from labelweave.data.files import atomic_path
+from labelweave.data.io.files import atomic_path
 from labelweave.data.made_up import made_up_tickets
 from labelweave.flows.evaluation import evaluate
 from labelweave.flows.job import job

@@ -15,10 +15,10 @@ from prefect.states import Completed, State
 from labelweave import __version__, flows
 from labelweave.core.errors import UserError, explain
 from labelweave.core.methods import METHODS
-from labelweave.flows.credentials import restore_credentials
 from labelweave.flows.job import Job
+from labelweave.flows.scheduling.credentials import restore_credentials
+from labelweave.tasks.prefect.task_runs import state_of
 from labelweave.tasks.redaction import describe, redact
-from labelweave.tasks.task_runs import state_of
 
 ON_DEMAND = "on-demand"
 _ENGINE_TYPES = {"cluster": str | None, "workers": int | None, "tls": str | None, "fresh": bool}

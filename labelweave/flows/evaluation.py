@@ -14,11 +14,11 @@ from labelweave.core.folds import Split
 from labelweave.core.methods import make_estimator
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
-from labelweave.data.files import atomic_path, display_name
+from labelweave.data.io.files import atomic_path, display_name
 from labelweave.data.model import Model, fit_model
 from labelweave.data.options import DataOptions
-from labelweave.data.recognition import find_training_rows
-from labelweave.flows.checks import (
+from labelweave.data.safeguards.recognition import find_training_rows
+from labelweave.flows.inputs.checks import (
     check_model_and_data,
     check_outputs,
     check_training,
@@ -26,9 +26,7 @@ from labelweave.flows.checks import (
     options_among,
     require_files,
 )
-from labelweave.flows.examining import Trial, examine
-from labelweave.flows.job import job
-from labelweave.flows.reading import (
+from labelweave.flows.inputs.reading import (
     Columns,
     Options,
     Source,
@@ -37,7 +35,8 @@ from labelweave.flows.reading import (
     open_model,
     paths_among,
 )
-from labelweave.flows.scoring import (
+from labelweave.flows.job import job
+from labelweave.flows.selection.cross_validation import (
     Fit,
     check_repeats,
     describe_folds,
@@ -46,10 +45,11 @@ from labelweave.flows.scoring import (
     split_name,
     splits_of,
 )
+from labelweave.flows.selection.findings import Trial, examine
 from labelweave.report.files import inside, to_json
 from labelweave.report.findings import Findings
-from labelweave.tasks import publish
-from labelweave.tasks.job_runner import import_for_task
+from labelweave.tasks.prefect import artifacts
+from labelweave.tasks.runners.base import import_for_task
 
 DEFAULT_FOLDS = 5
 OUTPUTS = ("metrics.json", "report.html")
@@ -115,7 +115,7 @@ def evaluate(
     The content of metrics.json. Its key `mean` has the eight metrics.
     """
     options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
-    wants_report = out is not None or publish.active()
+    wants_report = out is not None or artifacts.active()
     if wants_report:
         # Importing matplotlib takes far longer than drawing, so it happens while the models are fitted.
         import_for_task("labelweave.report.evaluation")
@@ -186,8 +186,8 @@ def _unseen_rows(model: Model, dataset: Dataset) -> Dataset:
 def _report(findings: Findings, out: str | Path | None) -> None:
     with running() as runner:
         page, table, markdown = runner.submit("report", _build_report, findings, seconds=0.1).result()
-    publish.table("metrics", table)
-    publish.markdown("evaluation", markdown)
+    artifacts.table("metrics", table)
+    artifacts.markdown("evaluation", markdown)
     if out is not None:
         metrics_path, page_path = _files_in(out)
         with atomic_path(metrics_path) as metrics_file, atomic_path(page_path) as page_file:
@@ -205,7 +205,7 @@ def _build_report(findings: Findings) -> tuple[str, list[dict[str, str]], str]:
 
 
 def _tuned_fit(tune: bool | dict[str, Any], settings: dict[str, Any] | None, seed: int) -> Fit:
-    from labelweave.flows.searching import Tuning, tuned_fit
+    from labelweave.flows.selection.search import Tuning, tuned_fit
 
     return tuned_fit(Tuning.of(tune), settings, seed)
 

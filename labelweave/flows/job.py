@@ -11,13 +11,13 @@ from pathlib import PurePath
 from typing import Any, Generic, TypeVar, overload
 
 from labelweave.core.runner import Runner, use_runner
-from labelweave.flows.validation import Validation, validating
-from labelweave.tasks.attempt import end_idle_children
-from labelweave.tasks.checkpoints import Checkpoints
-from labelweave.tasks.direct import DirectRunner
+from labelweave.flows.inputs.validation import Validation, validating
 from labelweave.tasks.errors import explaining_shortages
 from labelweave.tasks.progress import Tally, show_progress
 from labelweave.tasks.redaction import describe
+from labelweave.tasks.runners.checkpoints import Checkpoints
+from labelweave.tasks.runners.direct import DirectRunner
+from labelweave.tasks.runners.timeout import end_idle_children
 from labelweave.tasks.settings import EngineSettings
 
 T = TypeVar("T")
@@ -106,10 +106,10 @@ class JobCall(Generic[T]):
         return result
 
     def _orchestrate(self, checkpoints: Checkpoints | None, tally: Tally, deployed: bool) -> T:
-        from labelweave.tasks.api import prefect_api
+        from labelweave.tasks.prefect.api import prefect_api
 
-        with prefect_api("labelweave.tasks.orchestration") as api:
-            from labelweave.tasks.orchestration import FlowRun, run_as_flow, run_on_dask
+        with prefect_api("labelweave.tasks.prefect.flow_run") as api:
+            from labelweave.tasks.prefect.flow_run import FlowRun, run_as_flow, run_on_dask
 
             on_dask = partial(run_on_dask, self._work_on, self.settings, checkpoints, tally)
             if deployed:

@@ -6,18 +6,18 @@ from typing import Any, Literal
 import pandas as pd
 import pyarrow as pa
 
-from labelweave.data.files import display_name
+from labelweave.data.io.files import display_name
 from labelweave.data.model import Model
-from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
 from labelweave.data.output import check_prediction_path, prediction_writer
-from labelweave.flows.checks import check_model_and_data, check_outputs
-from labelweave.flows.drift import Totals, describe_drift, measure_drift
-from labelweave.flows.inbox import check_inbox, is_inbox, predict_new_files
+from labelweave.data.schema.names import counted
+from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift
+from labelweave.flows.batch.inbox import check_inbox, is_inbox, predict_new_files
+from labelweave.flows.batch.streaming import Predictor
+from labelweave.flows.inputs.checks import check_model_and_data, check_outputs
+from labelweave.flows.inputs.reading import Options, log, open_model, tell
 from labelweave.flows.job import job
-from labelweave.flows.reading import Options, log, open_model, tell
-from labelweave.flows.streaming import Predictor
-from labelweave.tasks import publish
+from labelweave.tasks.prefect import artifacts
 
 
 def _check(model: Any, data: Any, out: Any, **_: Any) -> None:
@@ -78,7 +78,7 @@ def predict(
     outcome = f"Predicted {counted(totals.rows, 'row')}, and marked {totals.review:,} for review."
     tell([*totals.notes, *writer.notes, outcome])
     log.info("Saved the predictions as %s.", display_name(out))
-    publish.markdown("predictions", outcome)
+    artifacts.markdown("predictions", outcome)
     drift = _report_drift(predictor.model, totals)
     return {"out": display_name(out), "rows": totals.rows, "review": totals.review, "drift": drift}
 

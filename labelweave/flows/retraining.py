@@ -8,16 +8,19 @@ from typing import Any
 from sklearn.base import BaseEstimator, clone
 
 from labelweave.core.errors import UserError
-from labelweave.core.fingerprint import Fingerprints
 from labelweave.core.methods import make_estimator
+from labelweave.core.parallel.fingerprint import Fingerprints
 from labelweave.data.dataset import Dataset
-from labelweave.data.files import atomic_path, display_name, exists, open_binary
+from labelweave.data.io.files import atomic_path, display_name, exists, open_binary
 from labelweave.data.model import Model, fit_model
 from labelweave.data.model_file import load_model, save_model
-from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
-from labelweave.data.recognition import RowsToFind, find_rows
-from labelweave.flows.checks import (
+from labelweave.data.safeguards.recognition import RowsToFind, find_rows
+from labelweave.data.schema.names import counted
+from labelweave.flows.batch.locks import exclusively
+from labelweave.flows.contest.result import Scores
+from labelweave.flows.contest.scoring import Contest, vanished_labels
+from labelweave.flows.inputs.checks import (
     check_model_and_data,
     check_outputs,
     check_training,
@@ -25,15 +28,12 @@ from labelweave.flows.checks import (
     options_among,
     require_files,
 )
-from labelweave.flows.contest import Contest, vanished_labels
-from labelweave.flows.contest_scores import Scores
+from labelweave.flows.inputs.reading import Columns, Options, Source, load_dataset, log
 from labelweave.flows.job import job
-from labelweave.flows.locks import exclusively
-from labelweave.flows.reading import Columns, Options, Source, load_dataset, log
-from labelweave.flows.scoring import unfitted_copy
+from labelweave.flows.selection.cross_validation import unfitted_copy
 from labelweave.flows.training import keep_for_later, train_model
 from labelweave.report.files import read_record, to_json
-from labelweave.tasks import publish
+from labelweave.tasks.prefect import artifacts
 
 Outcome = dict[str, Any]
 
@@ -113,8 +113,8 @@ def retrain(
                 "message": "There was no model yet, so one was trained on all rows.",
             }
     log.info("%s", result["message"])
-    publish.markdown("retrain", publish.escape(result["message"]))
-    publish.event(
+    artifacts.markdown("retrain", artifacts.escape(result["message"]))
+    artifacts.event(
         f"retrain.{result['outcome'].replace('_', '-')}", "model", {"model": display_name(model), **result}
     )
     return {"model": display_name(model), **result}

@@ -14,18 +14,18 @@ from labelweave.core.metrics import METRICS
 from labelweave.core.runner import running
 from labelweave.core.tuning.spaces import Space, candidates_of, resolved
 from labelweave.data.dataset import Dataset
-from labelweave.data.files import display_name, exists
-from labelweave.flows.checks import check_outputs
-from labelweave.flows.entrants import Entrant
+from labelweave.data.io.files import display_name, exists
+from labelweave.flows.inputs.checks import check_outputs
+from labelweave.flows.inputs.reading import read_as_it_is
 from labelweave.flows.job import job
-from labelweave.flows.matches import Protocol, conclude, output_files, play, prepare_report
-from labelweave.flows.reading import read_as_it_is
-from labelweave.flows.scoring import split_name
-from labelweave.flows.searching import Grid, Tuning, rough_seconds
-from labelweave.flows.study_file import StudyFile, SweepSection, read_study_file
+from labelweave.flows.selection.benchmark import Protocol, conclude, output_files, play, prepare_report
+from labelweave.flows.selection.cross_validation import split_name
+from labelweave.flows.selection.entrants import Entrant
+from labelweave.flows.selection.search import Grid, Tuning, rough_seconds
+from labelweave.flows.selection.study_file import StudyFile, SweepSection, read_study_file
 from labelweave.report.files import inside
 from labelweave.report.study_results import Ranking, Study, Sweep
-from labelweave.tasks.attempt import attempt
+from labelweave.tasks.runners.timeout import attempt
 
 _SUFFIXES = (".arff.gz", ".arff", "")
 

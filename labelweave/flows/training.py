@@ -7,17 +7,17 @@ from sklearn.base import BaseEstimator
 
 from labelweave.core.methods import make_estimator
 from labelweave.data.dataset import Dataset
-from labelweave.data.files import display_name
+from labelweave.data.io.files import display_name
 from labelweave.data.model import Model, fit_model
 from labelweave.data.model_file import save_model
-from labelweave.data.names import counted
 from labelweave.data.options import DataOptions
-from labelweave.data.training_record import TrainingRecord
-from labelweave.flows.checks import check_training
+from labelweave.data.safeguards.training_record import TrainingRecord
+from labelweave.data.schema.names import counted
+from labelweave.flows.batch.references import training_references
+from labelweave.flows.inputs.checks import check_training
+from labelweave.flows.inputs.reading import Columns, Options, Source, load_dataset, log, tell
 from labelweave.flows.job import job
-from labelweave.flows.reading import Columns, Options, Source, load_dataset, log, tell
-from labelweave.flows.references import training_references
-from labelweave.tasks import publish
+from labelweave.tasks.prefect import artifacts
 
 
 @job(check=check_training)
@@ -64,7 +64,7 @@ def train_model(dataset: Dataset, estimator: Any) -> Model:
     size = f"{counted(len(dataset), 'row')} and {counted(model.summary['features'], 'feature')}"
     outcome = f"Trained {type(estimator).__name__} on {size}, for {counted(len(model.label_names), 'label')}."
     tell([outcome, *model.summary.get("notes", [])])
-    publish.markdown("training", publish.escape(outcome))
+    artifacts.markdown("training", artifacts.escape(outcome))
     return model
 
 

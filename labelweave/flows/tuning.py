@@ -6,17 +6,17 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from labelweave.core.methods import make_estimator
-from labelweave.data.files import display_name
+from labelweave.data.io.files import display_name
 from labelweave.data.model import Model
 from labelweave.data.model_file import save_model
 from labelweave.data.options import DataOptions
-from labelweave.flows.checks import check_training
+from labelweave.flows.inputs.checks import check_training
+from labelweave.flows.inputs.reading import Columns, Options, Source, counted, load_dataset, log
 from labelweave.flows.job import job
-from labelweave.flows.reading import Columns, Options, Source, counted, load_dataset, log
-from labelweave.flows.searching import Tuning, tuned_fit
+from labelweave.flows.selection.search import Tuning, tuned_fit
 from labelweave.flows.training import train_model
 from labelweave.report.tables import describe_settings
-from labelweave.tasks import publish
+from labelweave.tasks.prefect import artifacts
 
 
 def _check(method: Any, settings: Any, space: Any, metric: Any, folds: int, **arguments: Any) -> None:
@@ -82,7 +82,7 @@ def tune(
             first["error"],
         )
     log.info("Best of %s: %s", counted(found["candidates"], "candidate"), describe_settings(found["best"]))
-    publish.table("tuning", leader_rows(found))
+    artifacts.table("tuning", leader_rows(found))
     if out is not None:
         save_model(model, out)
         log.info("Saved the model as %s.", display_name(out))

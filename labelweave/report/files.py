@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from labelweave.core.errors import UserError
-from labelweave.data.files import atomic_path, display_name, exists, open_binary
+from labelweave.data.io.files import atomic_path, display_name, exists, open_binary
 
 
 def inside(folder: str | Path, name: str) -> str:

@@ -6,10 +6,10 @@ from importlib import import_module
 from typing import Any
 
 from labelweave.core.methods import HOMES
-from labelweave.tasks.keys import source_version
+from labelweave.tasks.runners.keys import source_version
 
 _MODULES = (
-    "labelweave.tasks.worker",
+    "labelweave.tasks.dask.worker",
     "labelweave.flows.comparison",
     "labelweave.flows.evaluation",
     "labelweave.flows.prediction",

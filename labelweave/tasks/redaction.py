@@ -8,7 +8,7 @@ from dataclasses import is_dataclass
 from typing import Any
 
 from labelweave.core.errors import FOREIGN_FAILURE, MARKED, explain
-from labelweave.data.urls import redact
+from labelweave.data.io.urls import redact
 
 _SECRET_NAME = re.compile(
     r"(^|_)(password|secret|token|credentials?|api_?key|storage_options)$", re.IGNORECASE

@@ -68,7 +68,7 @@ def test_the_three_jobs_print_json_alone_on_standard_output(run):
     ],
 )
 def test_a_mistake_exits_2_before_the_engines_start(run, monkeypatch, command, cause):
-    monkeypatch.setitem(sys.modules, "labelweave.tasks.orchestration", None)
+    monkeypatch.setitem(sys.modules, "labelweave.tasks.prefect.flow_run", None)
     status, out, err = run(command)
     assert (status, out) == (2, "")
     assert cause in err

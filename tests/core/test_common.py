@@ -179,9 +179,9 @@ def test_bad_labels_name_the_cause(method, Y, cause):
 
 @pytest.mark.parametrize("method", ["cckel", "rakel", "llsf", "weave"])
 def test_sparse_labels_of_many_rows_are_never_made_dense(method, monkeypatch):
-    monkeypatch.setattr("labelweave.core.weave.expert._MOST_ROWS_FOR_ALL_FOLDS", 100)
-    monkeypatch.setattr("labelweave.core.weave.kernels._MOST_EXACT_ROWS", 100)
-    monkeypatch.setattr("labelweave.core.weave.kernels._LANDMARKS", 128)
+    monkeypatch.setattr("labelweave.core.weave.splits._MOST_ROWS_FOR_ALL_FOLDS", 100)
+    monkeypatch.setattr("labelweave.core.weave.experts.kernel._MOST_EXACT_ROWS", 100)
+    monkeypatch.setattr("labelweave.core.weave.experts.kernel._LANDMARKS", 128)
     X, Y = sparse_problem(n=500, d=70, q=20)
     labels, made = sparse.csr_array(Y), []
     for kind in (sparse.csr_array, sparse.csc_array):

@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from labelweave.core.arrays import blocks
 from labelweave.core.distances import nearest_rows
 from labelweave.core.errors import Cancelled
-from labelweave.core.fingerprint import Fingerprints
+from labelweave.core.parallel.fingerprint import Fingerprints
+from labelweave.core.parallel.worker_cache import Shelf
 from labelweave.core.runner import Gathered, SerialRunner, ThreadRunner, check_cancelled, running
-from labelweave.core.shelf import Shelf
 
 
 class Recording(SerialRunner):

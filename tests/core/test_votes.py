@@ -7,7 +7,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 from labelweave import ACkEL, CCkEL, RAkEL, load_model
-from labelweave.data.migrations import migrate_foreign
+from labelweave.data.storage.migrations import migrate_foreign
 from tests.data.make_fixtures import FIXTURES
 from tests.samples import dense_problem
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from labelweave import read_dataset
 from labelweave.cli.describe import describe as command
 from labelweave.data.description import describe
-from labelweave.data.leaks import find_leaks
+from labelweave.data.safeguards.leaks import find_leaks
 from tests.data.tables import tickets
 
 

@@ -14,12 +14,12 @@ from sklearn.preprocessing import MaxAbsScaler
 
 from labelweave import LLSF, BinaryRelevance, UserError, load_model, read_dataset
 from labelweave.core import stored
-from labelweave.core.fingerprint import Fingerprints
 from labelweave.core.methods import METHODS
-from labelweave.data import limits
+from labelweave.core.parallel.fingerprint import Fingerprints
+from labelweave.data.io import limits
 from labelweave.data.model import fit_model
 from labelweave.data.model_file import read_summary, save_model
-from labelweave.data.packing import Packer, Unpacker
+from labelweave.data.storage.packing import Packer, Unpacker
 from tests.data.make_fixtures import FIXTURES
 from tests.data.tables import tickets
 

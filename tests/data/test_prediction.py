@@ -15,8 +15,8 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from labelweave import UserError, read_dataset
 from labelweave.core.arrays import dense
-from labelweave.data.blocks import read_blocks
-from labelweave.data.files import check_output, display_name
+from labelweave.data.io.blocks import read_blocks
+from labelweave.data.io.files import check_output, display_name
 from labelweave.data.model import fit_model
 from labelweave.data.output import prediction_table, prediction_writer, spreadsheet_safe
 from tests.data.tables import tickets

@@ -19,7 +19,7 @@ from labelweave.core.methods import METHODS, make_estimator
 from labelweave.core.stored import stored_within
 from labelweave.data.model import fit_model
 from labelweave.data.model_file import save_model
-from labelweave.data.soundness.estimators import CHECKS, check_estimator
+from labelweave.data.storage.soundness.estimators import CHECKS, check_estimator
 from tests.data.make_fixtures import FIXTURES
 from tests.data.tables import tickets
 from tests.samples import dense_problem, sparse_problem

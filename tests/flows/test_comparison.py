@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from labelweave import MLkNN, UserError
 from labelweave.flows import compare, evaluate
-from labelweave.flows.entrants import enter
+from labelweave.flows.selection.entrants import enter
 from tests.samples import dense_problem
 
 FITS = []

@@ -11,7 +11,6 @@ from sklearn.metrics import f1_score
 from labelweave import UserError, read_dataset
 from labelweave.core.folds import split_rows
 from labelweave.flows import evaluate, train
-from labelweave.tasks import publish
 from tests.flows.tables import DIRECT, nearest_row, rule_table
 
 
@@ -115,8 +114,8 @@ def test_words_from_the_data_stay_text_in_the_page_and_out_of_artifacts(tmp_path
     table.loc[table["tags"].eq("high").idxmax(), ["id", "tags"]] = row, "low"
     table["tags"] = table["tags"].str.replace("high", label)
     published = []
-    monkeypatch.setattr(publish, "table", lambda key, rows: published.append(str(rows)))
-    monkeypatch.setattr(publish, "markdown", lambda key, text: published.append(text))
+    monkeypatch.setattr(artifacts, "table", lambda key, rows: published.append(str(rows)))
+    monkeypatch.setattr(artifacts, "markdown", lambda key, text: published.append(text))
     evaluate(table, tmp_path, labels="tags", id="id", method="llsf", **DIRECT)
 
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))

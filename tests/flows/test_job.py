@@ -8,7 +8,7 @@ import pytest
 from labelweave.core.errors import UserError
 from labelweave.core.runner import running
 from labelweave.flows.job import job
-from labelweave.tasks.attempt import attempt
+from labelweave.tasks.runners.timeout import attempt
 from tests import toy_jobs
 from tests.servers import environment
 from tests.toy_jobs import expected_sums, marks, single, sums
@@ -26,7 +26,7 @@ def test_a_rerun_computes_only_what_is_missing(tmp_path):
 
 def test_new_code_gets_no_old_result(tmp_path, monkeypatch):
     sums(str(tmp_path), direct=True)
-    monkeypatch.setattr("labelweave.tasks.job_runner.code_version", lambda: "newer")
+    monkeypatch.setattr("labelweave.tasks.runners.base.code_version", lambda: "newer")
     sums(str(tmp_path), direct=True)
     assert len(marks(tmp_path, "done")) == 24
 

@@ -5,7 +5,8 @@ import tempfile
 import pytest
 
 from labelweave.core.errors import UserError
-from labelweave.flows import inbox, predict, retrain, train
+from labelweave.flows import predict, retrain, train
+from labelweave.flows.batch import inbox
 from tests.flows.tables import DIRECT, rule_table, saved
 
 

@@ -9,11 +9,11 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from labelweave import UserError
 from labelweave.core.runner import SerialRunner, use_runner
-from labelweave.data.blocks import read_blocks
+from labelweave.data.io.blocks import read_blocks
 from labelweave.data.options import DataOptions
-from labelweave.flows import inbox, predict, streaming, train
-from labelweave.flows.drift import Totals, measure_drift
-from labelweave.tasks import publish
+from labelweave.flows import predict, train
+from labelweave.flows.batch import inbox, streaming
+from labelweave.flows.batch.drift import Totals, measure_drift
 from labelweave.tasks.errors import EngineError
 from tests.flows.tables import DIRECT, read_predictions, rule_table, saved
 
@@ -162,7 +162,7 @@ def test_a_folder_cannot_be_its_own_output(model, folders):
 def test_drift_raises_an_event_and_usual_data_does_not(model, folders, monkeypatch):
     source, out = folders
     events = []
-    monkeypatch.setattr(publish, "event", lambda name, resource, payload: events.append((name, payload)))
+    monkeypatch.setattr(artifacts, "event", lambda name, resource, payload: events.append((name, payload)))
     usual = rule_table(300, first=1000)
     saved(usual, source / "1.csv")
     saved(usual.assign(b=usual["b"].abs()), source / "2.csv")

@@ -4,7 +4,7 @@ import pytest
 
 from labelweave import UserError, load_model, read_dataset
 from labelweave.flows import retrain, retraining, train
-from labelweave.flows.contest import Contest
+from labelweave.flows.contest.scoring import Contest
 from tests.flows.tables import DIRECT, rule_table
 
 OLD = rule_table(60)

@@ -7,8 +7,8 @@ from labelweave import UserError
 from labelweave.core.methods import make_estimator
 from labelweave.core.tuning.spaces import space_for
 from labelweave.flows import evaluate
+from labelweave.flows.selection.study_file import read_study_file
 from labelweave.flows.studies import study
-from labelweave.flows.study_file import read_study_file
 from tests.samples import dense_problem
 
 STUDIES = Path(__file__).parents[2] / "studies"

@@ -81,7 +81,9 @@ def test_a_restart_of_the_prefect_server_loses_no_work(up, tmp_path, gate, backg
     run = up.prefect.run_in("RUNNING", tmp_path.name)
     eventually(lambda: len(completed(up, run)) == 7)
     (server,) = [
-        p for p in psutil.Process(up.popen.pid).children() if "labelweave.tasks.prefect_server" in p.cmdline()
+        p
+        for p in psutil.Process(up.popen.pid).children()
+        if "labelweave.tasks.processes.prefect_server" in p.cmdline()
     ]
     server.kill()
     up.wait_for_line("is being restarted")

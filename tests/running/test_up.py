@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 from labelweave import flows, load_model
 from labelweave.core.errors import UserError
-from labelweave.tasks.local_cluster import read_security, write_certificate
+from labelweave.tasks.dask.local_cluster import read_security, write_certificate
 from tests.servers import PATIENCE, ROOT, Process, eventually, schedule_command
 
 pytestmark = pytest.mark.slow

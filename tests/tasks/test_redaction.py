@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from labelweave.core.errors import UserError, explain, quote_cell, remember_causes
-from labelweave.data.files import display_name
-from labelweave.tasks import publish
+from labelweave.data.io.files import display_name
+from labelweave.tasks.prefect import artifacts
 from labelweave.tasks.redaction import describe, log_line, redact, without_data
 
 
@@ -87,4 +87,4 @@ def test_a_name_for_display_has_no_secret(secret):
 
 
 def test_a_label_name_stays_text_in_markdown():
-    assert publish.escape("[a](b)|<i>\nc") == "&#91;a&#93;&#40;b&#41;&#124;&#60;i&#62; c"
+    assert artifacts.escape("[a](b)|<i>\nc") == "&#91;a&#93;&#40;b&#41;&#124;&#60;i&#62; c"

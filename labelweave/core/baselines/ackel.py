@@ -19,12 +19,12 @@ from labelweave.core.baselines.labelsets import (
     overlapping_labelsets,
 )
 from labelweave.core.baselines.layout import Placement, as_csr, compact
-from labelweave.core.baselines.svm import kernel_svm
 from labelweave.core.distances import BLOCK_CELLS, squared_distances
 from labelweave.core.memory import require_memory
 from labelweave.core.metrics import row_counts
+from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner, check_cancelled
-from labelweave.core.seeds import resolve_seed, stream
+from labelweave.core.solvers.svm import kernel_svm
 from labelweave.core.stored import stored
 from labelweave.core.votes import VotingClassifier
 

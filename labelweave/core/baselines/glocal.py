@@ -10,11 +10,11 @@ from sklearn.utils._param_validation import Interval
 from labelweave.core.arrays import Array, Matrix, stored_values
 from labelweave.core.base import MultiLabelClassifier
 from labelweave.core.baselines.glocal_solver import Factors, Penalties, ridge_inverse
-from labelweave.core.baselines.kmeans import kmeans
 from labelweave.core.baselines.layout import Placement, with_constant
 from labelweave.core.memory import require_memory
+from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner
-from labelweave.core.seeds import resolve_seed, stream
+from labelweave.core.solvers.kmeans import kmeans
 from labelweave.core.stored import stored
 
 _COUNT = Interval(Integral, 1, None, closed="left")

@@ -16,8 +16,8 @@ from scipy.linalg.lapack import dpotri
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.baselines.layout import add_ridge, compact
-from labelweave.core.compiled import kernel
 from labelweave.core.distances import inner_products
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import check_cancelled
 
 MOST_STEPS = 60

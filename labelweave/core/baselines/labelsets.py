@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import check_cancelled
 
 TRIES = 5

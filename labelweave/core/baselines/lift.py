@@ -11,13 +11,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from labelweave.core.arrays import Array, Matrix, blocks, dense, squared_norms, stored_values
 from labelweave.core.base import MultiLabelClassifier
-from labelweave.core.baselines.kmeans import kmeans
 from labelweave.core.baselines.layout import Placement, as_csr
-from labelweave.core.baselines.platt import fit_sigmoid
-from labelweave.core.baselines.svm import linear_svm, without_rows
 from labelweave.core.memory import require_memory
+from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner
-from labelweave.core.seeds import resolve_seed, stream
+from labelweave.core.solvers.kmeans import kmeans
+from labelweave.core.solvers.platt import fit_sigmoid
+from labelweave.core.solvers.svm import linear_svm, without_rows
 from labelweave.core.stored import stored
 
 PLATT_FOLDS = 5

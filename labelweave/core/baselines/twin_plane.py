@@ -13,8 +13,8 @@ from scipy.linalg.lapack import dtrtri
 
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.baselines.layout import add_ridge
-from labelweave.core.compiled import kernel
 from labelweave.core.distances import sparse_products
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import check_cancelled
 
 MOST_SWEEPS = 500

@@ -14,8 +14,8 @@ from labelweave.core.cascade.membership import Explanation, Settings, candidates
 from labelweave.core.cascade.neighbourhood import THRESHOLD
 from labelweave.core.linear.lemll import LEMLL
 from labelweave.core.linear.llsf import AUTO_OR_NUMBER, LLSF
+from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner, running
-from labelweave.core.seeds import resolve_seed, stream
 from labelweave.core.stored import stored
 
 _MOST_ROWS_FOR_MEAN_COUNT = 4000

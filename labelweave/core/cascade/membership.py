@@ -8,8 +8,8 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix, blocks, stored_values, take_rows
 from labelweave.core.cascade.centres import LinearCentres, RbfCentres
 from labelweave.core.cascade.neighbourhood import THRESHOLD, Neighbourhood, find_neighbourhood
+from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Runner, check_cancelled
-from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 
 EPSILON = 1e-12

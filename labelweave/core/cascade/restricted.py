@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, dense
-from labelweave.core.compiled import kernel
 from labelweave.core.distances import squared_distances
+from labelweave.core.parallel.compiled import kernel
 
 
 def restricted_distances(A: Matrix, a_rows: Array, B: Matrix, b_rows: Array, features: Array) -> Array:

@@ -11,8 +11,8 @@ from labelweave.core.base import FeatureView, MultiLabelClassifier
 from labelweave.core.ensembles.learners import ClassifierLearner, Committee, Learner, TreeLearner, accepts
 from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
+from labelweave.core.parallel.seeds import resolve_seed
 from labelweave.core.runner import Handle, Runner
-from labelweave.core.seeds import resolve_seed
 from labelweave.core.trees.c45 import C45
 from labelweave.core.trees.features import nominal_mask
 

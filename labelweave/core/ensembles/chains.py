@@ -11,8 +11,8 @@ from labelweave.core.arrays import Array, Matrix
 from labelweave.core.ensembles.base import Ensemble, mean_probabilities
 from labelweave.core.ensembles.learners import Learner, Problem
 from labelweave.core.errors import UserError
+from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner
-from labelweave.core.seeds import resolve_seed, stream
 from labelweave.core.stored import stored
 
 

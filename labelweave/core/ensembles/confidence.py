@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.trees.forest import Verdicts
 from labelweave.core.trees.layout import read_only
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.arrays import Array, Matrix, label_counts
-from labelweave.core.compiled import kernel
 from labelweave.core.ensembles.base import Ensemble
 from labelweave.core.ensembles.confidence import label_confidence
 from labelweave.core.ensembles.learners import Committee, Learner, Problem
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
 from labelweave.core.trees.layout import read_only

@@ -12,8 +12,8 @@ from labelweave.core.ensembles.base import mean_probabilities
 from labelweave.core.ensembles.cocoa import COCOA
 from labelweave.core.ensembles.learners import Committee, Learner, Problem
 from labelweave.core.ensembles.topics import topic_bits, topic_shares
+from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner
-from labelweave.core.seeds import resolve_seed, stream
 from labelweave.core.stored import stored
 
 

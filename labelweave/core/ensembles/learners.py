@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 
 from labelweave.core.arrays import Array, Matrix, stored_values
 from labelweave.core.memory import require_memory
-from labelweave.core.seeds import stream
+from labelweave.core.parallel.seeds import stream
 from labelweave.core.stored import stored
 from labelweave.core.trees.features import Features, prepare_features
 from labelweave.core.trees.forest import Forest, Tree, Verdicts

@@ -9,8 +9,8 @@ from sklearn.utils._param_validation import Interval
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.ensembles.labelsets import LabelsetEnsemble
+from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner
-from labelweave.core.seeds import resolve_seed, stream
 from labelweave.core.stored import stored
 from labelweave.core.votes import VotingClassifier
 

@@ -7,9 +7,9 @@ scikit-learn's implementation does not take.
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
 from labelweave.core.ensembles.labelsets import list_positives, powerset_classes
-from labelweave.core.seeds import stream
+from labelweave.core.parallel.compiled import kernel
+from labelweave.core.parallel.seeds import stream
 
 MOST_ROUNDS = 300
 TOLERANCE = 1e-4

@@ -7,11 +7,11 @@ from itertools import count
 import numpy as np
 
 from labelweave.core.arrays import Array, Matrix, dense
-from labelweave.core.compiled import kernel
-from labelweave.core.linear.anderson import Anderson
-from labelweave.core.linear.cholesky import Cholesky
 from labelweave.core.linear.losses import WIDEST_GRAM, ColumnLoss, Loss, Penalty
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import Handle, Runner, check_cancelled
+from labelweave.core.solvers.anderson import Anderson
+from labelweave.core.solvers.cholesky import Cholesky
 
 # The fixed cost of a direct solve, in multiplications.
 _CALL_WORK = 10**6

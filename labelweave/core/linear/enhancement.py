@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.compiled import kernel
-from labelweave.core.linear.anderson import Anderson
-from labelweave.core.linear.ridge import Ridge, RidgeFit
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import check_cancelled
+from labelweave.core.solvers.anderson import Anderson
+from labelweave.core.solvers.ridge import Ridge, RidgeFit
 
 _MOST_SWEEPS = 30
 # A round's sweeps end with one that gains less than this share of what the first did.

@@ -13,12 +13,12 @@ from labelweave.core.arrays import Array, Matrix, blocks
 from labelweave.core.base import MultiLabelClassifier
 from labelweave.core.distances import BLOCK_CELLS, inner_products, mean_squared_distance
 from labelweave.core.linear.enhancement import Enhancement, Objective, enhance
-from labelweave.core.linear.landmarks import choose_landmarks
 from labelweave.core.linear.manifold import neighbour_weights, neighbour_weights_from_products
 from labelweave.core.linear.regressors import exact_ridge, landmark_ridge, linear_ridge, similarities
 from labelweave.core.memory import require_memory
+from labelweave.core.parallel.seeds import resolve_seed
 from labelweave.core.runner import Handle, Runner
-from labelweave.core.seeds import resolve_seed
+from labelweave.core.solvers.landmarks import choose_landmarks
 from labelweave.core.stored import stored
 
 _POSITIVE = [Interval(Real, 0, None, closed="neither")]

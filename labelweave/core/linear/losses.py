@@ -10,8 +10,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from labelweave.core.arrays import Array, Matrix, label_counts, squared_norms
-from labelweave.core.compiled import kernel
 from labelweave.core.distances import inner_products, sparse_products
+from labelweave.core.parallel.compiled import kernel
 
 WIDEST_GRAM = 2500
 _ALL = slice(None)

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, blocks, stored_values
-from labelweave.core.compiled import kernel
 from labelweave.core.distances import nearest_others, nearest_rows
+from labelweave.core.parallel.compiled import kernel
+from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Handle, Runner
-from labelweave.core.seeds import stream
 
 # With more rows than this, neighbours are sought within cells, so that the time stays linear.
 LARGEST_EXACT_SEARCH = 20_000

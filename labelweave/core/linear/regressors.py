@@ -7,9 +7,9 @@ import numpy as np
 
 from labelweave.core.arrays import Array, Matrix, blocks, squared_norms
 from labelweave.core.distances import inner_products, product_strips, rbf_from_products, rbf_kernel
-from labelweave.core.linear.cholesky import Cholesky
-from labelweave.core.linear.ridge import DualRidge, FeatureBlock, PrimalRidge
 from labelweave.core.runner import Handle, Runner
+from labelweave.core.solvers.cholesky import Cholesky
+from labelweave.core.solvers.ridge import DualRidge, FeatureBlock, PrimalRidge
 
 _TASK_CELLS = 2**23
 # A kernel is computed in strips that stay in the processor's cache.

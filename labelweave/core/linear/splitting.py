@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
-from labelweave.core.linear.anderson import extrapolate
 from labelweave.core.linear.descent import Problem, largest_breach
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import check_cancelled
+from labelweave.core.solvers.anderson import extrapolate
 
 _STEPS_PER_CYCLE = 8
 _MOST_CYCLES = 100

@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import validate_parameter_constraints
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
 from labelweave.core.errors import UserError
-from labelweave.core.seeds import resolve_seed
+from labelweave.core.parallel.compiled import kernel
+from labelweave.core.parallel.seeds import resolve_seed
 from labelweave.core.validation import check_labels
 
 

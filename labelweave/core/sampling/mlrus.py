@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import kernel
+from labelweave.core.parallel.compiled import kernel
+from labelweave.core.parallel.seeds import stream
 from labelweave.core.sampling.base import Sampler, budget, carries_any, minority_labels, take_rows
-from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 
 

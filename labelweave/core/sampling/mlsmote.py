@@ -9,8 +9,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from labelweave.core.arrays import Array, Matrix, dense, stored_values
 from labelweave.core.baselines.layout import as_csr, compact
-from labelweave.core.compiled import kernel
 from labelweave.core.errors import UserError
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import running
 from labelweave.core.sampling.base import Sampler, carries_any, minority_labels, take_rows
 from labelweave.core.sampling.synthesis import join, new_rows

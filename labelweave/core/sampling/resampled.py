@@ -10,11 +10,11 @@ from labelweave.core.arrays import Array, Matrix, dense, stored_values
 from labelweave.core.base import FeatureView, MultiLabelClassifier, Prediction
 from labelweave.core.methods import make_estimator
 from labelweave.core.metrics import scores_of
+from labelweave.core.parallel.seeds import resolve_seed
 from labelweave.core.runner import Runner
 from labelweave.core.sampling.mlros import MLROS
 from labelweave.core.sampling.mlrus import MLRUS
 from labelweave.core.sampling.mlsmote import MLSMOTE
-from labelweave.core.seeds import resolve_seed
 from labelweave.core.stored import stored
 
 SAMPLERS = {"mlros": MLROS, "mlrus": MLRUS, "mlsmote": MLSMOTE}

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.compiled import kernel
 from labelweave.core.distances import nearest_rows
-from labelweave.core.seeds import stream
+from labelweave.core.parallel.compiled import kernel
+from labelweave.core.parallel.seeds import stream
 
 # Up to this many sparse rows are searched faster as a small dense array.
 SMALL_BAG = 128

@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import inlined, inner
+from labelweave.core.parallel.compiled import inlined, inner
 from labelweave.core.trees.features import Flags
 from labelweave.core.trees.layout import EPSILON, Tally, log2, split_information, xlogx
 

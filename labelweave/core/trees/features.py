@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.compiled import inner, kernel
 from labelweave.core.errors import UserError
+from labelweave.core.parallel.compiled import inner, kernel
 from labelweave.core.trees.layout import Rows, as_rows, read_only
 
 # A dense matrix that is emptier than this is treated as sparse.

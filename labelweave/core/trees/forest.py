@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.compiled import inlined, inner, kernel
+from labelweave.core.parallel.compiled import inlined, inner, kernel
 from labelweave.core.stored import stored
 from labelweave.core.trees.layout import EPSILON, LEAF, Rows, as_rows, read_only
 from labelweave.core.trees.routing import Arrivals, load_row, route, unload_row

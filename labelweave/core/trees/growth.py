@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import inner, kernel
+from labelweave.core.parallel.compiled import inner, kernel
 from labelweave.core.trees.counting import Counts, Extra, count_flags, remove_members, score_flags
 from labelweave.core.trees.features import Columns, Features
 from labelweave.core.trees.layout import (

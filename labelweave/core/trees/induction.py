@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import inner, kernel
+from labelweave.core.parallel.compiled import inner, kernel
 from labelweave.core.trees.counting import Extra
 from labelweave.core.trees.features import Features
 from labelweave.core.trees.forest import NO_EXTRA, Tree

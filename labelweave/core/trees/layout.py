@@ -8,7 +8,7 @@ from numba.extending import overload
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.compiled import inlined, inner, kernel
+from labelweave.core.parallel.compiled import inlined, inner, kernel
 
 # Weights, gains and ratios that are this close count as equal.
 EPSILON = 1e-6

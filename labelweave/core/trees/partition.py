@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import inlined, inner
+from labelweave.core.parallel.compiled import inlined, inner
 from labelweave.core.trees.counting import Extra
 from labelweave.core.trees.features import Columns, Features
 from labelweave.core.trees.layout import LEAF, count_up_to, put

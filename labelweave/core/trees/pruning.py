@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import inlined, inner, kernel
+from labelweave.core.parallel.compiled import inlined, inner, kernel
 from labelweave.core.trees.layout import EPSILON, LEAF, Rows, enlarged
 from labelweave.core.trees.routing import Arrivals, load_row, route, unload_row
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import inlined
+from labelweave.core.parallel.compiled import inlined
 from labelweave.core.trees.layout import LEAF, Rows
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import inlined, inner
+from labelweave.core.parallel.compiled import inlined, inner
 from labelweave.core.trees.features import Columns
 from labelweave.core.trees.layout import EPSILON, Limits, Tally, log2, split_information, xlogx
 from labelweave.core.trees.tabled_sweep import Terms, fill_terms, sweep_with_terms

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.compiled import inlined, inner
+from labelweave.core.parallel.compiled import inlined, inner
 from labelweave.core.trees.layout import Limits, Tally, log2, split_information
 
 # Near ties are settled in order, as in the general sweep, among the cuts this many ties from the best.

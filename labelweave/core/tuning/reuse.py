@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 from scipy import sparse
 
-from labelweave.core.fingerprint import Fingerprints
+from labelweave.core.parallel.fingerprint import Fingerprints
 from labelweave.core.runner import Handle, Ready, SerialRunner, Task
 
 # Roughly what an entry takes besides its arrays.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.arrays import Array, Matrix, stored_values
+from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Runner
-from labelweave.core.seeds import stream
 from labelweave.core.weave.first_stage import FirstStage, Reading, fit_first_stage
-from labelweave.core.weave.panel import Attempt
+from labelweave.core.weave.stacking import Attempt
 from labelweave.core.weave.training import Training
 
 # Of the budget: what the first stage may take, and by when the experts must be done.

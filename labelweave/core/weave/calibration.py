@@ -12,8 +12,8 @@ from scipy import linalg, optimize
 from scipy.special import expit, logit
 
 from labelweave.core.arrays import Array, Matrix, blocks, label_counts
-from labelweave.core.linear.newton import log_losses
-from labelweave.core.seeds import stream
+from labelweave.core.parallel.seeds import stream
+from labelweave.core.solvers.logistic import log_losses
 from labelweave.core.stored import stored
 
 _MOST_CELLS = 60_000

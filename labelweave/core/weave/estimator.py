@@ -18,16 +18,16 @@ from labelweave.core.errors import UserError
 from labelweave.core.folds import group_numbers
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.memory import require_memory
+from labelweave.core.parallel.seeds import resolve_seed
 from labelweave.core.runner import Runner, SerialRunner, running
-from labelweave.core.seeds import resolve_seed
 from labelweave.core.stored import stored
 from labelweave.core.weave.budget import Budget
 from labelweave.core.weave.calibration import smoothed_rates
-from labelweave.core.weave.decisions import OBJECTIVES
-from labelweave.core.weave.expert import Trial
 from labelweave.core.weave.first_stage import FirstStage, Reading, fit_first_stage
-from labelweave.core.weave.panel import EXPERTS, Panel, choose_attempts, collect_trials, judge_experts
 from labelweave.core.weave.policy import Wishes, fit_policy, settle_constants
+from labelweave.core.weave.splits import Trial
+from labelweave.core.weave.stacking import EXPERTS, Panel, choose_attempts, collect_trials, judge_experts
+from labelweave.core.weave.thresholds import OBJECTIVES
 from labelweave.core.weave.training import Training
 
 _ROWS_PER_BLOCK, _FEWEST_ROWS_PER_BLOCK = 4096, 256

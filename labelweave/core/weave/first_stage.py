@@ -9,13 +9,13 @@ from labelweave.core.arrays import Array, Matrix
 from labelweave.core.cascade.membership import Profile, Settings, find_degrees, fit_profiles
 from labelweave.core.cascade.neighbourhood import THRESHOLD
 from labelweave.core.linear.llsf import LLSF
+from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Ready, Runner, running
-from labelweave.core.seeds import stream
 from labelweave.core.stored import stored
 from labelweave.core.weave.affinity import Affinity
-from labelweave.core.weave.expert import Plan
+from labelweave.core.weave.scaling import Views
+from labelweave.core.weave.splits import Plan
 from labelweave.core.weave.training import Training
-from labelweave.core.weave.views import Views
 
 _REFERENCE_ROWS_PER_CLASS = 32
 _MOST_PROFILED_ROWS = 20_000

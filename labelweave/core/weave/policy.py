@@ -8,11 +8,11 @@ import numpy as np
 from labelweave.core.arrays import Array
 from labelweave.core.metrics import score_all
 from labelweave.core.stored import stored
-from labelweave.core.weave.decisions import Decision, fit_decision
+from labelweave.core.weave.deferral import Selection, fit_selection
 from labelweave.core.weave.first_stage import Reading
-from labelweave.core.weave.panel import Verdict
 from labelweave.core.weave.review import Review, fit_review
-from labelweave.core.weave.selection import Selection, fit_selection
+from labelweave.core.weave.stacking import Verdict
+from labelweave.core.weave.thresholds import Decision, fit_decision
 
 _MOST_SUSPECTS = 50
 _SUSPECT_ERROR = 0.8

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.runner import Handle, Ready, Runner
-from labelweave.core.weave.expert import Plan
-from labelweave.core.weave.portions import Portion, divide, stack
-from labelweave.core.weave.views import Scaling, Shape, Views, fit_scaling
+from labelweave.core.weave.scaling import Scaling, Shape, Views, fit_scaling
+from labelweave.core.weave.shards import Portion, divide, stack
+from labelweave.core.weave.splits import Plan
 
 T = TypeVar("T")
 # Dividing a fit among workers brings the views to the flow's process, and adds a dozen tasks or more.

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from labelweave.core.errors import UserError
-from labelweave.data.cells import as_text, distinct
-from labelweave.data.formats.arff_header import mulan_labels
+from labelweave.data.io.formats.arff_header import mulan_labels
+from labelweave.data.io.table import Table
 from labelweave.data.labels.literals import parse_literal
 from labelweave.data.labels.source import is_blank
 from labelweave.data.labels.splitting import split_tags, tidy
 from labelweave.data.labels.states import BLANK, MINUS_ONE, OFF, ON, OTHER, STATES, score_of
-from labelweave.data.layout import Layout
-from labelweave.data.names import fold, listing, locate, name_key, select
 from labelweave.data.options import DataOptions
-from labelweave.data.table import Table
+from labelweave.data.schema.cells import as_text, distinct
+from labelweave.data.schema.layout import Layout
+from labelweave.data.schema.names import fold, listing, locate, name_key, select
 
 _LABEL_WORDS = ("tag", "label", "topic", "categor", "class", "genre", "keyword", "theme", "target")
 # Label Studio writes one choice as text and several as an object, so its labels fill two columns.

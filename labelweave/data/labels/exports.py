@@ -2,8 +2,8 @@
 
 import re
 
-from labelweave.data.cells import as_text, distinct
-from labelweave.data.table import Table
+from labelweave.data.io.table import Table
+from labelweave.data.schema.cells import as_text, distinct
 
 _LABEL_STUDIO = r"annotator|annotation_id|lead_time|created_at|updated_at|agreement"
 _ARGILLA = r"status|_server_id|inserted_at|updated_at|.*\.(responses|suggestion)(\..*)?"

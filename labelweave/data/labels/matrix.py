@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array
-from labelweave.data.names import counted, listing, locate
+from labelweave.data.schema.names import counted, listing, locate
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from scipy import sparse
 from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError, quote_cell
 from labelweave.core.memory import require_memory
-from labelweave.data.cells import as_text, distinct, to_numpy
-from labelweave.data.kinds import id_rank, infer_kind
 from labelweave.data.labels.exports import bookkeeping_columns, is_flat_label_studio, prodigy_answers
 from labelweave.data.labels.matrix import Labels, Unknown, as_flags, row_counts
 from labelweave.data.labels.source import LabelSource
-from labelweave.data.names import listing, select
+from labelweave.data.schema.cells import as_text, distinct, to_numpy
+from labelweave.data.schema.kinds import id_rank, infer_kind
+from labelweave.data.schema.names import listing, select
 
 # Without --id, fewer items than this with several tags are taken for repeats that were tagged differently.
 _LEAST_SHARE_WITH_SEVERAL = 0.1

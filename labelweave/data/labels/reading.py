@@ -6,12 +6,12 @@ import numpy as np
 
 from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError, quote_cell
-from labelweave.data.cells import SPREADSHEET_ERRORS, as_text, is_text, to_numpy, trimmed
 from labelweave.data.labels.matrix import Labels, row_counts
 from labelweave.data.labels.merging import merge_rows
 from labelweave.data.labels.readers import READERS
 from labelweave.data.labels.source import LabelSource
-from labelweave.data.names import counted
+from labelweave.data.schema.cells import SPREADSHEET_ERRORS, as_text, is_text, to_numpy, trimmed
+from labelweave.data.schema.names import counted
 
 _REMEDY = "Give --blank-labels no to read such cells as 'no', or --blank-labels skip to leave their rows out."
 _MOST_SHOWN = 4

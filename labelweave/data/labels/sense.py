@@ -6,7 +6,7 @@ from labelweave.core.errors import UserError, quote_cell
 from labelweave.data.labels.matrix import Labels, row_counts
 from labelweave.data.labels.source import LabelSource
 from labelweave.data.labels.states import score_of
-from labelweave.data.names import listing
+from labelweave.data.schema.names import listing
 
 _FEWEST_ROWS = 20
 _NEARLY_ALL = 0.8

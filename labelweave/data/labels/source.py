@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError
-from labelweave.data.cells import MISSING, SPACES, SPREADSHEET_ERRORS, as_text, distinct
+from labelweave.data.io.table import Table
 from labelweave.data.labels.literals import parse_literal
-from labelweave.data.names import fold, locate, name_key
 from labelweave.data.options import DataOptions
-from labelweave.data.table import Table
+from labelweave.data.schema.cells import MISSING, SPACES, SPREADSHEET_ERRORS, as_text, distinct
+from labelweave.data.schema.names import fold, locate, name_key
 
 DEFAULT_CUTOFF = 0.5
 BLANKS = frozenset((*MISSING, *SPREADSHEET_ERRORS))

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from labelweave.data.cells import SPACES, without_point_zero
-from labelweave.data.names import fold
+from labelweave.data.schema.cells import SPACES, without_point_zero
+from labelweave.data.schema.names import fold
 
 # Strongest first: a tag may well hold a comma, and hardly a bar.
 SEPARATORS = ("\n", "|", ";", "；", "、", "，", ",")

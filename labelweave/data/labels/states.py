@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from labelweave.data.cells import NO, YES
 from labelweave.data.labels.source import BLANKS
-from labelweave.data.names import fold
+from labelweave.data.schema.cells import NO, YES
+from labelweave.data.schema.names import fold
 
 OFF, ON, BLANK, MINUS_ONE, OTHER = range(5)
 _MARKS = ("x", "✓", "✔", "✔️", "✅", "☑", "√", "*", "+", "•", "×", "checked", "on")

@@ -10,11 +10,11 @@ from scipy import sparse
 
 from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError
-from labelweave.data import limits
+from labelweave.data.io import limits
 from labelweave.data.labels.matrix import Labels, Unknown, as_flags, indicator, row_counts
 from labelweave.data.labels.source import LabelSource
 from labelweave.data.labels.splitting import tidy
-from labelweave.data.names import fold, listing, natural_order
+from labelweave.data.schema.names import fold, listing, natural_order
 
 
 def from_tags(

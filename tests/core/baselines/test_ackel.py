@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from benchmarks.plain import classifiers as plain
 from labelweave import ACkEL
 from labelweave.core.baselines.labelsets import disjoint_labelsets, kernel_sums, overlapping_labelsets
-from labelweave.core.baselines.svm import kernel_svm
+from labelweave.core.solvers.svm import kernel_svm
 from tests.samples import dense_problem, sparse_problem
 
 

@@ -10,10 +10,10 @@ from sklearn.svm import SVC
 from benchmarks.plain import classifiers as plain
 from labelweave import LIFT
 from labelweave.core.arrays import dense
-from labelweave.core.baselines.kmeans import kmeans
-from labelweave.core.baselines.platt import fit_sigmoid
-from labelweave.core.baselines.svm import linear_svm, without_rows
 from labelweave.core.metrics import ranking_metrics
+from labelweave.core.solvers.kmeans import kmeans
+from labelweave.core.solvers.platt import fit_sigmoid
+from labelweave.core.solvers.svm import linear_svm, without_rows
 from tests.samples import dense_problem, sparse_problem
 
 

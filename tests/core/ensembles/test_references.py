@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, hamming_loss, label_ranking_average_precis
 
 from labelweave import BinaryRelevance, ClassifierChain, read_dataset
 from labelweave.core.methods import make_estimator
-from labelweave.data.steps import FeatureSteps
+from labelweave.data.features.steps import FeatureSteps
 
 
 @cache

@@ -5,8 +5,8 @@ from scipy.spatial.distance import cdist
 
 from labelweave import LEMLL
 from labelweave.core.linear import manifold
-from labelweave.core.linear.ridge import DualRidge, FeatureBlock, PrimalRidge
 from labelweave.core.runner import SerialRunner
+from labelweave.core.solvers.ridge import DualRidge, FeatureBlock, PrimalRidge
 from tests.samples import dense_problem
 
 

@@ -15,18 +15,18 @@ from sklearn.metrics import f1_score
 from labelweave.core.runner import SerialRunner
 from labelweave.core.validation import check_sparse_labels
 from labelweave.core.weave import calibration
-from labelweave.core.weave.backpropagation import _sigmoid
-from labelweave.core.weave.basis import Basis
-from labelweave.core.weave.decisions import Decision, fit_decision
-from labelweave.core.weave.expert import Plan
-from labelweave.core.weave.forest import try_forest
-from labelweave.core.weave.kernels import try_kernel
-from labelweave.core.weave.logistic import try_logistic
-from labelweave.core.weave.network import try_network
+from labelweave.core.weave.deferral import fewest_rows
+from labelweave.core.weave.experts.backpropagation import _sigmoid
+from labelweave.core.weave.experts.basis import Basis
+from labelweave.core.weave.experts.forest import try_forest
+from labelweave.core.weave.experts.kernel import try_kernel
+from labelweave.core.weave.experts.logistic import try_logistic
+from labelweave.core.weave.experts.network import try_network
 from labelweave.core.weave.review import fit_review
-from labelweave.core.weave.selection import fewest_rows
+from labelweave.core.weave.scaling import fit_scaling
+from labelweave.core.weave.splits import Plan
+from labelweave.core.weave.thresholds import Decision, fit_decision
 from labelweave.core.weave.training import Training
-from labelweave.core.weave.views import fit_scaling
 from tests.samples import dense_problem, sparse_problem
 
 

@@ -12,7 +12,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from labelweave import UserError, Weave, read_dataset
 from labelweave.core.metrics import score_all
 from labelweave.core.runner import SerialRunner
-from labelweave.core.weave import estimator, expert, kernels, portions, training
+from labelweave.core.weave import estimator, training
+from labelweave.core.weave import shards as portions
+from labelweave.core.weave import splits as expert
+from labelweave.core.weave.experts import kernel as kernels
 from labelweave.data.model import fit_model
 from tests.samples import dense_problem, sparse_problem
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from labelweave.data.cells import as_text, value_text
 from labelweave.data.labels.literals import parse_literal
 from labelweave.data.labels.matrix import Labels
 from labelweave.data.labels.readers.objects import is_scored_name
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.tags import from_votes
+from labelweave.data.schema.cells import as_text, value_text
 
 
 def read(source: LabelSource) -> Labels | None:

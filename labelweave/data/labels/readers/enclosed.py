@@ -5,7 +5,7 @@ import re
 from labelweave.data.labels.matrix import Labels
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.tags import from_tags
-from labelweave.data.names import fold
+from labelweave.data.schema.names import fold
 
 _TAGS = {
     "tags in angle brackets": r"<([^<>]+)>",

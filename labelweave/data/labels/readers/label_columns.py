@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, dense
-from labelweave.data.cells import as_text, distinct
 from labelweave.data.labels.matrix import Labels, Unknown, as_flags
 from labelweave.data.labels.source import LabelSource
 from labelweave.data.labels.states import BLANK, MINUS_ONE, OFF, ON, OTHER, STATES, score_of
-from labelweave.data.names import fold
+from labelweave.data.schema.cells import as_text, distinct
+from labelweave.data.schema.names import fold
 
 _FORM = "a column for each label"
 _NOT_A_STATE = (

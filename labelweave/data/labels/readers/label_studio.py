@@ -8,7 +8,7 @@ from labelweave.data.labels.exports import is_flat_label_studio
 from labelweave.data.labels.matrix import Labels
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.tags import from_tags, from_votes
-from labelweave.data.names import fold
+from labelweave.data.schema.names import fold
 
 _KINDS = ("choices", "taxonomy", "labels")
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from labelweave.data.cells import SCORE_MEMBERS, value_text
 from labelweave.data.labels.matrix import Labels
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.states import score_of
 from labelweave.data.labels.tags import from_scores
+from labelweave.data.schema.cells import SCORE_MEMBERS, value_text
 
 _NAME_MEMBERS = ("name", "label", "tag", "title", "term", "display_name", "text", "value", "uri", "id")
 

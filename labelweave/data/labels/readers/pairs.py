@@ -7,7 +7,7 @@ from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.splitting import split_tags, unbracketed
 from labelweave.data.labels.states import NUMBER, score_of
 from labelweave.data.labels.tags import from_scores
-from labelweave.data.names import fold
+from labelweave.data.schema.names import fold
 
 _PAIR = re.compile(rf"(?i)(.+?) ?([-:=(]) ?({NUMBER}|true|false|yes|no)\)?")
 _LONGEST_PAIR = 200

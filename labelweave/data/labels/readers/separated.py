@@ -3,13 +3,13 @@
 import re
 from dataclasses import replace
 
-from labelweave.data.cells import MISSING, value_text
 from labelweave.data.labels.matrix import Labels
 from labelweave.data.labels.sense import check_sense
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.splitting import SEPARATORS, has_fewer_parts, split_tags, tidy, unbracketed
 from labelweave.data.labels.tags import from_tags
-from labelweave.data.names import fold
+from labelweave.data.schema.cells import MISSING, value_text
+from labelweave.data.schema.names import fold
 
 _NOT_TAGS = frozenset((*MISSING, "set()"))
 # These are as often part of a tag, as in "feature request" and "c#", so only the column can tell.

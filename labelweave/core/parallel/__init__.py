@@ -1,0 +1,1 @@
+"""What makes work safe to run anywhere: seeds, thread limits, compiled kernels and content hashes."""

@@ -1,0 +1,1 @@
+"""Numerical solvers that several methods share. They know nothing of labels' meaning."""

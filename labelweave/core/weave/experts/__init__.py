@@ -1,0 +1,1 @@
+"""The stronger models that Weave sends its doubtful rows to."""

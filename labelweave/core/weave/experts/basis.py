@@ -1,0 +1,87 @@
+"""The kernel of the LEMLL experts, and a fitted expert."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from labelweave.core.arrays import Array, Matrix, blocks, squared_norms, take_rows
+from labelweave.core.distances import sparse_products
+from labelweave.core.parallel.compiled import kernel
+from labelweave.core.stored import stored
+from labelweave.core.weave.experts.row_sums import GAP, SQUARED_GAP, sum_over_features
+from labelweave.core.weave.scaling import Views
+
+_CELLS_IN_CACHE = 2**17
+
+
+@stored("weave.basis")
+@dataclass
+class Basis:
+    """The rows that a kernel is taken against. Distance is Manhattan on quantiles, else squared Euclidean."""
+
+    columns: Matrix  # d × m
+    norms: Array
+    manhattan: bool
+    mean_distance: float
+
+    @classmethod
+    def of(cls, rows: Matrix, view: str) -> "Basis":
+        if sparse.issparse(rows):
+            basis = cls(sparse.csr_array(rows.T), squared_norms(rows), False, 1.0)
+        else:
+            basis = cls(np.ascontiguousarray(rows.T), np.empty(0), view == "even", 1.0)
+        mean = float(basis._distances(rows[:: max(1, rows.shape[0] // 100)]).mean())
+        basis.mean_distance = mean if mean > 1e-5 else 1.0
+        return basis
+
+    def __len__(self) -> int:
+        return int(self.columns.shape[1])
+
+    def similarities(self, X: Matrix) -> Array:
+        """exp(−D/2) + ½·exp(−4D), with D in units of the mean distance."""
+        values = np.empty((X.shape[0], len(self)), dtype=np.float32)
+        for rows in self.row_blocks(len(values)):
+            exponents = self._distances(take_rows(X, rows))
+            exponents *= np.float32(-0.5 / self.mean_distance)
+            _add_narrow_bell(np.exp(exponents, out=values[rows]).ravel())
+        return values
+
+    def row_blocks(self, n: int) -> list[slice]:
+        return blocks(n, max(64, _CELLS_IN_CACHE // len(self)))
+
+    def _distances(self, X: Matrix) -> Array:
+        if not sparse.issparse(X):
+            return sum_over_features(X, self.columns, GAP if self.manhattan else SQUARED_GAP)
+        distances = sparse_products(X, self.columns)
+        distances *= -2
+        distances += self.norms
+        distances += squared_norms(X)[:, None]
+        return distances
+
+
+@stored("weave.kernel")
+@dataclass
+class KernelExpert:
+    view: str
+    basis: Basis
+    weights: Array  # m × (penalties · q)
+    intercepts: Array  # penalties × q
+
+    def scores(self, views: Views) -> Array:
+        return self.scores_of(getattr(views, self.view))
+
+    def scores_of(self, X: Matrix) -> Array:
+        parts = self.basis.row_blocks(X.shape[0])
+        # The weights cancel heavily. In single precision a score would depend on the rows beside it.
+        sums = np.vstack([self.basis.similarities(take_rows(X, rows)) @ self.weights for rows in parts])
+        return (sums.reshape(-1, *self.intercepts.shape) + self.intercepts).swapaxes(0, 1)
+
+
+@kernel
+def _add_narrow_bell(wide: Array) -> None:
+    for i in range(len(wide)):
+        # Far rows are cut off, since arithmetic on denormal numbers is very slow.
+        value = max(wide[i], np.float32(1e-4))
+        fourth = (value * value) * (value * value)
+        wide[i] = value + np.float32(0.5) * fourth * fourth

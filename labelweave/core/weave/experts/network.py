@@ -1,0 +1,190 @@
+"""An expert with one hidden layer. The labels share it, which is how rare ones learn from common ones."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit
+
+from labelweave.core.arrays import Array, Matrix, label_counts, squared_norms
+from labelweave.core.parallel.seeds import stream
+from labelweave.core.runner import check_cancelled
+from labelweave.core.solvers.logistic import log_losses
+from labelweave.core.stored import stored
+from labelweave.core.weave.experts.backpropagation import UNITS, descend
+from labelweave.core.weave.experts.row_sums import PRODUCT, sum_over_features
+from labelweave.core.weave.scaling import Views
+from labelweave.core.weave.splits import Plan, Trial
+from labelweave.core.weave.training import Training
+
+_INPUT_LENGTH = 1.5
+_INITIAL_SPREAD = 0.17
+_MOST_EPOCHS = 16
+# Training does not divide among workers, and by this many rows it has little left to learn.
+_MOST_STEPS = 10**6
+_FEWEST_STEPS_PER_EPOCH = 1000
+_STEPS_BETWEEN_CHECKS = 10_000
+# Fold models are averaged if together they stay under this many weights; else one is fitted to all rows.
+_MOST_AVERAGED_WEIGHTS = 5 * 10**6
+
+
+@stored("weave.network")
+@dataclass
+class Network:
+    inputs: Array  # d × units
+    hidden_bias: Array
+    outputs: Array  # q × units
+    output_bias: Array
+
+    def scores(self, views: Views) -> Array:
+        X = views.even
+        hidden = X @ self.inputs if views.is_sparse else sum_over_features(X, self.inputs, PRODUCT)
+        # In single precision, the next product would let a score depend on the rows beside it.
+        return expit(self._from_hidden(hidden.astype(float)))[None]
+
+    def log_odds(self, X: Matrix) -> Array:
+        return self._from_hidden(X @ self.inputs)
+
+    def _from_hidden(self, hidden: Array) -> Array:
+        hidden += self.hidden_bias
+        return np.maximum(hidden, 0, out=hidden) @ self.outputs.T + self.output_bias
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    network: Network | None
+    held_out: Array
+    epochs: int
+
+
+def network_seconds(training: Training) -> float:
+    """For one fit."""
+    n = training.Y.shape[0]
+    work = training.shape.values + n * (2 * training.Y.shape[1] + 30)
+    return 2e-8 * work * min(_MOST_EPOCHS / 2, _most_epochs(n)) * max(1, _FEWEST_STEPS_PER_EPOCH / n)
+
+
+def _most_epochs(rows: int) -> int:
+    return min(_MOST_EPOCHS, max(1, round(_MOST_STEPS / rows)))
+
+
+def try_network(training: Training, allowance: float) -> Trial:
+    runner, views, Y, plan = training.runner, training.views, training.Y, training.plan
+    small = plan.folds * training.shape.columns * UNITS <= _MOST_AVERAGED_WEIGHTS
+    averaged = (plan.folds > 1 and small) or not plan.refits
+    allowance /= plan.folds + (not averaged)
+    seconds = network_seconds(training)
+    if plan.folds == 1 and not averaged:
+        # As a task of its own, the second fit would queue behind the other experts and end alone.
+        fit = runner.submit("network", _fit_twice, views, Y, plan, allowance, seconds=2 * seconds).result()
+        return Trial("network", fit.network, fit.held_out[None], probabilistic=(True,))
+    fits = runner.map(
+        "network", _fit_fold, range(plan.folds), views, Y, plan, averaged, allowance,
+        unit="inner folds", seconds=seconds,
+    ).result()  # fmt: skip
+    if averaged:
+        network = _average([fit.network for fit in fits if fit.network])
+    else:
+        epochs = round(np.mean([fit.epochs for fit in fits]))
+        network = runner.submit(
+            "network", _refit, views, Y, epochs, plan.seed, allowance, seconds=seconds
+        ).result()
+    return Trial("network", network, plan.join([fit.held_out for fit in fits])[None], probabilistic=(True,))
+
+
+def _fit_twice(views: Views, Y: Matrix, plan: Plan, allowance: float) -> _Fitted:
+    fit = _fit_fold(0, views, Y, plan, False, allowance)
+    return replace(fit, network=_refit(views, Y, fit.epochs, plan.seed, allowance))
+
+
+def _fit_fold(fold: int, views: Views, Y: Matrix, plan: Plan, keep: bool, allowance: float) -> _Fitted:
+    """Trains until the held-out loss has failed to fall twice running."""
+    train, held = plan.split(fold)
+    descent = _Descent(views.even, Y, train, stream(plan.seed, "network", fold), allowance)
+    held_X, held_Y = views.even[held], Y[held].toarray()
+    best, lowest = _Fitted(None, np.empty(0), 0), np.inf
+    for epoch in range(1, _most_epochs(Y.shape[0]) + 1):
+        in_time = descent.run_epoch()
+        log_odds = descent.network.log_odds(held_X)
+        loss = float(log_losses(log_odds, held_Y).sum(dtype=float))
+        if loss < lowest or not best.epochs:
+            network = descent.network
+            copy = Network(*(weights.copy() for weights in vars(network).values())) if keep else None
+            best, lowest = _Fitted(copy, expit(log_odds), epoch), loss
+        if epoch - best.epochs >= 2 or not in_time:
+            break
+    return best
+
+
+def _refit(views: Views, Y: Matrix, epochs: int, seed: int, allowance: float) -> Network:
+    descent = _Descent(views.even, Y, np.arange(Y.shape[0]), stream(seed, "network"), allowance)
+    for _ in range(epochs):
+        if not descent.run_epoch():
+            break
+    return descent.network
+
+
+def _average(networks: list[Network]) -> Network:
+    """One wide network whose log-odds are the mean of theirs."""
+    return Network(
+        np.hstack([network.inputs for network in networks]),
+        np.hstack([network.hidden_bias for network in networks]),
+        np.hstack([network.outputs for network in networks]) / len(networks),
+        np.mean([network.output_bias for network in networks], axis=0),
+    )
+
+
+def _random_weights(rng: np.random.Generator, rows: int, spread: float) -> Array:
+    """They start on a cache line, so that no vector instruction has to read two."""
+    room = np.empty(rows * UNITS + 16, dtype=np.float32)
+    weights = room[-room.ctypes.data % 64 // 4 :][: rows * UNITS].reshape(rows, UNITS)
+    rng.random(dtype=np.float32, out=weights)
+    weights -= 0.5
+    weights *= np.float32(spread)
+    return weights
+
+
+def _as_lists(X: Matrix) -> tuple[Array, Array, Array]:
+    """Where each row starts, its columns and its values. One list of columns serves all dense rows."""
+    if sparse.issparse(X):
+        return X.indptr.astype(np.int64), X.indices, X.data
+    n, d = X.shape
+    return np.arange(n + 1) * d, np.arange(d, dtype=np.int32), X.ravel()
+
+
+class _Descent:
+    """Stochastic gradient descent with dropout, and an AdaGrad rate for each feature and each label."""
+
+    def __init__(self, X: Matrix, Y: Matrix, rows: Array, rng: np.random.Generator, allowance: float) -> None:
+        self._deadline = time.monotonic() + allowance
+        self._X, self._Y, self._rows, self._rng = X, Y, rows, rng
+        d, q = X.shape[1], Y.shape[1]
+        gain = _INPUT_LENGTH / (float(np.sqrt(squared_norms(X[rows[:5000]]).mean())) or 1)
+        self._gain = gain
+        rates = (label_counts(Y[rows]) + 0.5) / (len(rows) + 1)
+        self.network = Network(
+            _random_weights(rng, d, _INITIAL_SPREAD * gain),
+            np.zeros(UNITS, dtype=np.float32),
+            _random_weights(rng, q, _INITIAL_SPREAD),
+            logit(rates).astype(np.float32),
+        )
+        self._squares = np.full(d + 1, 1e-3, dtype=np.float32), np.full(q, 0.1, dtype=np.float32)
+
+    def run_epoch(self) -> bool:
+        """False if time ran out."""
+        passes = -(-_FEWEST_STEPS_PER_EPOCH // max(len(self._rows), 100))
+        order = np.concatenate([self._rng.permutation(self._rows) for _ in range(passes)])
+        for first in range(0, len(order), _STEPS_BETWEEN_CHECKS):
+            check_cancelled()
+            chance = self._rng.random(2**14, dtype=np.float32)
+            # Copying the rows into their order costs far less than waiting for each from memory.
+            rows = order[first : first + _STEPS_BETWEEN_CHECKS]
+            labels = self._Y[rows]
+            descend(
+                *_as_lists(self._X[rows]), labels.indptr, labels.indices,
+                chance, self._gain, *vars(self.network).values(), *self._squares,
+            )  # fmt: skip
+            if time.monotonic() > self._deadline:
+                return False
+        return True

@@ -1,0 +1,233 @@
+"""Raw features in the scalings that the experts want, so that the user scales nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from labelweave.core.arrays import Array, Matrix, dense, nonzero_values
+from labelweave.core.parallel.compiled import kernel
+from labelweave.core.parallel.seeds import stream
+from labelweave.core.stored import stored
+
+_SPARSE_BELOW = 0.2
+_FEWEST_SPARSE_COLUMNS = 64
+_QUANTILES = 64
+_MOST_ROWS_FOR_QUANTILES = 20_000
+_MOST_DEVIATIONS = 4.0
+_LOG_2 = float(np.log(2))
+
+
+@dataclass(frozen=True)
+class Views:
+    """The same rows twice, in single precision. The first d columns of both are the user's.
+
+    Dense data: `plain` is standardised and clipped, and `even` holds quantiles, from −0.5 to 0.5.
+    Sparse data: both have rows of about unit length, and `even` gives rare features more weight.
+    """
+
+    plain: Matrix
+    even: Matrix
+
+    def __getitem__(self, rows: Array | slice) -> "Views":
+        return Views(self.plain[rows], self.even[rows])
+
+    def __len__(self) -> int:
+        return int(self.plain.shape[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.plain))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """About how large the views of some features are, which is known before they are made."""
+
+    rows: int
+    columns: int
+    values: int  # that a pass over one view reads
+    is_sparse: bool
+
+    @classmethod
+    def of(cls, X: Matrix) -> "Shape":
+        """Sparse or dense by how full the matrix is, not by its container."""
+        n, d = X.shape
+        filled = nonzero_values(X)
+        is_sparse = filled < _SPARSE_BELOW * n * d and d >= _FEWEST_SPARSE_COLUMNS
+        return cls(n, d, filled if is_sparse else n * d, is_sparse)
+
+
+@stored("weave.dense_scaling")
+@dataclass
+class DenseScaling:
+    medians: Array
+    gappy: Array  # columns that get a second one, to say where they were missing
+    quantiles: Array  # columns × (_QUANTILES + 1)
+    limits: Array  # 2 × columns
+    means: Array
+    deviations: Array
+
+    @classmethod
+    def of(cls, X: Matrix, seed: int) -> "DenseScaling":
+        rows = np.sort(stream(seed, "quantiles").permutation(X.shape[0])[:_MOST_ROWS_FOR_QUANTILES])
+        X = dense(X[rows])
+        known = len(X) - np.isnan(X).sum(axis=0)
+        medians = np.nan_to_num(np.sort(X, axis=0)[(known - 1) // 2, np.arange(X.shape[1])])
+        gappy = np.flatnonzero((known < len(X)) & (known > 0))
+        ordered = np.sort(_filled(X, medians, gappy), axis=0)
+        quantiles = ordered[np.linspace(0, len(X) - 1, _QUANTILES + 1).round().astype(int)]
+        # A few wild values must not flatten the rest of a column.
+        low, high = quantiles[1], quantiles[-2]
+        room = np.where(high > low, 2 * (high - low), np.inf)
+        limits = np.array([low - room, high + room])
+        ordered = ordered.clip(*limits)
+        deviations = np.where(ordered[0] < ordered[-1], ordered.std(axis=0), np.inf)
+        return cls(
+            medians, gappy, np.ascontiguousarray(quantiles.T), limits, ordered.mean(axis=0), deviations
+        )
+
+    def views(self, X: Matrix) -> Views:
+        X = _filled(dense(X), self.medians, self.gappy)
+        plain = (X.clip(*self.limits) - self.means) / self.deviations
+        plain = plain.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=plain).astype(np.float32)
+        return Views(plain, _ranks(X, self.quantiles))
+
+
+@stored("weave.sparse_scaling")
+@dataclass
+class SparseScaling:
+    damped: Array  # columns of counts or raw numbers, whose logarithm is taken
+    shifts: Array
+    scales: Array
+    rarity: Array
+    floors: Array  # added to each view's squared row lengths, so that a row's length is not wholly lost
+
+    @classmethod
+    def of(cls, X: Matrix) -> "SparseScaling":
+        X = _without_gaps(X)
+        n, d = X.shape
+        counts, largest, fractions, sums, squares = _survey(X.indices, X.data, d).T
+        fractional = (fractions > 0) & (largest <= 1)
+        if 2 * fractional.sum() > np.count_nonzero(counts):
+            # TF-IDF or the like: someone has weighted these columns already.
+            damped = largest > 2 * _MOST_DEVIATIONS
+            rarity = np.ones(d)
+        else:
+            damped = np.ones(d, dtype=bool)
+            rarity = 1 + np.log((1 + n) / (1 + counts))
+        means, squares = sums / np.maximum(counts, 1), squares / np.maximum(counts, 1)
+        spread = np.sqrt(np.maximum(squares - means**2, 0))
+        # A column that is never zero holds measurements: what matters is how they differ.
+        measured = damped & (counts > 0.9 * n) & (spread > 1e-7 * np.abs(means))
+        sizes = np.where(measured, 2 * spread, np.sqrt(squares))
+        scales = np.where(damped, 1 / np.where(sizes > 0, sizes, np.inf), 1)
+        scaling = cls(damped, means * measured, scales, rarity, np.zeros(2))
+        squared_lengths = scaling._scaled(X[:: -(-n // _MOST_ROWS_FOR_QUANTILES)])[2]
+        scaling.floors = 0.05 * np.median(squared_lengths, axis=0) + 1e-12
+        return scaling
+
+    def views(self, X: Matrix) -> Views:
+        X = _without_gaps(X)
+        plain, even, _ = self._scaled(X)
+        return Views(_with_values(X, plain), _with_values(X, even))
+
+    def _scaled(self, X: Matrix) -> tuple[Array, Array, Array]:
+        columns = self.damped, self.shifts, self.scales, self.rarity
+        return _unit_rows(X.indptr, X.indices, X.data, *columns, self.floors)
+
+
+Scaling = DenseScaling | SparseScaling
+
+
+def fit_scaling(X: Matrix, seed: int) -> Scaling:
+    return SparseScaling.of(X) if Shape.of(X).is_sparse else DenseScaling.of(X, seed)
+
+
+def _filled(X: Array, medians: Array, gappy: Array) -> Array:
+    missing = np.isnan(X)
+    X = np.where(missing, medians, X) if missing.any() else X
+    return np.hstack([X, missing[:, gappy]]) if len(gappy) else X
+
+
+def _without_gaps(X: Matrix) -> Matrix:
+    X = X if sparse.issparse(X) else sparse.csr_array(X)
+    if np.isnan(X.data).any():
+        X = X.copy()
+        X.data[np.isnan(X.data)] = 0
+        X.eliminate_zeros()
+    return X
+
+
+def _with_values(X: Matrix, values: Array) -> Matrix:
+    view = sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
+    # scipy wraps the indices anew, and then they would travel to a worker once for each view.
+    view.indices = X.indices
+    return view
+
+
+@kernel(inline="always")
+def _damp(value: float) -> float:
+    # Most counts are 1.
+    return _LOG_2 if value == 1 else np.copysign(np.log1p(abs(value)), value)
+
+
+@kernel
+def _survey(columns: Array, values: Array, d: int) -> Array:
+    """For each column: its values, the largest, how many are fractions, and their damped sum and squares."""
+    found = np.zeros((d, 5))
+    for at in range(len(values)):
+        column, value = np.uint32(columns[at]), values[at]
+        damped = _damp(value)
+        found[column, 0] += 1
+        found[column, 1] = max(found[column, 1], abs(value))
+        found[column, 2] += value != np.floor(value)
+        found[column, 3] += damped
+        found[column, 4] += damped * damped
+    return found
+
+
+@kernel
+def _unit_rows(
+    starts: Array, columns: Array, values: Array,
+    damped: Array, shifts: Array, scales: Array, rarity: Array, floors: Array,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    """The values of both views, and each row's two squared lengths before it was divided by them."""
+    plain, even = np.empty(len(values), np.float32), np.empty(len(values), np.float32)
+    squared_lengths, scaled = np.empty((len(starts) - 1, 2)), np.empty(len(scales))
+    for row in range(len(starts) - 1):
+        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        plain_square = even_square = 0.0
+        for at in range(first, last):
+            j = np.uint32(columns[at])
+            scaled[j] = value = ((_damp(values[at]) if damped[j] else values[at]) - shifts[j]) * scales[j]
+            plain_square += value**2
+            even_square += (value * rarity[j]) ** 2
+        squared_lengths[row, 0], squared_lengths[row, 1] = plain_square, even_square
+        to_plain, to_even = 1 / np.sqrt(plain_square + floors[0]), 1 / np.sqrt(even_square + floors[1])
+        for at in range(first, last):
+            j = np.uint32(columns[at])
+            plain[at], even[at] = scaled[j] * to_plain, scaled[j] * rarity[j] * to_even
+    return plain, even, squared_lengths
+
+
+@kernel
+def _ranks(X: Array, quantiles: Array) -> Array:
+    """Each value's place among its column's quantiles. A value that fills several gets their middle."""
+    n, d = X.shape
+    ranks = np.empty((n, d), dtype=np.float32)
+    for first in range(0, n, 256):
+        for j in range(d):
+            marks = quantiles[j]
+            for i in range(first, min(n, first + 256)):
+                value = X[i, j]
+                below = reached = 0
+                for mark in range(_QUANTILES + 1):
+                    below += marks[mark] < value
+                    reached += marks[mark] <= value
+                if below < reached or below == 0 or below > _QUANTILES:
+                    place = (below + reached - 1) / 2
+                else:
+                    place = below - 1 + (value - marks[below - 1]) / (marks[below] - marks[below - 1])
+                ranks[i, j] = place / _QUANTILES - 0.5 if marks[0] < marks[_QUANTILES] else 0
+    return ranks

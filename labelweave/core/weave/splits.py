@@ -1,0 +1,74 @@
+"""What an expert is: a model, and its scores for training rows that it had not seen."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from labelweave.core.arrays import Array, Matrix
+from labelweave.core.folds import group_folds, stratified_folds
+from labelweave.core.weave.scaling import Views
+
+_FOLDS = 4
+# Past this many rows, one held-out fold is enough to judge by.
+_MOST_ROWS_FOR_ALL_FOLDS = 8000
+_MOST_HELD_OUT_ROWS = 20_000
+_LEAST_SHARE_FOR_REFIT = 0.1
+
+
+class Expert(Protocol):
+    def scores(self, views: Views) -> Array:
+        """m × n × q: the expert's m opinions on each cell, each on the 0-1 scale."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    expert: Expert | None  # None for the first stage
+    held_out: Array  # m × judged rows × q
+    # Which opinions are probabilities, to be read as log-odds. Regression scores may leave 0 to 1.
+    probabilistic: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which rows are held out when. It follows from the labels, the groups and the seed alone."""
+
+    fold_of_row: Array
+    folds: int  # folds 0 to `folds` − 1 are held out in turn
+    seed: int
+    # Numbered from 0. No row is scored by a model that has seen its group.
+    groups: Array | None
+
+    @classmethod
+    def of(cls, Y: Matrix, seed: int, groups: Array | None = None) -> "Plan":
+        n = Y.shape[0]
+        all_folds = n <= _MOST_ROWS_FOR_ALL_FOLDS
+        wanted = _FOLDS if all_folds else max(5, -(-n // _MOST_HELD_OUT_ROWS))
+        distinct, groups = ((), None) if groups is None else np.unique(groups, return_inverse=True)
+        if len(distinct) < 2:
+            count, groups = min(wanted, n), None
+            fold_of_row = stratified_folds(Y, count, seed)
+        else:
+            count = min(wanted, len(distinct))
+            fold_of_row = group_folds(Y, groups, count, seed)
+        return cls(fold_of_row.astype(np.min_scalar_type(count)), count if all_folds else 1, seed, groups)
+
+    @property
+    def judged(self) -> Array:
+        """The rows that have out-of-fold scores."""
+        return np.flatnonzero(self.fold_of_row < self.folds)
+
+    @property
+    def refits(self) -> bool:
+        """Whether a costly model is fitted again on all rows. That does not pay for a small share more."""
+        return len(self.judged) > _LEAST_SHARE_FOR_REFIT * len(self.fold_of_row)
+
+    def split(self, fold: int) -> tuple[Array, Array]:
+        """Training rows and held-out rows."""
+        return np.flatnonzero(self.fold_of_row != fold), np.flatnonzero(self.fold_of_row == fold)
+
+    def join(self, parts: list[Array], axis: int = 0) -> Array:
+        """Each fold's held-out values as one array, in the order of `judged`."""
+        order = np.argsort(self.fold_of_row[self.judged], kind="stable")
+        return np.concatenate(parts, axis).take(np.argsort(order), axis)

@@ -1,0 +1,146 @@
+"""Free text as sublinear TF-IDF of word 1-2-grams and character 2-5-grams.
+
+The values are those of scikit-learn's `TfidfVectorizer` with the "word" and "char_wb" analysers. The
+counting is done on Arrow arrays, and the characters of a word are cut once however often it occurs.
+"""
+
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from labelweave.core.arrays import Array, Matrix, squared_norms
+from labelweave.core.stored import stored
+from labelweave.data.schema.cells import TEXT, slices_of, to_numpy
+
+_BETWEEN_WORDS = r"[^\pL\pN\pM_]+"
+# With fewer texts than this, even a term that occurs once is worth keeping.
+_FEW_TEXTS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """How often each of some texts holds each of the terms found in them."""
+
+    terms: pa.Array
+    matrix: Matrix
+
+
+@stored("Vocabulary")
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    # The terms in order as UTF-8, each followed by a line feed.
+    packed_terms: Array
+    idf: Array
+
+    @classmethod
+    def learn(cls, blocks: list[Counts], most: int) -> "Vocabulary":
+        """Keeps the `most` terms that are in the most texts."""
+        n = sum(block.matrix.shape[0] for block in blocks)
+        terms = pa.concat_arrays([block.terms for block in blocks]).dictionary_encode()
+        in_blocks = [np.bincount(block.matrix.indices, minlength=len(block.terms)) for block in blocks]
+        texts = np.bincount(to_numpy(terms.indices), np.concatenate(in_blocks))
+        common = np.flatnonzero(texts >= (1 if n < _FEW_TEXTS else 2))
+        common = common[to_numpy(pc.sort_indices(terms.dictionary.take(common)))]
+        kept = common[np.sort(np.argsort(-texts[common], kind="stable")[:most])]
+        packed = "".join(f"{term}\n" for term in terms.dictionary.take(kept).to_pylist()).encode()
+        return cls(np.frombuffer(packed, np.uint8), np.log((1 + n) / (1 + texts[kept])) + 1)
+
+    def __len__(self) -> int:
+        return len(self.idf)
+
+    def terms(self) -> pa.Array:
+        return pc.split_pattern(pa.array([self.packed_terms.tobytes()], TEXT), "\n").flatten()[:-1]
+
+    def select(self, counts: Counts) -> Matrix:
+        """The counts of this vocabulary's terms, in its order."""
+        found = pc.index_in(self.terms(), value_set=counts.terms)
+        column_of = np.full(len(counts.terms), -1, np.int32)
+        column_of[to_numpy(found.drop_null())] = np.flatnonzero(to_numpy(found.is_valid()))
+        columns = column_of[counts.matrix.indices]
+        parts = counts.matrix.data * (columns >= 0), np.maximum(columns, 0), counts.matrix.indptr.copy()
+        matrix = sparse.csr_array(parts, shape=(counts.matrix.shape[0], len(self)))
+        matrix.eliminate_zeros()
+        # Two transpositions sort the indices in linear time.
+        return matrix.tocsc().tocsr()
+
+    def weigh(self, counts: Counts, length: float) -> Matrix:
+        """TF-IDF, in rows of this length."""
+        matrix = self.select(counts)
+        matrix.data = (1 + np.log(matrix.data, dtype=float)) * self.idf[matrix.indices]
+        return with_row_length(matrix, length)
+
+
+def with_row_length(matrix: Matrix, length: float) -> Matrix:
+    norms = np.sqrt(squared_norms(matrix))
+    factors = np.repeat(length / np.where(norms > 0, norms, 1), np.diff(matrix.indptr))
+    return sparse.csr_array((matrix.data * factors, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def count_terms(texts: Array) -> tuple[Counts, Counts]:
+    """The word n-grams and the character n-grams of each text."""
+    different, chunk_numbers, text_of_chunk = chunks = _chunks(texts)
+    word_counts = _count_ngrams(*_words(*chunks), len(texts), range(1, 3), " ")
+    in_chunks = _count_ngrams(*_characters(different), len(different), range(2, 6), "")
+    chunk_counts = _tally(text_of_chunk, chunk_numbers, (len(texts), len(different)))
+    return word_counts, Counts(in_chunks.terms, chunk_counts @ in_chunks.matrix)
+
+
+def count_words(texts: Array) -> Counts:
+    """The single words of each text."""
+    return _count_ngrams(*_words(*_chunks(texts)), len(texts), range(1, 2), " ")
+
+
+def _chunks(texts: Array) -> tuple[pa.Array, Array, Array]:
+    """What lies between spaces, with its punctuation: the different chunks, and each use's chunk and text."""
+    column = pa.array(texts, TEXT)
+    if not pc.all(pc.string_is_ascii(column)).as_py():
+        column = pa.array([unicodedata.normalize("NFKC", text) for text in texts], TEXT)
+    chunks, text_of_chunk = _flatten(pc.utf8_split_whitespace(pc.utf8_lower(column)))
+    encoded = chunks.dictionary_encode()
+    return encoded.dictionary, to_numpy(encoded.indices), text_of_chunk
+
+
+def _words(different: pa.Array, chunk_numbers: Array, text_of_chunk: Array) -> tuple[pa.Array, Array]:
+    """Every word in order, and the text that it is in."""
+    words, chunk_of_word = _flatten(pc.split_pattern_regex(different, _BETWEEN_WORDS).take(chunk_numbers))
+    return words, text_of_chunk[chunk_of_word]
+
+
+def _flatten(lists: pa.Array) -> tuple[pa.Array, Array]:
+    """The items that are not empty, and the list that each came from."""
+    items = lists.flatten()
+    kept = to_numpy(pc.binary_length(items)) > 0
+    return items.filter(kept), to_numpy(pc.list_parent_indices(lists))[kept]
+
+
+def _characters(chunks: pa.Array) -> tuple[pa.Array, Array]:
+    """The characters of each chunk between two spaces, and the chunk that each came from."""
+    content = np.frombuffer("".join(f" {chunk} " for chunk in chunks.to_pylist()).encode(), np.uint8)
+    # In UTF-8, every byte of a character but its first starts with the bits 10.
+    offsets = np.append(np.flatnonzero(content >> 6 != 2), len(content))
+    owners = np.repeat(np.arange(len(chunks)), to_numpy(pc.utf8_length(chunks)) + 2)
+    return slices_of(content, offsets), owners
+
+
+def _count_ngrams(units: pa.Array, owners: Array, n_owners: int, sizes: range, joint: str) -> Counts:
+    """Counts the runs of consecutive units that lie within one owner."""
+    grams, gram_owners = [], []
+    run = units
+    for size in range(1, sizes.stop):
+        if size > 1:
+            run = pc.binary_join_element_wise(run[:-1], units[size - 1 :], pa.scalar(joint, TEXT))
+        if size in sizes:
+            within = owners[: len(run)] == owners[size - 1 :]
+            grams.append(run.filter(within))
+            gram_owners.append(owners[: len(run)][within])
+    encoded = pa.concat_arrays(grams).dictionary_encode()
+    shape = n_owners, len(encoded.dictionary)
+    return Counts(encoded.dictionary, _tally(np.concatenate(gram_owners), to_numpy(encoded.indices), shape))
+
+
+def _tally(rows: Array, columns: Array, shape: tuple[int, int]) -> Matrix:
+    return sparse.csr_array((np.ones(len(rows), np.float32), (rows.astype(np.int32), columns)), shape=shape)

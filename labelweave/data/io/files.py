@@ -1,0 +1,193 @@
+"""Paths and URLs: finding them, and writing to them without ever leaving half a file."""
+
+import glob
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+from uuid import uuid4
+
+from labelweave.core.errors import UserError
+from labelweave.data.io.partial_files import ABANDONED_SECONDS, replacing
+from labelweave.data.io.urls import without_secrets
+
+Location: TypeAlias = str | os.PathLike[str]
+
+
+class MissingFile(UserError):
+    """An input is not there."""
+
+
+@dataclass(frozen=True)
+class _Download:
+    """A URL whose content is at hand."""
+
+    url: str
+    copy: Path
+
+    def __fspath__(self) -> str:
+        return self.url
+
+
+def is_url(location: Location) -> bool:
+    return "://" in os.fspath(location)
+
+
+def local_path(location: Location) -> Path | None:
+    """The path on this machine, or None for a remote URL."""
+    text = os.fspath(location).removeprefix("file://")
+    return None if is_url(text) else Path(text).expanduser()
+
+
+def absolute(location: Location) -> str:
+    path = local_path(location)
+    return os.fspath(location) if path is None else str(path.absolute())
+
+
+def display_name(location: Location) -> str:
+    """The location without a URL's password or query, which may hold a token."""
+    return without_secrets(os.fspath(location))
+
+
+def filesystem(location: Location) -> tuple[Any, str]:
+    """The fsspec file system of a location, and its path there."""
+    import fsspec
+
+    try:
+        return fsspec.core.url_to_fs(absolute(location))
+    except (ImportError, ValueError) as error:
+        raise UserError(f"Cannot reach {display_name(location)}: {error}") from error
+
+
+def exists(location: Location) -> bool:
+    if path := local_path(location):
+        return path.exists()
+    system, inner = filesystem(location)
+    return bool(system.exists(inner))
+
+
+def is_folder(location: Location) -> bool:
+    if path := local_path(location):
+        return path.is_dir()
+    system, inner = filesystem(location)
+    # Over HTTP, fsspec calls anything that answers a folder.
+    return not _is_web(location) and bool(system.isdir(inner))
+
+
+@contextmanager
+def at_hand(location: Location) -> Iterator[Location]:
+    """A location that can be read more than once and in any order, which not every web server allows."""
+    if not _is_web(location):
+        yield location
+        return
+    system, url = filesystem(location)
+    with tempfile.TemporaryDirectory(prefix="labelweave-") as folder:
+        copy = Path(folder) / "download"
+        try:
+            system.get_file(url, str(copy))
+        except Exception as error:  # The HTTP client's errors share no base with Python's.
+            cause = getattr(error, "status", None) or type(error).__name__
+            raise UserError(f"Cannot download {display_name(location)} ({cause}).") from error
+        yield _Download(url, copy)
+
+
+def open_binary(location: Location) -> IO[bytes]:
+    name = display_name(location)
+    try:
+        if path := location.copy if isinstance(location, _Download) else local_path(location):
+            return path.open("rb")
+        system, inner = filesystem(location)
+        return system.open(inner, "rb")
+    except FileNotFoundError:
+        raise MissingFile(f"There is no file {name}.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {name}: {_cause(error)}.") from error
+
+
+def check_output(out: Location, *inputs: Any) -> None:
+    """Refuses an output file that would replace an input or a folder, or join a folder of inputs."""
+    for source in inputs:
+        if isinstance(source, (str, os.PathLike)) and _overlaps(out, source):
+            raise UserError(
+                f"Writing {display_name(out)} would change the input {display_name(source)}. "
+                "Choose another --out."
+            )
+    if is_folder(out):
+        raise UserError(f"{display_name(out)} is a folder. Give --out the name of a file.")
+    if path := local_path(out):
+        parent = next(folder for folder in path.absolute().parents if folder.exists())
+        if not parent.is_dir() or not os.access(parent, os.W_OK):
+            raise UserError(f"Cannot write {path}: {parent} is not a folder that you may write to.")
+
+
+@contextmanager
+def atomic_path(location: Location, mode_of: Location | None = None) -> Iterator[Path]:
+    """A temporary path to write. It takes the place of `location` only if the block succeeds.
+
+    The file gets the permissions of `mode_of`, or else keeps those of the file that it replaces.
+    """
+    path = local_path(location)
+    try:
+        with _uploading(location) if path is None else _renaming(path.resolve(), mode_of) as temporary:
+            yield temporary
+    except OSError as error:
+        # A lost connection to the cluster is an OSError too, and no fault of this path.
+        if path is not None and (error.errno is None or isinstance(error, (ConnectionError, TimeoutError))):
+            raise
+        raise UserError(f"Cannot write {display_name(location)}: {_cause(error)}.") from error
+
+
+@contextmanager
+def _renaming(path: Path, mode_of: Location | None) -> Iterator[Path]:
+    if path.exists() and not path.is_file():
+        raise UserError(f"{path} is not an ordinary file. Give --out the name of a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as temporary:
+        yield temporary
+        with temporary.open("r+b") as written:
+            os.fsync(written.fileno())
+        for example in (path, None if mode_of is None else local_path(mode_of)):
+            if example and example.exists():
+                shutil.copymode(example, temporary)
+
+
+@contextmanager
+def _uploading(url: Location) -> Iterator[Path]:
+    system, inner = filesystem(url)
+    with tempfile.TemporaryDirectory(prefix="labelweave-") as folder:
+        temporary = Path(folder) / f"upload{Path(inner).suffix}"
+        yield temporary
+        # Not every file system shows an upload only once it is complete.
+        partial = f"{inner}.{uuid4().hex[:12]}.partial"
+        _clear_abandoned_uploads(system, inner)
+        system.put_file(str(temporary), partial)
+        system.mv(partial, inner)
+
+
+def _clear_abandoned_uploads(system: Any, path: str) -> None:
+    with suppress(Exception):  # A store may allow neither listing nor removing, and each has its own errors.
+        for partial in system.glob(f"{glob.escape(path)}.{'?' * 12}.partial"):
+            if system.modified(partial).timestamp() < time.time() - ABANDONED_SECONDS:
+                system.rm_file(partial)
+
+
+def _is_web(location: Location) -> bool:
+    return os.fspath(location).startswith(("http://", "https://"))
+
+
+def _overlaps(out: Location, source: Location) -> bool:
+    target, original = local_path(out), local_path(source)
+    if target and original:
+        if target.exists() and original.exists() and target.samefile(original):
+            return True
+        return target.resolve().is_relative_to(original.resolve())
+    return f"{display_name(out)}/".startswith(display_name(source).rstrip("/") + "/")
+
+
+def _cause(error: OSError) -> str:
+    return (error.strerror or type(error).__name__).lower()

@@ -1,0 +1,88 @@
+"""One reader for each format. Each has `read(source, request)`, which yields at least one `Table`."""
+
+import os
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import PurePosixPath
+from typing import Any
+
+from labelweave.core.errors import UserError
+from labelweave.data.io.files import Location, at_hand, display_name, is_folder, open_binary
+from labelweave.data.io.formats.folders import is_table_folder
+from labelweave.data.io.streams import COMPRESSED_SUFFIXES, open_unpacked
+from labelweave.data.io.table import Request, Table
+
+__all__ = ["is_location", "is_table_folder", "plain_name", "read_tables"]
+
+_READERS = {"csv": "delimited", "tsv": "delimited", "xlsx": "workbook", "jsonl": "json_lines"}
+_SUFFIXES = {
+    "csv": (".csv",),
+    "tsv": (".tsv", ".tab"),
+    "xlsx": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    "parquet": (".parquet", ".pq"),
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "arff": (".arff",),
+    "libsvm": (".svm", ".libsvm", ".svmlight"),
+}
+_OPENINGS = {
+    "arff": rb"(?i)(\s*%.*\n)*\s*@relation\s",
+    "jsonl": rb'\s*\[?\s*\{\s*"',
+    # Lines without labels may come first, unless they could be the header of a table.
+    "fasttext": rb"([^\t,;\n]*\n){0,20}(.*[ \t])?__label__\S",
+    "libsvm": rb"(#.*\n)*(\d+ \d+ \d+\s*\n)?([\d, ]*\r?\n)*[\d,]*( +\d+:[-+.\deE]+)+ *(#|\r?\n|$)",
+}
+
+
+def read_tables(source: Any, request: Request) -> Iterator[Table]:
+    """The rows of a path, URL or data frame, in blocks."""
+    if not is_location(source):
+        yield from _read("frame", source, request)
+        return
+    with at_hand(source) as location:
+        yield from _read(request.options.format or _format_of(location, request), location, request)
+
+
+def _read(kind: str, source: Any, request: Request) -> Iterator[Table]:
+    reader = import_module(f"{__name__}.{_READERS.get(kind, kind)}")
+    for number, table in enumerate(reader.read(source, request)):
+        table.style["format"] = kind
+        encoding = table.style.get("encoding", "utf")
+        if not number and not request.options.encoding and not encoding.startswith("utf"):
+            table.notes.append(
+                f"{table.source} is not Unicode, and its code page is a guess: {encoding}. "
+                "If letters look wrong, name the right one with --encoding."
+            )
+        yield table
+
+
+def is_location(source: Any) -> bool:
+    return isinstance(source, (str, os.PathLike))
+
+
+def plain_name(location: Location) -> PurePosixPath:
+    """The file's name without a suffix of compression."""
+    name = PurePosixPath(PurePosixPath(display_name(location).replace(os.sep, "/")).name)
+    return name.with_suffix("") if name.suffix.lower() in COMPRESSED_SUFFIXES else name
+
+
+def _format_of(location: Location, request: Request) -> str:
+    if is_folder(location):
+        return "parquet"
+    with open_binary(location) as stream:
+        magic = stream.read(4)
+    if not magic:
+        raise UserError(f"{display_name(location)} is empty.")
+    if magic == b"PAR1":
+        return "parquet"
+    is_archive = display_name(location).lower().endswith(".zip")
+    if magic == b"\xd0\xcf\x11\xe0" or (magic == b"PK\x03\x04" and not is_archive):
+        return "xlsx"
+    for kind, suffixes in _SUFFIXES.items():
+        if plain_name(location).suffix.lower() in suffixes:
+            return kind
+    with open_unpacked(location) as stream:
+        opening = stream.read(2**16).removeprefix(b"\xef\xbb\xbf")
+    # Without its labels, fastText's format is plain lines, which nothing in the file gives away.
+    plain = "fasttext" if request.usual.get("format") == "fasttext" else "csv"
+    return next((kind for kind, pattern in _OPENINGS.items() if re.match(pattern, opening)), plain)

@@ -1,0 +1,106 @@
+"""Parquet: one file, or a folder of them, whose `name=value` subfolders become columns."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from labelweave.core.errors import UserError
+from labelweave.data.io import limits
+from labelweave.data.io.files import Location, display_name, filesystem, is_folder, open_binary
+from labelweave.data.io.formats import delta
+from labelweave.data.io.formats.folders import PARQUET_SUFFIXES, is_hidden, table_format
+from labelweave.data.io.formats.frame import from_arrow
+from labelweave.data.io.table import BLOCK_CHARACTERS, Request, Table
+from labelweave.data.schema.names import listing, natural_order
+
+
+def read(location: Location, request: Request) -> Iterator[Table]:
+    if not is_folder(location):
+        batches = _batches(location, request.rows)
+    elif table_format(*filesystem(location)) == "Delta":
+        batches = delta.current_rows(location, request.rows)
+    else:
+        batches = _folder_batches(location, request.rows)
+    start = 0
+    for rows in batches:
+        yield from_arrow(rows, display_name(location), start)
+        start += len(rows)
+
+
+def _folder_batches(location: Location, most_rows: int) -> Iterator[pa.Table]:
+    names: list[str] = []
+    for part, partition in _parts(location):
+        # File by file, since a scan of the whole data set reads ahead of a slow consumer.
+        for rows in _batches(part, most_rows):
+            for name, value in partition.items():
+                if name not in rows.column_names:
+                    rows = rows.append_column(name, pa.repeat(value or "", len(rows)))
+            names = names or rows.column_names
+            if differing := set(names) ^ set(rows.column_names):
+                raise UserError(
+                    f"{display_name(part)} differs from the files before it in {listing(differing)}."
+                )
+            yield rows if rows.column_names == names else rows.select(names)
+
+
+def _parts(location: Location) -> Iterator[tuple[Location, dict[str, str | None]]]:
+    """The files of a folder in order, each with the values of its partition."""
+    from pyarrow import dataset
+
+    system, root = filesystem(location)
+    found = [PurePosixPath(path).relative_to(root) for path in sorted(system.find(root), key=natural_order)]
+    files = [p for p in found if p.suffix.lower() in PARQUET_SUFFIXES and not any(map(is_hidden, p.parts))]
+    _refuse_logged_tables(display_name(location), system, PurePosixPath(root), files)
+    if not files:
+        raise UserError(f"{display_name(location)} is a folder with no Parquet files. Name a file in it.")
+    keys = [unquote(name.partition("=")[0]) for file in files for name in file.parent.parts if "=" in name]
+    # As text, so that the code 007 keeps its zeros.
+    schema = pa.schema(dict.fromkeys(keys, pa.string()))
+    partitioning = dataset.HivePartitioning(schema)
+    for file in files:
+        values = dataset.get_partition_keys(partitioning.parse(f"/{file}"))
+        yield (
+            f"{str(location).rstrip('/')}/{file}",
+            {key: values[key] for key in schema.names if key in values},
+        )
+
+
+def _refuse_logged_tables(source: str, system: Any, root: PurePosixPath, files: list[PurePosixPath]) -> None:
+    """Refuses a folder that is, holds, or is a part of a table whose log says which files count."""
+    folders = {root, *(root / above for file in files for above in file.parents if "=" not in above.name)}
+    while "=" in root.name or root.name == "data":
+        root = root.parent
+        folders.add(root)
+    for folder in sorted(folders):
+        if kind := table_format(system, str(folder)):
+            remedy = (
+                "Name that table's own folder" if kind == "Delta" else "Export its current rows as Parquet"
+            )
+            raise UserError(
+                f"{source} has files of the {kind} table {folder.name!r}, "
+                f"which also hold deleted and outdated rows. {remedy}."
+            )
+
+
+def _batches(location: Location, most_rows: int) -> Iterator[pa.Table]:
+    with open_binary(location) as stream:
+        try:
+            # With a buffer, a large row group is read piece by piece.
+            file = parquet.ParquetFile(stream, buffer_size=limits.MEGABYTE // 4, pre_buffer=False)
+            groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
+            row_bytes = max((group.total_byte_size / max(1, group.num_rows) for group in groups), default=1)
+            rows = max(1, min(most_rows, int(4 * BLOCK_CHARACTERS / max(1, row_bytes))))
+            if not file.metadata.num_rows:
+                yield file.schema_arrow.empty_table()
+                return
+            for batch in file.iter_batches(rows, use_threads=False):
+                batch.validate(full=True)
+                yield pa.table(batch)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise UserError(
+                f"{display_name(location)} is cut short, damaged, or not Parquet: {error}"
+            ) from error

@@ -1,0 +1,1 @@
+"""Checks for rows and columns that would flatter or spoil a model."""

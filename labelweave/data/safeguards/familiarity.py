@@ -1,0 +1,138 @@
+"""What the training rows looked like, so that a row which the model cannot read does not pass as sure."""
+
+import unicodedata
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from labelweave.core.arrays import Array
+from labelweave.core.base import Prediction
+from labelweave.core.stored import stored
+from labelweave.core.weave.review import expects_labels
+from labelweave.data.features.gaps import gap_counts, rows_without_values
+from labelweave.data.features.typed import Features
+
+_SAMPLE_TEXTS = 5000
+_LEADING_CHARACTERS = 400
+_TABLE_BITS = 19
+TABLE_BYTES = 2**_TABLE_BITS // 8
+# Fragments are common if together they make up this share of the training text.
+_COMMON_SHARE = 0.9
+# A kind of row that under this share of the training rows were of is one that the model does not know.
+_RARE = 0.01
+# Text is foreign if its share of common fragments is under this fraction of the usual share.
+_FOREIGN_BELOW = 0.7
+_STEADYING_FRAGMENTS = 8
+_FEWEST_TEXTS = 20
+_LETTERS_ONLY = bytes(byte if byte >= 0x80 or chr(byte).isalpha() else 32 for byte in range(256))
+
+
+@stored("Familiarity")
+@dataclass(frozen=True, eq=False)
+class Familiarity:
+    """Knows blank rows, and text in another language or in none, from the fragments of its words.
+
+    Attributes
+    ----------
+    common_fragments : array of uint8
+        A bit for each hash of four bytes of a word, set if those are common in the training text.
+    usual_share, least_share : float
+        The share of a new text's fragments that are common as a rule, and under which the text is foreign.
+    knows_blank_text, knows_empty_rows : bool
+        Whether training had enough rows with no text, and with no value in any column, to learn from.
+    expects_labels : bool
+        Whether nearly all training rows had a label.
+    gap_shares : array
+        For each feature column, and then each text column, the share of training rows in which it was empty.
+    """
+
+    common_fragments: Array
+    usual_share: float
+    least_share: float
+    knows_blank_text: bool
+    knows_empty_rows: bool
+    expects_labels: bool
+    gap_shares: Array
+
+    @classmethod
+    def of(cls, features: Features, Y: Array) -> "Familiarity":
+        n = len(features)
+        rows = np.linspace(0, n - 1, min(n, _SAMPLE_TEXTS)).astype(int)
+        texts = _row_texts(features.take(rows))
+        different = [text for text in dict.fromkeys(texts) if text]
+        common, usual, least = np.zeros(0, np.uint8), 0.0, 0.0
+        if len(different) >= _FEWEST_TEXTS:
+            found, total = _count_common(different[1::2], _common_fragments(different[::2]))
+            usual = float(np.median(found / np.maximum(total, 1)))
+            least = min(np.quantile(_steadied(found, total, usual), 2 * _RARE), _FOREIGN_BELOW * usual)
+        if different:
+            common = _common_fragments(different)
+        knows_blank_text = not features.texts or (
+            bool(features.names) and texts.count("") > _RARE * len(rows)
+        )
+        knows_empty_rows = bool(features.names) and rows_without_values(features).mean() > _RARE
+        gap_shares = gap_counts(features) / n
+        return cls(
+            common,
+            usual,
+            float(least),
+            knows_blank_text,
+            bool(knows_empty_rows),
+            expects_labels(Y),
+            gap_shares,
+        )
+
+    def mark(self, prediction: Prediction, features: Features) -> Prediction:
+        """`prediction`, with unreadable rows and those that should have a label marked for review."""
+        unreadable = self.unreadable(features)
+        marked = unreadable | (self.expects_labels & ~prediction.labels.any(axis=1))
+        doubt = np.where(marked & ~prediction.review | unreadable, prediction.doubt + 1, prediction.doubt)
+        return replace(prediction, doubt=doubt, review=prediction.review | marked)
+
+    def unreadable(self, features: Features) -> Array:
+        """Which rows give the model nothing that it has learnt from."""
+        unreadable = rows_without_values(features) & (not self.knows_empty_rows)
+        if not len(self.common_fragments):
+            return unreadable
+        texts = _row_texts(features)
+        found, total = _count_common(texts, self.common_fragments)
+        is_blank = np.array([not text for text in texts], dtype=bool)
+        is_foreign = (_steadied(found, total, self.usual_share) < self.least_share) | (found == 0)
+        return unreadable | np.where(is_blank, not self.knows_blank_text, is_foreign)
+
+
+def _row_texts(features: Features) -> list[str]:
+    """The start of each text column, joined for each row."""
+    rows = zip(*features.texts.values(), strict=True)
+    return [" ".join(text[:_LEADING_CHARACTERS] for text in row).strip() for row in rows]
+
+
+def _fragments(texts: list[str]) -> tuple[Array, Array]:
+    """The hash of every four consecutive bytes of each word between spaces, and the text that it is in."""
+    written = [unicodedata.normalize("NFKC", text).lower().encode() for text in texts]
+    # A text with no letters, such as a list of codes, is judged as it is.
+    spaced = [b" %b   " % (text.translate(_LETTERS_ONLY).strip() or text) for text in written]
+    content = np.frombuffer(b"".join(spaced), np.uint8).astype(np.uint32)
+    owners = np.repeat(np.arange(len(texts)), list(map(len, spaced)))[:-3]
+    within_word = (content[1:-2] != 32) & (content[2:-1] != 32)
+    codes = (content[:-3] << 24 | content[1:-2] << 16 | content[2:-1] << 8 | content[3:])[within_word]
+    return codes * np.uint32(0x9E3779B1) >> (32 - _TABLE_BITS), owners[within_word]
+
+
+def _common_fragments(texts: list[str]) -> Array:
+    counts = np.bincount(_fragments(texts)[0], minlength=2**_TABLE_BITS)
+    descending = np.sort(counts[counts > 0])[::-1]
+    last = np.searchsorted(descending.cumsum(), _COMMON_SHARE * descending.sum())
+    return np.packbits(counts >= np.append(descending, 1)[last], bitorder="little")
+
+
+def _steadied(found: Array, total: Array, usual: float) -> Array:
+    """Shares drawn towards the usual one, so that one odd word does not make a short text foreign."""
+    return (found + _STEADYING_FRAGMENTS * usual) / (total + _STEADYING_FRAGMENTS)
+
+
+def _count_common(texts: list[str], common: Array) -> tuple[Array, Array]:
+    """For each text, its common fragments and all its fragments."""
+    hashes, owners = _fragments(texts)
+    found = np.bincount(owners, common[hashes >> 3] >> (hashes & 7) & 1, minlength=len(texts))
+    return found, np.bincount(owners, minlength=len(texts))

@@ -1,0 +1,131 @@
+"""Finds columns that restate the labels, and leaves them out of the features.
+
+A model that learnt from one would look perfect, and be useless on rows that have not been tagged yet.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from labelweave.core.arrays import Array, Matrix, dense
+from labelweave.core.errors import UserError
+from labelweave.data.dataset import Dataset
+from labelweave.data.features.text import count_words
+from labelweave.data.features.typed import Features, join_columns
+from labelweave.data.safeguards.leaks import coinciding
+from labelweave.data.schema.names import fold, listing, select
+
+_SAMPLE_ROWS = 2000
+_FEWEST_ROWS = 5
+_NEARLY_ALL = 0.95
+_OWN_OUTPUT, _COPY = "it comes from labelweave's own predictions", "it copies the labels"
+# What a join or a second export adds to a column's name.
+_SUFFIX = re.compile(r"(_[xy]|\.\d+| \(\d+\))$")
+
+
+def without_label_copies(dataset: Dataset) -> Dataset:
+    """The data set without such columns, and with a note on each. One that `--type` names stays."""
+    layout = dataset.layout
+    # These formats declare their features.
+    if layout.style.get("format") in ("arff", "libsvm"):
+        return dataset
+    asked_for = select(list(layout.options.get("types", {})), layout.names, "--type", dataset.name)
+    kept = {layout.names[position] for position in asked_for}
+    sample = dataset.take(np.linspace(0, len(dataset) - 1, min(len(dataset), _SAMPLE_ROWS)).astype(int))
+    reasons = dict.fromkeys(_restating(sample), _COPY) | dict.fromkeys(_own_output(sample), _OWN_OUTPUT)
+    reasons = {name: reason for name, reason in reasons.items() if name not in kept}
+    if not reasons:
+        return dataset
+    notes = [
+        f"Not learning from {listing(name for name in reasons if reasons[name] == reason)}: {reason}."
+        for reason in dict.fromkeys(reasons.values())
+    ]
+    notes.append("If such a column is known before a row is tagged, --type COLUMN=TYPE keeps it.")
+    features = without_columns(dataset.features, set(reasons))
+    if not features.names and not features.texts:
+        raise UserError(" ".join(["No column is left to learn from.", *notes]))
+    kinds = ["ignored" if name in reasons else k for name, k in zip(layout.names, layout.kinds, strict=True)]
+    return replace(
+        dataset, layout=replace(layout, kinds=kinds), features=features, notes=[*dataset.notes, *notes]
+    )
+
+
+def _own_output(dataset: Dataset) -> Iterator[str]:
+    """Columns that `predict` writes. Users have columns of these names too, so the content must fit."""
+    features, labels = dataset.features, set(map(fold, dataset.label_names))
+    kinds = dict(zip(features.names, features.kinds, strict=True)) | dict.fromkeys(features.texts, "text")
+    stems = {name: _SUFFIX.sub("", fold(name)) for name in kinds}
+    certain = {name for name in kinds if stems[name] == "review" and kinds[name] == "yes/no"}
+    certain |= {name for name in kinds if stems[name].startswith("score_") and stems[name][6:] in labels}
+    label_words = _words_of(dataset.label_names)
+    for name, stem in stems.items():
+        if name in certain or (certain and (stem in ("because", "doubtful") or stem.startswith("score_"))):
+            yield name
+        elif stem in ("labels", "doubtful", "because") and kinds[name] in ("text", "category"):
+            starts = [re.split(r"[:|]", cell)[0] for cell in features.column(name) if cell]
+            if starts and np.mean([_words_of([start]) <= label_words for start in starts]) > 0.5:
+                yield name
+
+
+def _restating(dataset: Dataset) -> Iterator[str]:
+    features, Y = dataset.features, sparse.csr_array(dataset.Y, dtype=float)
+    for name in [*features.texts, *(features.names[column] for column in features.levels)]:
+        words = count_words(features.column(name))
+        present, terms = words.matrix.sign(), words.terms.to_pylist()
+        if _names_the_labels(present, terms, dataset) or _codes_the_labels(present, Y):
+            yield name
+    label_words = [_words_of([label]) for label in dataset.label_names]
+    for column, name in enumerate(features.names):
+        own_words = _words_of([name])
+        named = [label for label, words in enumerate(label_words) if words and words <= own_words]
+        if named and coinciding(sparse.csr_array(_is_set(features, column)[:, None]), Y[:, named]):
+            yield name
+
+
+def _names_the_labels(present: Matrix, terms: list[str], dataset: Dataset) -> bool:
+    """Whether nearly every filled cell has no words but the names of its own row's labels."""
+    number_of = {term: number for number, term in enumerate(terms)}
+    names = count_words(np.array(dataset.label_names, dtype=object))
+    named = sparse.coo_array(names.matrix)
+    columns = np.array([number_of.get(term, -1) for term in names.terms.to_pylist()], dtype=int)[named.col]
+    found = columns >= 0
+    if len(set(columns[found])) < 2:
+        return False
+    shape = len(dataset.label_names), len(terms)
+    words_of_label = sparse.csr_array((np.ones(found.sum()), (named.row[found], columns[found])), shape=shape)
+    explained = (present * (sparse.csr_array(dataset.Y) @ words_of_label).sign()).sum(axis=1)
+    counts = present.sum(axis=1)
+    judged = (counts > 0) & dataset.Y.any(axis=1)
+    return bool(judged.sum() >= _FEWEST_ROWS and (explained == counts)[judged].mean() >= _NEARLY_ALL)
+
+
+def _codes_the_labels(present: Matrix, Y: Matrix) -> bool:
+    """Whether nearly every word stands for one label, and some cells list several, as with "3|7"."""
+    pairs = coinciding(present, Y)
+    uses = present.sum(axis=0)[sorted({word for word, _ in pairs})]
+    is_list = len({label for _, label in pairs}) > 2 and len(np.unique(present.sum(axis=1))) > 1
+    return bool(is_list and uses.max() >= _FEWEST_ROWS and uses.sum() >= _NEARLY_ALL * present.sum())
+
+
+def _is_set(features: Features, column: int) -> Array:
+    if column in features.levels:
+        return ~np.isin(features.column(features.names[column]), ("", "no", "0"))
+    return np.nan_to_num(dense(features.values[:, [column]]).ravel()) >= 0.5
+
+
+def _words_of(names: list[str]) -> set[str]:
+    return set(re.findall(r"[^\W_]+", fold(" ".join(names))))
+
+
+def without_columns(features: Features, names: set[str]) -> Features:
+    kept = [column for column, name in enumerate(features.names) if name not in names]
+    return Features(
+        names=[features.names[column] for column in kept],
+        kinds=[features.kinds[column] for column in kept],
+        values=join_columns([features.values[:, kept]], kept),
+        levels={new: features.levels[old] for new, old in enumerate(kept) if old in features.levels},
+        texts={name: texts for name, texts in features.texts.items() if name not in names},
+    )

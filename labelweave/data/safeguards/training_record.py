@@ -1,0 +1,71 @@
+"""What a model remembers of its training rows, to find them again in a later export."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from labelweave.core.arrays import Array, Matrix
+from labelweave.core.stored import stored
+from labelweave.data.dataset import Dataset
+from labelweave.data.features.hashes import hash_texts, row_hashes
+from labelweave.data.features.typed import Features
+
+_MOST_PARTS = 12
+
+
+@stored("TrainingRecord")
+@dataclass(eq=False, repr=False)
+class TrainingRecord:
+    """An entry for each of the n training rows, in the order of `Model.row_hashes`.
+
+    Attributes
+    ----------
+    id_hashes : array of n uint64, or None
+        0 for a row whose id was blank.
+    part_hashes : array of shape (n, k), uint32
+        A hash of each feature column. In a wide table, neighbouring columns share one.
+    labels : sparse matrix of shape (n, q)
+    independent : array of n bool
+        False where the labels may be no more than an earlier model's accepted answers.
+    """
+
+    id_hashes: Array | None
+    part_hashes: Array
+    labels: Matrix
+    independent: Array
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "TrainingRecord":
+        labels, independent = sparse.csr_array(dataset.Y), np.ones(len(dataset), dtype=bool)
+        return cls(id_hashes(dataset), part_hashes(dataset.features), labels, independent)
+
+
+def id_hashes(dataset: Dataset) -> Array | None:
+    if dataset.ids is None:
+        return None
+    # A spreadsheet turns 00042 into 42, and a data frame with a gap turns 42 into 42.0.
+    written = ["" if cell is None else str(cell).strip() for cell in dataset.ids]
+    hashes = hash_texts(text.casefold().removesuffix(".0").lstrip("0") for text in written)
+    return np.where([bool(text) for text in written], hashes, np.uint64(0))
+
+
+def part_hashes(features: Features) -> Array:
+    """n × k hashes: one for each text column, and one for each other column or run of columns."""
+    width = len(features.names)
+    runs = np.array_split(np.arange(width), min(width, _MOST_PARTS)) if width else []
+    parts = [row_hashes(columns_of(features, run)) for run in runs]
+    no_values = columns_of(features, np.arange(0))
+    parts += [row_hashes(replace(no_values, texts={name: texts})) for name, texts in features.texts.items()]
+    return np.column_stack(parts).astype(np.uint32)
+
+
+def columns_of(features: Features, columns: Array) -> Features:
+    """These columns of `features.values`, and no text."""
+    return Features(
+        [features.names[column] for column in columns],
+        [features.kinds[column] for column in columns],
+        features.values[:, columns],
+        {at: features.levels[column] for at, column in enumerate(columns) if column in features.levels},
+        {},
+    )

@@ -1,0 +1,122 @@
+"""Checks of the parts of IFTWLE and Weave."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from labelweave.core.stored import stored_name
+from labelweave.data.storage.soundness.arrays import indices, numbers, require, within
+
+# These are fixed by the file format: what `weave.views`, `weave.calibration` and `weave.selection` read.
+_QUANTILE_MARKS, _BLEND_FEATURES, _SIGNS_OF_DOUBT = 65, 11, 9
+
+
+def check_profiles(profiles: list[Any], d: int, q: int) -> None:
+    done = 0
+    for profile in profiles:
+        count = len(profile.neighbourhoods)
+        require(profile.first_label == done, profile, "labels")
+        done += count
+        n, _ = numbers(profile, "reference", None, d)
+        numbers(profile, "radii", 3, count)
+        if profile.origin is not None:
+            numbers(profile, "origin", d)
+        numbers(profile.centres, "norms", 3, count)
+        if stored_name(type(profile.centres)) == "cascade.rbf_centres":
+            numbers(profile.centres, "decays", count)
+        else:
+            numbers(profile.centres, "selected", d, count)
+            numbers(profile.centres, "centres", d, 3 * count)
+        for label in profile.neighbourhoods:
+            indices(label, "features", d, None)
+            numbers(label, "scores", len(indices(label, "members", n, None)))
+            require(indices(label, "class_sizes", 2**48, 2).any(), label, "class_sizes")
+            numbers(label, "radius", infinite=True)
+            numbers(label, "reach", infinite=True)
+    require(done == q, profiles, "labels")
+
+
+def check_views(scaling: Any, d: int) -> int:
+    """The width of the views that this scaling makes of `d` features."""
+    if stored_name(type(scaling)) == "weave.sparse_scaling":
+        for name in ("damped", "shifts", "scales", "rarity"):
+            numbers(scaling, name, d)
+        numbers(scaling, "floors", 2)
+        return d
+    width = d + len(indices(scaling, "gappy", d, None))
+    numbers(scaling, "medians", d)
+    numbers(scaling, "quantiles", width, _QUANTILE_MARKS)
+    numbers(scaling, "limits", 2, width, infinite=True)
+    numbers(scaling, "means", width)
+    numbers(scaling, "deviations", width, infinite=True)
+    return width
+
+
+def check_weave_stages(model: Any, d: int, q: int) -> None:
+    """All that follows Weave's linear model, for views of width `d`."""
+    check_profiles(model.first_stage_.profiles, d, q)
+    opinions = 1
+    if (affinity := model.first_stage_.affinity) is not None:
+        opinions += 1
+        numbers(affinity, "sums", d, q)
+        numbers(affinity, "mean_row", d)
+        for name in ("counts", "scales", "offsets"):
+            numbers(affinity, name, q)
+    _check_calibration(model.calibration_, opinions, q)
+    if experts := model.panel_.experts:
+        opinions += sum(_check_expert(expert, d, q) for expert in experts)
+        _check_calibration(model.panel_.calibration, opinions, q)
+    policy = model.policy_
+    numbers(policy.selection, "weights", _SIGNS_OF_DOUBT)
+    numbers(policy.selection, "boost")
+    numbers(policy.selection, "cutoff", infinite=True)
+    numbers(policy.decision, "thresholds", q)
+    numbers(policy.review, "cutoff", infinite=True)
+
+
+def _check_calibration(calibration: Any, opinions: int, q: int) -> None:
+    numbers(calibration, "rates", q)
+    require(0 < calibration.rates.min() <= calibration.rates.max() < 1, calibration, "rates")
+    numbers(calibration, "probabilistic", opinions)
+    numbers(calibration, "blend", opinions)
+    numbers(calibration, "weights", _BLEND_FEATURES + 2 * opinions)
+    numbers(calibration, "intercept")
+
+
+def _check_expert(expert: Any, d: int, q: int) -> int:
+    """How many opinions the expert gives."""
+    match stored_name(type(expert)):
+        case "weave.kernel":
+            basis = expert.basis
+            _, m = numbers(basis, "columns", d, None)
+            numbers(basis, "norms", m if sparse.issparse(basis.columns) else 0)
+            numbers(basis, "mean_distance")
+            penalties, _ = numbers(expert, "intercepts", None, q)
+            numbers(expert, "weights", m, penalties * q)
+            return penalties
+        case "weave.network":
+            _, hidden = numbers(expert, "inputs", d, None)
+            numbers(expert, "hidden_bias", hidden)
+            numbers(expert, "outputs", q, hidden)
+            numbers(expert, "output_bias", q)
+        case "weave.logistic":
+            numbers(expert, "weights", d, q)
+            numbers(expert, "intercepts", q)
+        case "weave.forest":
+            _check_random_trees(expert, d, q)
+        case "weave.labelsets":
+            require((expert.model.n_features_in_, expert.model.n_labels_) == (d, q), expert, "model")
+    return 1
+
+
+def _check_random_trees(forest: Any, d: int, q: int) -> None:
+    width = d if forest.columns is None else len(indices(forest, "columns", d, None))
+    nodes = indices(forest, "nodes", 2**31, None, 3, start=-1)
+    require(len(indices(forest, "roots", len(nodes), None)) and forest.n_labels == q, forest, "roots")
+    (entries,) = numbers(forest, "leaf_shares", len(indices(forest, "leaf_labels", q, None)))
+    column, first, last = nodes.T
+    # A split's children stand after it, so every path ends. A leaf has a range of entries in their place.
+    split = (np.arange(len(nodes)) < last) & (last < len(nodes) - 1)
+    leaf = (first >= 0) & (first <= last) & (last <= entries)
+    require(within(column, width, start=-1) and np.where(column < 0, leaf, split).all(), forest, "nodes")

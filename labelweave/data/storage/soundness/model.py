@@ -1,0 +1,58 @@
+"""The check of a whole model: its feature steps, and every estimator in it."""
+
+from typing import Any
+
+import numpy as np
+
+from labelweave.core.stored import stored_within
+from labelweave.data.model import Model
+from labelweave.data.safeguards.familiarity import TABLE_BYTES
+from labelweave.data.schema.kinds import FEATURE_KINDS
+from labelweave.data.storage.soundness.arrays import indices, numbers, require
+from labelweave.data.storage.soundness.estimators import check_estimator, check_size
+
+_DATE_PARTS = 5
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, Model) or vars(model).keys() != Model.__dataclass_fields__.keys():
+        raise ValueError("it holds no model")
+    width = _check_steps(model.steps, model.layout.features()[1])
+    check_size(model.estimator, width, len(model.label_names))
+    if model.familiarity is not None:
+        _check_familiarity(model.familiarity, len(model.layout.named(*FEATURE_KINDS)))
+    for part in stored_within(model.estimator):
+        if hasattr(part, "n_features_in_"):
+            check_estimator(part)
+
+
+def _check_familiarity(familiarity: Any, n_columns: int) -> None:
+    numbers(familiarity, "gap_shares", n_columns)
+    table = familiarity.common_fragments
+    require(
+        table.dtype == np.uint8 and table.shape in ((0,), (TABLE_BYTES,)), familiarity, "common_fragments"
+    )
+
+
+def _check_steps(steps: Any, kinds: list[str]) -> int:
+    """The number of features that the steps make of text, and of other columns of these kinds."""
+    encoder, n_columns = steps.encoder, len(kinds)
+    for name in ("plain", "dates", "gaps"):
+        indices(encoder, name, n_columns, None)
+    categories = indices(encoder, "categories", n_columns, len(encoder.levels))
+    require(all(kinds[column] not in ("number", "date") for column in categories), encoder, "categories")
+    indices(encoder, "date_parts", _DATE_PARTS * len(encoder.dates), None)
+    spread = indices(encoder, "spread", len(encoder.levels), None)
+    for name in ("plain", "dates", "gaps", "categories", "date_parts", "spread"):
+        require(len(np.unique(chosen := getattr(encoder, name))) == len(chosen), encoder, name)
+    width = len(encoder.plain) + len(encoder.date_parts) + len(encoder.gaps)
+    width += sum(len(encoder.levels[k]) for k in spread)
+    indices(encoder, "sources", n_columns, width)
+    numbers(encoder, "is_category", width)
+    if steps.scaler is not None:
+        for name in ("fill", "centre", "factor"):
+            numbers(steps.scaler, name, width)
+    for vocabulary in steps.vocabularies:
+        # Decoding refuses bytes that are not text.
+        width += numbers(vocabulary, "idf", vocabulary.packed_terms.tobytes().decode().count("\n"))[0]
+    return width

@@ -1,0 +1,1 @@
+"""Predicting files and folders of any size, and watching them for drift."""

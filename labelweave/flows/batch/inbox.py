@@ -1,0 +1,171 @@
+"""Predicts each new file of a folder once.
+
+A ledger in the output folder records each file's state. A file is written to it only after its predictions
+are in place, so a run that is cut short repeats one file at most, and never skips one.
+"""
+
+import time
+from pathlib import PurePosixPath
+from typing import Any
+
+from labelweave.core.errors import Cancelled, UserError
+from labelweave.data.io.files import display_name, exists, is_folder
+from labelweave.data.output import prediction_writer
+from labelweave.data.schema.names import counted, listing
+from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift
+from labelweave.flows.batch.inbox_files import InboxFile, files_in, is_one_table, subfolders_with_files
+from labelweave.flows.batch.inbox_ledger import Ledger
+from labelweave.flows.batch.locks import exclusively, identity
+from labelweave.flows.batch.streaming import Predictor
+from labelweave.flows.inputs.reading import log, paths_among, tell
+from labelweave.report.files import inside
+from labelweave.report.names import percent
+from labelweave.tasks.errors import EngineError
+from labelweave.tasks.prefect import artifacts
+
+# New files must stay the same for this long before they are read.
+SETTLING_SECONDS = 2.0
+
+
+class _StillChanging(Exception):
+    pass
+
+
+def is_inbox(data: Any, out: Any) -> bool:
+    """Whether both are folders. A folder predicted into one file is a Parquet data set."""
+    return any(map(is_folder, paths_among(data))) and (
+        is_folder(out) or not PurePosixPath(display_name(out)).suffix
+    )
+
+
+def check_inbox(folder: Any, out: Any) -> None:
+    if identity(folder) == identity(out):
+        raise UserError("Predictions would be taken for new files. Give --out a folder of its own.")
+    if exists(out) and not is_folder(out):
+        raise UserError(f"{display_name(out)} is a file. To predict a folder, give --out a folder.")
+    if identity(out).startswith(f"{identity(folder)}/") and is_one_table(folder):
+        raise UserError(
+            f"Predictions would become part of the table. Give --out a folder outside {display_name(folder)}."
+        )
+
+
+def predict_new_files(predictor: Predictor, folder: str, out: str, suffix: str, model: Any) -> dict[str, Any]:
+    result: dict[str, Any] = {"out": display_name(out), "predicted": {}, "waiting": [], "failed": {}}
+    with exclusively(out):
+        ledger = Ledger(out, folder)
+        files = files_in(folder, model)
+        if not files:
+            _report_subfolders(folder, out, ledger)
+        # An empty file has no state, and may be about to be written.
+        found = [(file, state) for file in files if (state := file.state()) is not None]
+        keyed = zip(ledger.keys_for(found), found, strict=True)
+        due = [(key, file, state) for key, (file, state) in keyed if _is_due(ledger.entry(key), state)]
+        if due:
+            time.sleep(SETTLING_SECONDS)
+        for key, file, state in due:
+            known = ledger.entry(key)
+            try:
+                entry = _predict_file(
+                    predictor, file, state, known, inside(out, f"{key}.predictions.{suffix}")
+                )
+            except _StillChanging:
+                log.info("%s is still being written, and waits for the next run.", file.name)
+                result["waiting"].append(file.name)
+                continue
+            except (EngineError, Cancelled):
+                raise
+            except Exception as error:
+                # Whatever is wrong with one file must not hold up the files after it, run after run.
+                cause = str(error) if isinstance(error, UserError) else f"{file.name}: {error!r}"
+                entry = {"state": state, "error": cause}
+                result["failed"][file.name] = cause
+                _announce_failure(file.name, ledger.path, is_news=known.get("state") != state)
+            if "digest" in entry and entry["digest"] != known.get("digest"):
+                result["predicted"][file.name] = {
+                    name: entry[name] for name in ("out", "rows", "review", "drift")
+                }
+            ledger.record(key, {name: value for name, value in entry.items() if name != "drift"})
+    log.info("Predicted %s into %s.", counted(len(result["predicted"]), "new file"), display_name(out))
+    return result
+
+
+def _report_subfolders(folder: str, out: str, ledger: Ledger) -> None:
+    """For a folder with no files of its own. If it had some before, they may simply have been filed away."""
+    if names := subfolders_with_files(folder, out):
+        problem = (
+            f"{display_name(folder)} has files only in subfolders, which are not read: {listing(names)}."
+        )
+        if not ledger.knows_folder():
+            raise UserError(f"{problem} Predict each subfolder; they can share one --out.")
+        log.warning("%s", problem)
+
+
+def _is_due(known: dict[str, Any], state: str) -> bool:
+    """A file that failed may work with a new model or new options."""
+    return known.get("state") != state or "error" in known
+
+
+def _predict_file(
+    predictor: Predictor, file: InboxFile, state: str, known: dict[str, Any], out: str
+) -> dict[str, Any]:
+    def require_unchanged() -> None:
+        if file.state() != state:
+            raise _StillChanging
+
+    require_unchanged()
+    digest = file.digest
+    if digest == known.get("digest"):
+        return {**known, "state": state}
+    with prediction_writer(out) as writer:
+        try:
+            totals = predictor.stream(file.url, writer.write)
+        finally:
+            # Neither a result nor an error counts if the file changed meanwhile.
+            require_unchanged()
+    drift = measure_drift(predictor.model, totals)
+    outcome = f"{file.name}: {counted(totals.rows, 'row')}, {totals.review:,} marked for review."
+    tell([outcome, *totals.notes, *writer.notes])
+    if not PurePosixPath(out).name.startswith(f"{file.name}.predictions."):
+        log.info("Another folder has a %s too, so these predictions are in %s.", file.name, display_name(out))
+    _announce_drift(file.name, totals, drift)
+    return {
+        "state": state,
+        "digest": digest,
+        "out": display_name(out),
+        "rows": totals.rows,
+        "review": totals.review,
+        "drift": drift,
+    }
+
+
+def _announce_drift(name: str, totals: Totals, drift: dict[str, Any]) -> None:
+    rates = [("review share", drift["review_share"]), *((f"label {r['label']}", r) for r in drift["labels"])]
+    rates += [(f"column {r['column']} empty", {**r, "drifted": True}) for r in drift["empty_columns"]]
+    table = [
+        {
+            "file": name,
+            "rate of": what,
+            "training": percent(rate["training"], 1),
+            "now": percent(rate["now"], 1),
+            "drifted": "yes" if rate["drifted"] else "no",
+        }
+        for what, rate in sorted(rates, key=lambda pair: not pair[1]["drifted"])
+    ]
+    artifacts.table("drift", table)
+    payload = {
+        "file": name,
+        "rows": totals.rows,
+        "review_share": drift["review_share"],
+        "labels": [rate for rate in drift["labels"] if rate["drifted"]],
+        "empty_columns": drift["empty_columns"],
+    }
+    if drift["drifted"]:
+        log.warning("%s differs from the training data: %s.", name, "; ".join(describe_drift(drift)))
+    artifacts.event("drift.detected" if drift["drifted"] else "drift.none", "predictions", payload)
+
+
+def _announce_failure(name: str, ledger: str, is_news: bool) -> None:
+    # The cause may quote a cell, so it stays out of Prefect's log.
+    log.warning("%s could not be predicted. The cause is in %s.", name, display_name(ledger))
+    if is_news:
+        artifacts.event("file.failed", "predictions", {"file": name})

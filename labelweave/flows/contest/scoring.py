@@ -1,0 +1,199 @@
+"""Scores a saved model, the champion, and a challenger on rows that favour neither."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+
+from labelweave.core.arrays import Array
+from labelweave.core.base import Prediction
+from labelweave.core.errors import UserError
+from labelweave.core.folds import Split
+from labelweave.core.metrics import label_metrics, score_all
+from labelweave.core.parallel.seeds import stream
+from labelweave.core.runner import running
+from labelweave.data.dataset import Dataset
+from labelweave.data.model import Model, fit_model
+from labelweave.data.safeguards.recognition import find_training_rows, recognise
+from labelweave.flows.contest.own_answers import accepted_share, fair_score
+from labelweave.flows.contest.result import Scores
+from labelweave.flows.contest.rows import LEAST_SHARE_PRESENT, ContestRows
+from labelweave.flows.selection.cross_validation import score_model, unfitted_copy
+from labelweave.flows.selection.findings import joined
+
+T = TypeVar("T")
+
+# At its old rate a label should be on this many rows, before its absence is taken for a fault in the data.
+LEAST_ROWS_EXPECTED = 10
+# A model that has learnt anything closes this much of the gap between chance and a perfect micro F1.
+_LEAST_SKILL = 0.1
+
+
+def vanished_labels(champion: Model, dataset: Dataset) -> list[str]:
+    """Against an export that has lost a label, any model that never gives that label would win."""
+    expected = np.asarray(champion.summary["label_counts"]) * len(dataset) / champion.summary["rows"]
+    gone = (expected >= LEAST_ROWS_EXPECTED) & ~dataset.Y[:, : len(expected)].any(axis=0)
+    return [champion.label_names[label] for label in np.flatnonzero(gone)]
+
+
+class Contest:
+    """The challenger is `estimator`, trained on `dataset`, which was read with `like=champion`.
+
+    The champion cannot be tested on its own training rows. There a stand-in takes its place: its method and
+    settings, trained on its other rows with the labels that it was taught.
+    """
+
+    def __init__(self, champion: Model, estimator: Any, dataset: Dataset, metric: str, seed: int) -> None:
+        self.champion, self.estimator, self.dataset, self.metric = champion, estimator, dataset, metric
+        self.seed = seed
+        self.known = recognise(champion, dataset)
+        self.rows = ContestRows(champion, dataset, self.known, seed)
+
+    def on_own_data(self, min_new_rows: int) -> Scores | None:
+        """Tests where most of the news is: on new rows or on corrected ones. None if there is no fair way."""
+        if len(self.rows.new) < min_new_rows:
+            return self.on_old_rows()
+        if self.known.corrected.sum() > len(self.rows.new):
+            return self.on_old_rows() or self.on_new_rows()
+        return self.on_new_rows()
+
+    def on_new_rows(self) -> Scores | None:
+        """Tests on half of the new rows, allowing for tags that are the champion's own answers."""
+        if (split := self.rows.split_of_new_rows()) is None:
+            return None
+        with running() as runner:
+            answers, challenger = runner.concurrently(
+                {
+                    "champion": lambda: self.champion.predict_all(self.dataset.take(split.test)),
+                    "challenger": lambda: self._challenger_on(self.dataset, split),
+                }
+            )
+        Y = self.dataset.Y[split.test]
+        plain = Scores(self.metric, self._score(Y, answers), self._score(Y, challenger), len(Y), "new_rows")
+        # Its own answers can only help the champion, and would show as more rows exactly right.
+        if _is_exact(Y, answers).sum() <= _is_exact(Y, challenger).sum() or not self._old_splits:
+            return plain
+        old_Y, new = self.dataset.Y[self._old_test_rows], self.dataset.take(self.rows.new)
+        agrees = _is_exact(new.Y, self.champion.predict_all(new))
+        share = accepted_share(agrees, _is_exact(old_Y, self._stand_in_answers), self._stand_in_size)
+        if not share:
+            return plain
+        accepted = self.rows.new[agrees & (stream(0, "accepted").random(len(new)) < share / agrees.mean())]
+        contestants = (answers, self._stand_in_answers), (challenger, self._challenger_on_old_rows(accepted))
+        fair = [
+            fair_score(
+                share,
+                self._score(Y, on_new),
+                self._score(answers.labels, on_new),
+                self._score(old_Y, on_old),
+                (len(Y), len(old_Y)),
+            )
+            for on_new, on_old in contestants
+        ]
+        return Scores(self.metric, fair[0], fair[1], len(Y) + len(old_Y), "old_and_new_rows", share)
+
+    def on_old_rows(self) -> Scores | None:
+        """Cross-validates the challenger and a stand-in on the champion's rows, with today's labels."""
+        if not self._old_splits:
+            return None
+        Y, answers = self.dataset.Y[self._old_test_rows], self._challenger_on_old_rows(np.arange(0))
+        old, new = self._score(Y, self._stand_in_answers), self._score(Y, answers)
+        # Tags that have slipped against their rows look like corrections, and anything might win on them.
+        mostly_changed = bool(self.known.corrected.sum() > self.known.seen.sum() / 2)
+        return Scores(
+            self.metric, old, new, len(Y), "old_rows", 0.0, mostly_changed and _is_guessing(Y, answers)
+        )
+
+    def on_test_file(self, test: Dataset, challenger: Model) -> Scores:
+        """Tests on the rows of `test` that the champion never saw or, if it saw most, uses a stand-in."""
+        champion, unseen = self.champion, find_training_rows(self.champion, test) < 0
+        if unseen.mean() < 0.5 and self._may_stand_in_for(test.take(~unseen)):
+            champion = self._fit_stand_in(np.flatnonzero(self.known.seen))
+        elif unseen.any():
+            test = test.take(unseen)
+        else:
+            raise UserError("The model was trained on every row of the --test file. Give it other rows.")
+        old, new = (score_model(model, test).metrics[self.metric] for model in (champion, challenger))
+        return Scores(self.metric, old, new, len(test), "test_file")
+
+    def independent_rows(self, scores: Scores) -> Array:
+        """The rows that later contests may take as tagged without a model's help."""
+        found_honest = scores.tested_on == "new_rows"
+        return np.where(self.known.seen, self.known.independent, found_honest)
+
+    def _may_stand_in_for(self, seen_in_test: Dataset) -> bool:
+        """Whether the data has most of the champion's rows, apart from those that moved to the test file."""
+        left = len(self.champion.row_hashes) - len(seen_in_test)
+        return bool(self.known.seen.sum() >= max(1, LEAST_SHARE_PRESENT * left))
+
+    @cached_property
+    def _old_splits(self) -> list[Split]:
+        return self.rows.splits_of_old_rows()
+
+    @property
+    def _old_test_rows(self) -> Array:
+        return np.concatenate([split.test for split in self._old_splits])
+
+    @property
+    def _stand_in_size(self) -> float:
+        """A stand-in's training rows, as a share of the champion's."""
+        rows = np.mean([self.known.seen[split.train].sum() for split in self._old_splits])
+        return min(1.0, float(rows) / len(self.champion.row_hashes))
+
+    @cached_property
+    def _stand_ins(self) -> list[tuple[Prediction, Array]]:
+        """For each fold, a stand-in's prediction for the test rows, and its labels for the new rows."""
+
+        def answer(split: Split) -> tuple[Prediction, Array]:
+            model = self._fit_stand_in(split.train[self.known.seen[split.train]])
+            new = self.dataset.take(self.rows.new)
+            labels = model.predict_all(new).labels if len(new) else new.Y
+            return model.predict_all(self.dataset.take(split.test)), labels
+
+        return _side_by_side("stand-in", [partial(answer, split) for split in self._old_splits])
+
+    @property
+    def _stand_in_answers(self) -> Prediction:
+        return joined([prediction for prediction, _ in self._stand_ins])
+
+    def _challenger_on_old_rows(self, accepted: Array) -> Prediction:
+        """The `accepted` rows get the stand-in's answers, since the champion's would leak the test rows."""
+
+        def answer(split: Split, for_new_rows: Array) -> Prediction:
+            Y = self.dataset.Y.copy()
+            Y[accepted] = for_new_rows[np.searchsorted(self.rows.new, accepted)]
+            return self._challenger_on(replace(self.dataset, Y=Y), split)
+
+        folds = zip(self._old_splits, self._stand_ins, strict=True)
+        return joined(_side_by_side("challenger", [partial(answer, split, new) for split, (_, new) in folds]))
+
+    def _challenger_on(self, dataset: Dataset, split: Split) -> Prediction:
+        return fit_model(dataset.take(split.train), clone(self.estimator)).predict_all(
+            dataset.take(split.test)
+        )
+
+    def _fit_stand_in(self, rows: Array) -> Model:
+        names = self.champion.label_names
+        as_taught = replace(self.dataset, Y=self.known.former_labels[:, : len(names)], label_names=names)
+        return fit_model(as_taught.take(rows), unfitted_copy(self.champion))
+
+    def _score(self, Y: Array, prediction: Prediction) -> float:
+        return score_all(Y, prediction.labels, prediction.scores)[self.metric]
+
+
+def _side_by_side(name: str, folds: list[Callable[[], T]]) -> list[T]:
+    with running() as runner:
+        return runner.concurrently({f"{name}, fold {at + 1}": fold for at, fold in enumerate(folds)})
+
+
+def _is_exact(Y: Array, prediction: Prediction) -> Array:
+    return (prediction.labels == Y).all(axis=1)
+
+
+def _is_guessing(Y: Array, prediction: Prediction) -> bool:
+    shuffled = stream(0, "chance").permutation(Y)
+    score, chance = (label_metrics(labels, prediction.labels)["micro_f1"] for labels in (Y, shuffled))
+    return score - chance < _LEAST_SKILL * (1 - chance)

@@ -1,0 +1,1 @@
+"""Checking a job's arguments, and reading its data."""

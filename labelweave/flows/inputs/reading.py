@@ -1,0 +1,104 @@
+"""What flows share at their entrance: reading the data, and telling the user how it was read."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import pandas as pd
+
+from labelweave.core.errors import UserError
+from labelweave.data.dataset import Dataset, read_dataset
+from labelweave.data.io.files import display_name
+from labelweave.data.model import Model
+from labelweave.data.model_file import load_model
+from labelweave.data.options import DataOptions
+from labelweave.data.safeguards.label_copies import without_label_copies
+from labelweave.data.safeguards.leaks import find_leaks
+from labelweave.data.safeguards.untagged import refuse_untagged_rows
+from labelweave.data.schema.names import counted
+
+T = TypeVar("T")
+Source: TypeAlias = str | Path | pd.DataFrame | Dataset
+Options: TypeAlias = DataOptions | dict[str, Any] | None
+Columns: TypeAlias = str | list[str] | None
+
+_MOST_LEAKS = 5
+
+log = logging.getLogger("labelweave")
+
+
+def load_dataset(data: Source, options: Options, like: Dataset | Model | None = None) -> Dataset:
+    """Reads labelled data, guards against what would flatter or spoil a model, and says what it found."""
+    dataset = _read(data, options, like)
+    if like is None:
+        dataset = without_label_copies(dataset)
+        dataset = replace(dataset, notes=[*dataset.notes, *_leak_notes(dataset)])
+    _announce(dataset, data, like)
+    if not DataOptions.of(options).blank_labels and "blank_labels" not in dataset.layout.options:
+        refuse_untagged_rows(dataset)
+    return dataset
+
+
+def read_as_it_is(data: Source, options: Options) -> Dataset:
+    """With every column and row, as a paper's protocol takes them."""
+    dataset = _read(data, options, None)
+    _announce(dataset, data, None)
+    return dataset
+
+
+def _read(data: Source, options: Options, like: Dataset | Model | None) -> Dataset:
+    if not isinstance(data, Dataset):
+        return read_dataset(data, options=options, like=like)
+    _check_already_read(data, DataOptions.of(options), like)
+    return data
+
+
+def _leak_notes(dataset: Dataset) -> list[str]:
+    leaks = find_leaks(dataset)
+    notes = [f"Possible leak: {leak}." for leak in leaks[:_MOST_LEAKS]]
+    advice = (
+        f"Of {counted(len(leaks), 'such column')}, --ignore any that is not known before a row is tagged."
+    )
+    return [*notes, advice] if leaks else []
+
+
+def _announce(dataset: Dataset, data: Source, like: Dataset | Model | None) -> None:
+    name = next(map(display_name, paths_among(data)), "the data")
+    log.info("Read %s: %s, %s.", name, counted(len(dataset), "row"), counted(dataset.Y.shape[1], "label"))
+    if like is None:
+        tell(f"  {line}" for line in dataset.describe_columns())
+    tell(dataset.notes)
+
+
+def open_model(model: str | Path | Model, trust: Iterable[str]) -> Model:
+    return model if isinstance(model, Model) else load_model(model, trust=tuple(trust))
+
+
+def unchanged(value: T) -> T:
+    """As a task, this turns a value into a handle."""
+    return value
+
+
+def paths_among(*sources: Any) -> list[str | Path]:
+    return [source for source in sources if isinstance(source, (str, Path))]
+
+
+def tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        log.info("%s", line)
+
+
+def _check_already_read(dataset: Dataset, options: DataOptions, like: Dataset | Model | None) -> None:
+    """Options cannot change a `Dataset`, and to pass over them could let rows or columns leak."""
+    read_with = DataOptions.of(dataset.layout.options)
+    unmet = {
+        "group": options.group and dataset.groups is None,
+        "time": options.time and dataset.times is None,
+        "ignore": not set(options.ignore) <= set(read_with.ignore),
+    }
+    for name in filter(unmet.get, unmet):
+        raise UserError(f"This Dataset was read without that {name}=. Pass it to read_dataset.")
+    if like is not None and dataset.label_names[: len(like.label_names)] != like.label_names:
+        raise UserError("This Dataset has other labels than the training data. Read it with like=.")

@@ -1,0 +1,1 @@
+"""`labelweave up`, and the Prefect deployments that run jobs on a timetable."""

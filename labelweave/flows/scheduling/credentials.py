@@ -1,0 +1,36 @@
+"""The credentials in a schedule's arguments, which stay on this machine and out of Prefect."""
+
+import json
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from labelweave.tasks.processes.home import private_file, private_folder
+from labelweave.tasks.redaction import without_credentials
+
+
+def withhold_credentials(schedule: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    """The parameters as Prefect may store them."""
+    shown = without_credentials(parameters)
+    withheld = {name: value for name, value in parameters.items() if value != shown[name]}
+    forget_credentials(schedule)
+    if withheld:
+        with private_file(_file(schedule)) as file:
+            file.write(json.dumps(withheld).encode())
+    return shown
+
+
+def restore_credentials(schedule: str | None, parameters: dict[str, Any]) -> dict[str, Any]:
+    """A parameter that was changed in the UI gets no credentials."""
+    if schedule is None or not _file(schedule).exists():
+        return parameters
+    withheld = json.loads(_file(schedule).read_bytes())
+    return parameters | {n: v for n, v in withheld.items() if without_credentials(v) == parameters.get(n)}
+
+
+def forget_credentials(schedule: str) -> None:
+    _file(schedule).unlink(missing_ok=True)
+
+
+def _file(schedule: str) -> Path:
+    return private_folder("schedules") / f"{quote(schedule, safe='')}.json"

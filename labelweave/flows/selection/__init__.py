@@ -1,0 +1,1 @@
+"""Model selection: cross-validation, searches for settings, and benchmarks of methods."""

@@ -1,0 +1,83 @@
+"""Fits on some rows and scores on others."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+from sklearn.base import clone
+
+from labelweave.core.base import Prediction
+from labelweave.core.errors import UserError
+from labelweave.core.folds import Split, split_rows
+from labelweave.core.metrics import score_all
+from labelweave.core.runner import running
+from labelweave.data.dataset import Dataset
+from labelweave.data.model import Model, fit_model
+from labelweave.data.safeguards.copies import find_copies
+
+Fit = Callable[[Dataset, Any], Model]
+
+
+@dataclass(frozen=True)
+class Scored:
+    model: Model
+    prediction: Prediction
+    metrics: dict[str, float]
+    fit_seconds: float
+    predict_seconds: float
+
+
+def score_split(dataset: Dataset, split: Split, estimator: Any, fit: Fit = fit_model) -> Scored:
+    """Fit the feature steps and a copy of `estimator` on the training rows, and score the test rows."""
+    return fit_and_score(dataset.take(split.train), dataset.take(split.test), estimator, fit)
+
+
+def fit_and_score(training: Dataset, test: Dataset, estimator: Any, fit: Fit = fit_model) -> Scored:
+    started = perf_counter()
+    model = fit(training, clone(estimator))
+    return score_model(model, test, fit_seconds=perf_counter() - started)
+
+
+def score_model(model: Model, test: Dataset, fit_seconds: float = 0.0) -> Scored:
+    started = perf_counter()
+    prediction = model.predict_all(test)
+    predict_seconds = perf_counter() - started
+    metrics = score_all(test.Y, prediction.labels, prediction.scores)
+    return Scored(model, prediction, metrics, fit_seconds, predict_seconds)
+
+
+def unfitted_copy(model: Model) -> Any:
+    """A copy of its estimator. Which features are categories is found anew, since they may have moved."""
+    estimator = clone(model.estimator)
+    filled_in = [name for name in estimator.get_params() if name.endswith("categorical_features")]
+    return estimator.set_params(**dict.fromkeys(filled_in))
+
+
+def splits_of(
+    dataset: Dataset, folds: int, repeats: int, seed: int, split_copies: bool = False
+) -> list[Split]:
+    """The folds of a data set. Copies of a row stay on one side, unless a paper's protocol says otherwise."""
+    check_repeats(dataset.times is not None, repeats)
+    with running() as runner:
+        copies = None if split_copies else find_copies(dataset)
+        arguments = dataset.Y, folds, repeats, seed, dataset.groups, dataset.times, copies
+        return runner.submit("folds", split_rows, *arguments).result()
+
+
+def check_repeats(by_time: bool, repeats: int) -> None:
+    if by_time and repeats > 1:
+        raise UserError("Folds by time leave nothing to chance, so they cannot be repeated. Drop --repeats.")
+
+
+def describe_folds(dataset: Dataset, folds: int, repeats: int) -> str:
+    rules = {"keeping groups whole": dataset.groups, "testing on later rows": dataset.times}
+    manner = (
+        " and ".join(rule for rule, column in rules.items() if column is not None) or "stratified by label"
+    )
+    return f"{folds}-fold cross-validation, {manner}" + (f", {repeats} times" if repeats > 1 else "")
+
+
+def split_name(split: Split, repeats: int = 1) -> str:
+    fold = f"fold {split.fold + 1}"
+    return f"repeat {split.repeat + 1} · {fold}" if repeats > 1 else fold

@@ -1,0 +1,1 @@
+"""Recording a job in Prefect: its flow run, task runs, artifacts and events."""

@@ -1,0 +1,142 @@
+"""A job as a Prefect flow run. Import this inside `prefect_api`."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from inspect import Parameter, Signature
+from typing import Any, TypeVar
+from uuid import UUID
+
+import httpx
+from prefect import Flow, get_client
+from prefect.artifacts import create_link_artifact
+from prefect.context import FlowRunContext
+from prefect.exceptions import Abort, PrefectException
+from prefect.states import Completed, State
+
+from labelweave import __version__
+from labelweave.core.runner import Runner
+from labelweave.tasks.dask.cluster import connect
+from labelweave.tasks.errors import EngineError
+from labelweave.tasks.prefect import artifacts
+from labelweave.tasks.prefect.abandoned import crash_abandoned_runs, sign_of_life
+from labelweave.tasks.prefect.api import Api
+from labelweave.tasks.prefect.run_watch import watching
+from labelweave.tasks.prefect.task_runs import TaskRuns, copy_to_run_log, state_of
+from labelweave.tasks.progress import Tally
+from labelweave.tasks.redaction import redact
+from labelweave.tasks.runners.checkpoints import Checkpoints
+from labelweave.tasks.runners.dask import DaskRunner
+from labelweave.tasks.settings import EngineSettings
+
+T = TypeVar("T")
+SECONDS_TO_RECORD = 60
+
+log = logging.getLogger("labelweave")
+
+
+@dataclass(frozen=True)
+class FlowRun:
+    """All that Prefect is told of a job. The real arguments stay in this process."""
+
+    flow: str
+    description: str
+    name: str
+    parameters: dict[str, Any]
+
+
+class _DescribedFlow(Flow[..., Any]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """They are JSON values already, and Prefect would import FastAPI to find that out."""
+        return parameters
+
+
+def run_on_dask(
+    work: Callable[[Runner], T], settings: EngineSettings, checkpoints: Checkpoints | None, tally: Tally
+) -> T:
+    """Does `work` within the current flow run."""
+    log.addFilter(copy_to_run_log)
+    if log.level == logging.NOTSET:
+        log.setLevel(logging.INFO)
+    with (
+        artifacts.publishing(),
+        sign_of_life(),
+        connect(settings) as connection,
+        watching(connection, tally),
+        closing(DaskRunner(connection, checkpoints, tally, TaskRuns())) as runner,
+    ):
+        if connection.dashboard:
+            with suppress(httpx.HTTPError):
+                create_link_artifact(connection.dashboard, "Dask dashboard", key="dask-dashboard")
+        result = work(runner)
+        runner.finish()
+        return result
+
+
+def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, tally: Tally) -> T:
+    """Does `work` as a new flow run. Its result or error reaches the caller, but never Prefect."""
+    results: list[T] = []
+    errors: list[Exception] = []
+
+    def body(**parameters: Any) -> State[Any]:
+        context = FlowRunContext.get()
+        assert context is not None and context.flow_run is not None
+        if api.ours and not api.embedded:
+            log.info("Follow this run at %s", api.page_of(context.flow_run.id))
+        try:
+            results.append(work())
+        except Exception as error:
+            errors.append(error)
+            return state_of(error)
+        finally:
+            if api.embedded:
+                _wait_until_recorded(context.flow_run.id, tally.finished)
+        return Completed(message=summary(tally))
+
+    body.__signature__ = Signature([Parameter(name, Parameter.KEYWORD_ONLY) for name in run.parameters])  # type: ignore[attr-defined]
+    flow = _DescribedFlow(
+        body,
+        name=run.flow,
+        description=run.description,
+        version=__version__,
+        flow_run_name=lambda: run.name,
+        validate_parameters=False,
+        persist_result=False,
+        retries=0,
+    )
+    try:
+        if api.embedded:
+            crash_abandoned_runs()
+        flow(**run.parameters, return_state=True)
+    except (httpx.HTTPError, PrefectException, Abort) as error:
+        cause = redact(str(error)).partition("\n")[0] or type(error).__name__
+        if not results and not errors:
+            raise EngineError(
+                f"The Prefect server did not start the run: {cause}. --direct needs none."
+            ) from error
+        log.warning("The Prefect server did not record the end of the run: %s", cause)
+    if errors:
+        raise errors.pop()
+    if not results:
+        raise EngineError("The Prefect server did not let the run start. Its page in the UI says why.")
+    return results.pop()
+
+
+def summary(tally: Tally) -> str:
+    return f"{tally.planned} tasks, {tally.reused} of them from checkpoints."
+
+
+def _wait_until_recorded(run_id: UUID, count: int) -> None:
+    """The server writes task runs in the background, and an embedded one is about to stop."""
+    query = {
+        "flow_runs": {"id": {"any_": [str(run_id)]}},
+        "task_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CANCELLED", "CRASHED"]}}},
+    }
+    deadline = time.monotonic() + SECONDS_TO_RECORD
+    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+        while count and time.monotonic() < deadline:
+            if client.request("POST", "/task_runs/count", json=query).json() >= count:
+                return
+            time.sleep(0.1)

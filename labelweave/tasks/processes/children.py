@@ -1,0 +1,99 @@
+"""Server processes that never outlive the process that started them."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread, Timer
+
+import psutil
+
+from labelweave.tasks.errors import EngineError
+from labelweave.tasks.processes.home import private_folder
+
+SECONDS_TO_START = 300
+SECONDS_TO_STOP = 20
+MOST_LOG_BYTES = 10e6
+
+
+class Child:
+    """`python -m module`. It says one line when it is ready, and stops when its standard input closes."""
+
+    def __init__(self, title: str, module: str, arguments: list[str], environment: Mapping[str, str]) -> None:
+        self.title = title
+        self.log = private_folder("logs") / f"{module.rpartition('.')[2]}.log"
+        with suppress(FileNotFoundError):
+            if self.log.stat().st_size > MOST_LOG_BYTES:
+                self.log.replace(self.log.with_suffix(".old"))
+        # It must find this labelweave, also where only this process's search path leads to it.
+        start = f"import runpy, sys; sys.path[:] = {[str(Path(p).absolute()) for p in sys.path]!r}; "
+        start += f"runpy.run_module({module!r}, run_name='__main__')"
+        with self.log.open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", start, module, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment,
+                cwd=private_folder("prefect-server"),
+                # Ctrl-C is for the parent, which still needs its server to record the ending.
+                start_new_session=True,
+            )
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def wait_until_ready(self) -> str:
+        assert self._process.stdout is not None
+        limit = Timer(SECONDS_TO_START, self._process.kill)
+        limit.start()
+        try:
+            line = self._process.stdout.readline().decode().strip()
+        finally:
+            limit.cancel()
+        if not line:
+            self.stop()
+            cause = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise EngineError(f"{self.title} did not start: {cause} Its log is {self.log}.")
+        return line
+
+    def stop(self) -> None:
+        assert self._process.stdin is not None and self._process.stdout is not None
+        self._process.stdin.close()
+        try:
+            self._process.wait(SECONDS_TO_STOP + 5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        self._process.stdout.close()
+
+
+def attach_to_parent(stop: Callable[[], None]) -> Callable[[str], None]:
+    """In a child: calls `stop` once the parent is done or dead. Returns the way to say that it is ready."""
+    lifeline, to_parent = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        Timer(SECONDS_TO_STOP, leave, [1]).start()
+        stop()
+
+    def ready(line: str) -> None:
+        with suppress(BrokenPipeError):
+            os.write(to_parent, f"{line}\n".encode())
+
+    Thread(target=watch, daemon=True).start()
+    return ready
+
+
+def leave(status: int) -> None:
+    """End this process and all that it started, without the slow unloading of modules."""
+    for descendant in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            descendant.kill()
+    sys.stderr.flush()
+    os._exit(status)

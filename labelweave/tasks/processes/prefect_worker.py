@@ -1,0 +1,49 @@
+"""The process that starts the runs of labelweave's deployments, each in a process of its own."""
+
+import asyncio
+import os
+from contextlib import suppress
+
+import psutil
+
+from labelweave.tasks.processes.children import Child, attach_to_parent, leave
+from labelweave.tasks.processes.home import private_folder
+from labelweave.tasks.processes.service import password
+
+POOL = "labelweave"
+SECONDS_TO_END_RUNS = 10
+
+
+def start_worker(api: str) -> Child:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    environment |= {
+        "DO_NOT_TRACK": "1",
+        "LABELWEAVE_HOME": str(private_folder()),
+        "PREFECT_HOME": str(private_folder("prefect-server")),
+        "PREFECT_API_URL": api,
+        "PREFECT_API_AUTH_STRING": password(),
+        "PREFECT_WORKER_QUERY_SECONDS": "2",
+    }
+    return Child("The Prefect worker", __spec__.name, [], environment)
+
+
+def _end_runs() -> None:
+    """Told to terminate, a run records its own end."""
+    runs = psutil.Process().children()
+    for run in runs:
+        with suppress(psutil.NoSuchProcess):
+            run.terminate()
+    psutil.wait_procs(runs, SECONDS_TO_END_RUNS)
+    leave(0)
+
+
+if __name__ == "__main__":
+    ready = attach_to_parent(_end_runs)
+    from prefect.workers.process import ProcessWorker
+
+    # A run that is fetched early holds its schedule's one slot while it waits.
+    worker = ProcessWorker(POOL, name="labelweave up", prefetch_seconds=1)
+    try:
+        asyncio.run(worker.start(printer=ready))
+    finally:
+        _end_runs()
