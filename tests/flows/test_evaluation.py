@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score
 from labelweave import UserError, read_dataset
 from labelweave.core.folds import split_rows
 from labelweave.flows import evaluate, train
+from labelweave.tasks.prefect import artifacts
 from tests.flows.tables import DIRECT, nearest_row, rule_table
 
 
