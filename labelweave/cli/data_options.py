@@ -1,15 +1,13 @@
 """The options that say how a data file is read. A command gets them as one `options` argument."""
 
-from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
 from typing import Any
 
 import click
 
+from labelweave.cli.shared import Command
 from labelweave.data.options import CHOICES, COLUMN_TYPES, DataOptions
-
-Command = Callable[..., Any]
 
 
 def _column_types(
@@ -73,12 +71,12 @@ _FILE_OPTIONS = [
 
 
 def data_options(command: Command) -> Command:
-    """For a command that reads labelled data."""
+    """Adds the options for reading labelled data."""
     return _with_options(command, _COLUMN_OPTIONS + _FILE_OPTIONS)
 
 
 def file_options(command: Command) -> Command:
-    """For a command whose model already knows what the columns mean."""
+    """Adds only the options for opening a file, for a command whose model knows what the columns mean."""
     return _with_options(command, _FILE_OPTIONS)
 
 

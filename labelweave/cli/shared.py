@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from labelweave.core.errors import UserError
+from labelweave.data.options import flag
 
 Command = Callable[..., Any]
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
@@ -58,11 +59,11 @@ def settings_options(command: Command) -> Command:
         for name in _SHORTCUTS:
             value = options.pop(name)
             if value is not None and settings.setdefault(name, value) != value:
-                raise UserError(f"{_flag(name)} and --set {name} disagree. Leave one of them out.")
+                raise UserError(f"{flag(name)} and --set {name} disagree. Leave one of them out.")
         return command(*arguments, settings=settings, **options)
 
     for name, details in reversed(_SHORTCUTS.items()):
-        with_settings = click.option(_flag(name), **details)(with_settings)
+        with_settings = click.option(flag(name), **details)(with_settings)
     help_text = "A setting of the method, such as k=5. May be repeated."
     return click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help=help_text)(
         with_settings
@@ -122,7 +123,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     for first, *others in lines:
         cells = (cell.rjust(width) for cell, width in zip(others, widths[1:], strict=True))
         click.echo("  ".join([first.ljust(widths[0]), *cells]))
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

@@ -15,22 +15,22 @@ from labelweave.flows.inputs.reading import Columns, Options, Source, counted, l
 from labelweave.flows.job import job
 from labelweave.flows.selection.benchmark import (
     Protocol,
-    conclude,
+    finish_study,
+    import_report_early,
     output_files,
-    play,
-    prepare_report,
     repeated_data,
+    run_benchmark,
 )
-from labelweave.flows.selection.entrants import enter, find_entrant
+from labelweave.flows.selection.methods import find_method, methods_to_compare
 from labelweave.report.study_results import Ranking, Study
 
 
 def _check(
     data: Any, out: Any, methods: Any, settings: Any, tune: Any, control: Any, **arguments: Any
 ) -> None:
-    entrants = enter(methods, settings, tune, seed=0)
+    compared = methods_to_compare(methods, settings, tune, seed=0)
     if control is not None:
-        find_entrant(control, entrants)
+        find_method(control, compared)
     sources = [source for _, source in _listed(data)]
     check_outputs(output_files(out), sources)
     check_data(sources, options_among(**arguments))
@@ -86,23 +86,23 @@ def compare(
     A dict: `results` has the rows of results.csv, `mean[data set][method][metric]` their means,
     `rankings` the mean ranks and tests, and `failures` what failed or passed the time limit.
     """
-    entrants = enter(methods, settings, tune, seed)
-    control = next(iter(entrants)) if control is None else find_entrant(control, entrants)
+    compared = methods_to_compare(methods, settings, tune, seed)
+    control = next(iter(compared)) if control is None else find_method(control, compared)
     protocol = Protocol(folds, repeats, seed, timeout)
     listed = _listed(data)
     datasets = _read(
         listed, DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
     )
-    prepare_report(out)
+    import_report_early(out)
     subject = next(iter(datasets)) if len(datasets) == 1 else counted(len(datasets), "data set")
     study = Study(
-        title=f"{counted(len(entrants), 'method')} on {subject}",
-        protocol=protocol.describe(datasets, entrants),
-        results=play(datasets, entrants, protocol),
-        rankings=[Ranking("", list(entrants), control)],
+        title=f"{counted(len(compared), 'method')} on {subject}",
+        protocol=protocol.describe(datasets, compared),
+        results=run_benchmark(datasets, compared, protocol),
+        rankings=[Ranking("", list(compared), control)],
         notes=list(repeated_data(datasets)),
     )
-    return conclude(study, out)
+    return finish_study(study, out)
 
 
 def _listed(data: Any) -> list[tuple[str | None, Source]]:

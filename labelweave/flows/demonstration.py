@@ -24,7 +24,7 @@ _FILES = {
 
 
 def _free_folder(out: str | Path | None, **_: Any) -> Path:
-    """A folder in which nothing can be overwritten."""
+    """The folder for the demo's files: `out` if it is new or empty, or by default a new one."""
     if out is None:
         names = (DEFAULT_FOLDER if number == 1 else f"{DEFAULT_FOLDER}-{number}" for number in count(1))
         return next(folder for folder in map(Path, names) if not folder.exists())

@@ -22,7 +22,6 @@ from labelweave.flows.inputs.checks import (
     check_model_and_data,
     check_outputs,
     check_training,
-    inputs_of,
     options_among,
     require_files,
 )
@@ -57,12 +56,11 @@ OUTPUTS = ("metrics.json", "report.html")
 
 def _check(data: Any, out: Any, test: Any, model: Any, **arguments: Any) -> None:
     _check_choices(test=test, model=model, **arguments)
-    options = options_among(**arguments)
-    check_outputs(_files_in(out), [*inputs_of(data, options), *inputs_of(test, options), model])
+    check_outputs(_files_in(out), [data, test, model])
     if model is None:
         check_training(data, None, **arguments)
         require_files(test)
-        check_repeats(options.time is not None, arguments["repeats"] or 1)
+        check_repeats(options_among(**arguments).time is not None, arguments["repeats"] or 1)
     else:
         check_model_and_data(model, data)
 
@@ -197,7 +195,7 @@ def _report(findings: Findings, out: str | Path | None) -> None:
 
 
 def _build_report(findings: Findings) -> tuple[str, list[dict[str, str]], str]:
-    """Plain values, which a job can take from a worker without importing matplotlib itself."""
+    """The page, table and markdown, as plain values, so that only the worker imports matplotlib."""
     from labelweave.report.evaluation import build_report
 
     report = build_report(findings)

@@ -24,14 +24,12 @@ from labelweave.flows.inputs.checks import (
     check_model_and_data,
     check_outputs,
     check_training,
-    inputs_of,
-    options_among,
     require_files,
 )
 from labelweave.flows.inputs.reading import Columns, Options, Source, load_dataset, log
 from labelweave.flows.job import job
 from labelweave.flows.selection.cross_validation import unfitted_copy
-from labelweave.flows.training import keep_for_later, train_model
+from labelweave.flows.training import add_training_record, train_model
 from labelweave.report.files import read_record, to_json
 from labelweave.tasks.prefect import artifacts
 
@@ -41,9 +39,7 @@ Outcome = dict[str, Any]
 def _check(data: Any, model: Any, test: Any, min_new_rows: int, **arguments: Any) -> None:
     if min_new_rows < 2:
         raise UserError(f"min_new_rows must be at least 2, not {min_new_rows}.")
-    options = options_among(**arguments)
-    inputs = [*inputs_of(data, options), *inputs_of(test, options)]
-    check_outputs([model, _previous(model), _record(model)], inputs)
+    check_outputs([model, _previous(model), _record(model)], [data, test])
     require_files(test)
     if not exists(model):
         check_training(data, model, **arguments)
@@ -121,7 +117,7 @@ def retrain(
 
 
 def _options_for(champion: Model, given: DataOptions) -> DataOptions:
-    """Both contestants see the same columns, and by default rows are split as the champion's were."""
+    """The reading options for a contest: the champion's columns and, by default, its groups and times."""
     kept = champion.options
     for name, option in (("ignore", "--ignore"), ("types", "--type")):
         if getattr(given, name) and getattr(given, name) != getattr(kept, name):
@@ -150,9 +146,9 @@ def _read(
 
 def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new_rows: int) -> Outcome:
     champion, dataset, key = contest.champion, contest.dataset, _key_of(contest, test)
-    same_recipe = _recipe(unfitted_copy(champion)) == _recipe(contest.estimator)
+    same_method = _learning_settings(unfitted_copy(champion)) == _learning_settings(contest.estimator)
     same_data = dataset.fingerprint() == champion.summary.get("data_fingerprint")
-    if (same_data and same_recipe) or read_record(_record(path)).get("contest") == key:
+    if (same_data and same_method) or read_record(_record(path)).get("contest") == key:
         return {
             "outcome": "unchanged",
             "message": "Neither the data nor the method has changed since the last run, so the model stays.",
@@ -168,7 +164,7 @@ def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new
     unseen = len(contest.rows.new) if test is None else int((~contest.known.seen).sum())
     corrected = int(contest.known.corrected.sum())
     news = {"new_rows": unseen + corrected, "corrected_rows": corrected}
-    if same_recipe and unseen + corrected < min_new_rows:
+    if same_method and unseen + corrected < min_new_rows:
         reason = (
             f"a contest needs {min_new_rows} new or corrected rows, and the data has {unseen + corrected}"
         )
@@ -187,7 +183,7 @@ def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new
         winner = (
             train_model(dataset, contest.estimator)
             if challenger is None
-            else keep_for_later(challenger, dataset)
+            else add_training_record(challenger, dataset)
         )
         if winner.record is not None:
             winner.record.independent = contest.independent_rows(scores)
@@ -221,7 +217,7 @@ def _key_of(contest: Contest, test: Dataset | None) -> str:
     return Fingerprints()(parts if test is None else [*parts, test.fingerprint()])
 
 
-def _recipe(estimator: Any) -> tuple[type, dict[str, str]]:
+def _learning_settings(estimator: Any) -> tuple[type, dict[str, str]]:
     """A method and those of its settings that change what it learns."""
     settings = estimator.get_params().items()
     return type(estimator), {name: repr(value) for name, value in settings if not name.endswith("n_jobs")}

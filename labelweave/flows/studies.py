@@ -18,9 +18,15 @@ from labelweave.data.io.files import display_name, exists
 from labelweave.flows.inputs.checks import check_outputs
 from labelweave.flows.inputs.reading import read_as_it_is
 from labelweave.flows.job import job
-from labelweave.flows.selection.benchmark import Protocol, conclude, output_files, play, prepare_report
+from labelweave.flows.selection.benchmark import (
+    Protocol,
+    finish_study,
+    import_report_early,
+    output_files,
+    run_benchmark,
+)
 from labelweave.flows.selection.cross_validation import split_name
-from labelweave.flows.selection.entrants import Entrant
+from labelweave.flows.selection.methods import ComparedMethod
 from labelweave.flows.selection.search import Grid, Tuning, rough_seconds
 from labelweave.flows.selection.study_file import StudyFile, SweepSection, read_study_file
 from labelweave.report.files import inside
@@ -36,7 +42,7 @@ class _Plan:
 
     file: StudyFile
     paths: dict[str, str]
-    entrants: dict[str, Entrant]
+    compared: dict[str, ComparedMethod]
     sweeps: dict[str, tuple[Any, Space]]
 
 
@@ -47,15 +53,15 @@ def _plan(
     paths = {name: _find(data, name) for name in datasets or content.datasets}
     check_outputs(output_files(out), [file, *paths.values()])
     tuning = {"split_copies": True, **content.tuning}
-    entrants = {
-        name: Entrant.of(part.method, part.settings, Tuning.of({**tuning, "space": part.space}), seed)
+    compared = {
+        name: ComparedMethod.of(part.method, part.settings, Tuning.of({**tuning, "space": part.space}), seed)
         for name, part in content.methods.items()
     }
     sweeps = {}
     for name, sweep in content.sweeps.items():
         estimator = make_estimator(sweep.method, sweep.settings, seed)
         sweeps[name] = estimator, Tuning(sweep.space).space_of(estimator, sweep.settings)
-    return _Plan(content, paths, entrants, sweeps)
+    return _Plan(content, paths, compared, sweeps)
 
 
 @job(check=_plan)
@@ -87,24 +93,24 @@ def study(
         As for `compare`. The time limit does not apply to sweeps.
     """
     plan = _plan(file, data, out, thin, datasets, seed)
-    content, names = plan.file, list(plan.entrants)
+    content, names = plan.file, list(plan.compared)
     protocol = Protocol(content.folds, content.repeats, seed, timeout, split_copies=True)
     loaded = {name: read_as_it_is(path, None) for name, path in plan.paths.items()}
-    prepare_report(out)
-    results = play(loaded, plan.entrants, protocol)
+    import_report_early(out)
+    results = run_benchmark(loaded, plan.compared, protocol)
     pending = [
         _start_sweep(name, content.sweeps[name], *plan.sweeps[name], loaded, protocol) for name in plan.sweeps
     ]
     rankings = [Ranking(title, part.methods, part.control) for title, part in content.rankings.items()]
     found = Study(
         title=content.title + " (thin)" * thin,
-        protocol=protocol.describe(loaded, plan.entrants),
+        protocol=protocol.describe(loaded, plan.compared),
         results=results,
         rankings=rankings or [Ranking("", names, names[0])],
         metrics=content.metrics,
         sweeps=[finish() for finish in pending],
     )
-    return conclude(found, out)
+    return finish_study(found, out)
 
 
 def _find(folder: str | Path, name: str) -> str:

@@ -52,6 +52,10 @@ def train(
     estimator = make_estimator(method, settings, seed)
     options = DataOptions.of(options, labels=labels, id=id, ignore=ignore)
     model = train_model(load_dataset(data, options), estimator)
+    return save_if_asked(model, out)
+
+
+def save_if_asked(model: Model, out: str | Path | None) -> Model:
     if out is not None:
         save_model(model, out)
         log.info("Saved the model as %s.", display_name(out))
@@ -60,7 +64,7 @@ def train(
 
 def train_model(dataset: Dataset, estimator: Any) -> Model:
     """Fit a model to keep, and tell the user what training found."""
-    model = keep_for_later(fit_model(dataset, estimator), dataset)
+    model = add_training_record(fit_model(dataset, estimator), dataset)
     size = f"{counted(len(dataset), 'row')} and {counted(model.summary['features'], 'feature')}"
     outcome = f"Trained {type(estimator).__name__} on {size}, for {counted(len(model.label_names), 'label')}."
     tell([outcome, *model.summary.get("notes", [])])
@@ -68,7 +72,7 @@ def train_model(dataset: Dataset, estimator: Any) -> Model:
     return model
 
 
-def keep_for_later(model: Model, dataset: Dataset) -> Model:
+def add_training_record(model: Model, dataset: Dataset) -> Model:
     """Records in the model what `retrain` and drift checks will compare with."""
     model.record = TrainingRecord.of(dataset)
     model.summary["data_fingerprint"] = dataset.fingerprint()

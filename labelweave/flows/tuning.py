@@ -6,15 +6,13 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from labelweave.core.methods import make_estimator
-from labelweave.data.io.files import display_name
 from labelweave.data.model import Model
-from labelweave.data.model_file import save_model
 from labelweave.data.options import DataOptions
 from labelweave.flows.inputs.checks import check_training
 from labelweave.flows.inputs.reading import Columns, Options, Source, counted, load_dataset, log
 from labelweave.flows.job import job
 from labelweave.flows.selection.search import Tuning, tuned_fit
-from labelweave.flows.training import train_model
+from labelweave.flows.training import save_if_asked, train_model
 from labelweave.report.tables import describe_settings
 from labelweave.tasks.prefect import artifacts
 
@@ -83,10 +81,7 @@ def tune(
         )
     log.info("Best of %s: %s", counted(found["candidates"], "candidate"), describe_settings(found["best"]))
     artifacts.table("tuning", leader_rows(found))
-    if out is not None:
-        save_model(model, out)
-        log.info("Saved the model as %s.", display_name(out))
-    return model
+    return save_if_asked(model, out)
 
 
 def leader_rows(found: dict[str, Any]) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from labelweave import MLkNN, UserError
 from labelweave.flows import compare, evaluate
-from labelweave.flows.selection.entrants import enter
+from labelweave.flows.selection.methods import methods_to_compare
 from tests.samples import dense_problem
 
 FITS = []
@@ -126,10 +126,10 @@ def test_files_of_one_name_stay_apart(tmp_path):
 
 
 def test_settings_reach_the_methods_that_they_name():
-    entrants = enter("cckel,mlknn,br", {"MLkNN.k": 7, "k": 2}, tune=True, seed=0)
-    assert (entrants["cckel"].estimator.k, entrants["mlknn"].estimator.k) == (2, 7)
-    assert list(entrants["mlknn"].tuning.space) == ["smoothing"]
-    assert list(enter([MLkNN(k=3), MLkNN(k=4)], None, False, 0)) == ["MLkNN(k=3)", "MLkNN(k=4)"]
+    compared = methods_to_compare("cckel,mlknn,br", {"MLkNN.k": 7, "k": 2}, tune=True, seed=0)
+    assert (compared["cckel"].estimator.k, compared["mlknn"].estimator.k) == (2, 7)
+    assert list(compared["mlknn"].tuning.space) == ["smoothing"]
+    assert list(methods_to_compare([MLkNN(k=3), MLkNN(k=4)], None, False, 0)) == ["MLkNN(k=3)", "MLkNN(k=4)"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Whether new predictions look like those on the training data."""
+"""Tests whether the predictions for a file differ from those on the training data, beyond chance."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,11 +67,16 @@ def measure_drift(model: Model, totals: Totals) -> dict[str, Any]:
     }
 
 
+def named_rates(drift: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """Every rate in a result of `measure_drift`, after what it is the rate of."""
+    columns = [(f"column {r['column']!r} empty", {**r, "drifted": True}) for r in drift["empty_columns"]]
+    labels = [(f"label {rate['label']}", rate) for rate in drift["labels"]]
+    return [*columns, ("review share", drift["review_share"]), *labels]
+
+
 def describe_drift(drift: dict[str, Any]) -> list[str]:
     """A phrase for each thing that has drifted, as in "label bug 12.0% to 31.5%"."""
-    rates = [("review share", drift["review_share"]), *((f"label {r['label']}", r) for r in drift["labels"])]
-    moved = [(f"column {r['column']!r} empty", r) for r in drift["empty_columns"]]
-    moved += [(what, rate) for what, rate in rates if rate["drifted"]]
+    moved = [(what, rate) for what, rate in named_rates(drift) if rate["drifted"]]
     phrases = [f"{what} {percent(rate['training'], 1)} to {percent(rate['now'], 1)}" for what, rate in moved]
     rest = len(phrases) - _MOST_DESCRIBED
     return phrases if rest <= 0 else [*phrases[:_MOST_DESCRIBED], f"and {rest:,} more"]
@@ -106,5 +111,5 @@ def _is_outside(now: Any, usual: list[Any], sizes: tuple[int, int], tests: int) 
 
 
 def _anscombe(rate: Any, rows: int) -> Array:
-    """Has the variance 1 / (rows + 0.5) at any rate, which keeps small files and rare labels quiet."""
+    """Anscombe's transform, whose variance is 1 / (rows + 0.5) at any rate, even a rare label's."""
     return 2 * np.arcsin(np.sqrt((rate * rows + 3 / 8) / (rows + 3 / 4)))

@@ -12,7 +12,7 @@ from labelweave.core.errors import Cancelled, UserError
 from labelweave.data.io.files import display_name, exists, is_folder
 from labelweave.data.output import prediction_writer
 from labelweave.data.schema.names import counted, listing
-from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift
+from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift, named_rates
 from labelweave.flows.batch.inbox_files import InboxFile, files_in, is_one_table, subfolders_with_files
 from labelweave.flows.batch.inbox_ledger import Ledger
 from labelweave.flows.batch.locks import exclusively, identity
@@ -90,7 +90,7 @@ def predict_new_files(predictor: Predictor, folder: str, out: str, suffix: str, 
 
 
 def _report_subfolders(folder: str, out: str, ledger: Ledger) -> None:
-    """For a folder with no files of its own. If it had some before, they may simply have been filed away."""
+    """Refuses a new folder whose files are all in subfolders. In a known one, they may be an archive."""
     if names := subfolders_with_files(folder, out):
         problem = (
             f"{display_name(folder)} has files only in subfolders, which are not read: {listing(names)}."
@@ -101,7 +101,7 @@ def _report_subfolders(folder: str, out: str, ledger: Ledger) -> None:
 
 
 def _is_due(known: dict[str, Any], state: str) -> bool:
-    """A file that failed may work with a new model or new options."""
+    """Whether a file is new or changed, or failed before: it may work with a new model or options."""
     return known.get("state") != state or "error" in known
 
 
@@ -139,8 +139,6 @@ def _predict_file(
 
 
 def _announce_drift(name: str, totals: Totals, drift: dict[str, Any]) -> None:
-    rates = [("review share", drift["review_share"]), *((f"label {r['label']}", r) for r in drift["labels"])]
-    rates += [(f"column {r['column']} empty", {**r, "drifted": True}) for r in drift["empty_columns"]]
     table = [
         {
             "file": name,
@@ -149,7 +147,7 @@ def _announce_drift(name: str, totals: Totals, drift: dict[str, Any]) -> None:
             "now": percent(rate["now"], 1),
             "drifted": "yes" if rate["drifted"] else "no",
         }
-        for what, rate in sorted(rates, key=lambda pair: not pair[1]["drifted"])
+        for what, rate in sorted(named_rates(drift), key=lambda pair: not pair[1]["drifted"])
     ]
     artifacts.table("drift", table)
     payload = {

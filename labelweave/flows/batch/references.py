@@ -1,4 +1,4 @@
-"""What a model's predictions look like on rows like those it was trained on: the standard for drift."""
+"""Measures a model's label rates and review share on its training data, for drift checks to compare with."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ LEAST_ROWS_TO_HOLD_OUT = 20
 
 
 def training_references(model: Model, dataset: Dataset) -> list[dict[str, Any]]:
-    """Label rates and review shares, the most telling last.
+    """One or two sets of label rates and review share. The last is from held-out rows, if any.
 
     A method with out-of-fold figures gives those. Any other treats the rows that it has seen unlike new
     ones, so a copy is fitted to a sample and tried on other rows. The model should lie between the two.

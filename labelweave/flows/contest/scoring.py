@@ -33,7 +33,7 @@ _LEAST_SKILL = 0.1
 
 
 def vanished_labels(champion: Model, dataset: Dataset) -> list[str]:
-    """Against an export that has lost a label, any model that never gives that label would win."""
+    """The champion's common labels that no row has now, which usually means a broken export."""
     expected = np.asarray(champion.summary["label_counts"]) * len(dataset) / champion.summary["rows"]
     gone = (expected >= LEAST_ROWS_EXPECTED) & ~dataset.Y[:, : len(expected)].any(axis=0)
     return [champion.label_names[label] for label in np.flatnonzero(gone)]
@@ -53,7 +53,7 @@ class Contest:
         self.rows = ContestRows(champion, dataset, self.known, seed)
 
     def on_own_data(self, min_new_rows: int) -> Scores | None:
-        """Tests where most of the news is: on new rows or on corrected ones. None if there is no fair way."""
+        """Tests on new rows or on corrected ones, whichever are more. None if no test would be fair."""
         if len(self.rows.new) < min_new_rows:
             return self.on_old_rows()
         if self.known.corrected.sum() > len(self.rows.new):

@@ -37,12 +37,12 @@ def check_data(sources: Iterable[Any], options: DataOptions) -> None:
 def check_outputs(outputs: Iterable[Any], inputs: Iterable[Any]) -> None:
     """Refuses to write over the `inputs`, or over a file that names their labels."""
     options = options_among(**{"options": None, **current_validation().arguments})
-    protected = paths_among(*(path for source in inputs for path in inputs_of(source, options)))
+    protected = paths_among(*(path for source in inputs for path in _with_label_files(source, options)))
     for out in paths_among(*outputs):
         check_output(out, *protected)
 
 
-def inputs_of(data: Any, options: DataOptions) -> list[Any]:
+def _with_label_files(data: Any, options: DataOptions) -> list[Any]:
     """The data, and the files that name its labels."""
     named = [name for name in options.labels if name.lower().endswith(".xml")]
     beside = [re.sub(r"(?i)\.arff(\.\w+)?$", ".xml", str(path)) for path in paths_among(data)]
@@ -56,7 +56,7 @@ def check_model_and_data(model: Any, data: Any) -> None:
 
 
 def require_files(*sources: Any) -> None:
-    """Remote files are left to the job, which asks for them only once."""
+    """Refuses a local file that is missing. A remote one is left to the job, to spare a request."""
     for source in paths_among(*sources):
         if (path := local_path(source)) and not path.exists():
             raise MissingFile(f"There is no file {display_name(source)}. Check its name and folder.")

@@ -42,7 +42,7 @@ def load_dataset(data: Source, options: Options, like: Dataset | Model | None = 
 
 
 def read_as_it_is(data: Source, options: Options) -> Dataset:
-    """With every column and row, as a paper's protocol takes them."""
+    """Reads labelled data with no safeguards, as a paper's protocol does."""
     dataset = _read(data, options, None)
     _announce(dataset, data, None)
     return dataset
@@ -77,7 +77,7 @@ def open_model(model: str | Path | Model, trust: Iterable[str]) -> Model:
 
 
 def unchanged(value: T) -> T:
-    """As a task, this turns a value into a handle."""
+    """Returns its argument. Submitted as a task, it sends a value to the workers once, for later tasks."""
     return value
 
 
@@ -91,7 +91,7 @@ def tell(lines: Iterable[str]) -> None:
 
 
 def _check_already_read(dataset: Dataset, options: DataOptions, like: Dataset | Model | None) -> None:
-    """Options cannot change a `Dataset`, and to pass over them could let rows or columns leak."""
+    """Refuses options that a `Dataset` was not read with, since ignoring them could cause a leak."""
     read_with = DataOptions.of(dataset.layout.options)
     unmet = {
         "group": options.group and dataset.groups is None,

@@ -10,7 +10,7 @@ from labelweave.tasks.redaction import without_credentials
 
 
 def withhold_credentials(schedule: str, parameters: dict[str, Any]) -> dict[str, Any]:
-    """The parameters as Prefect may store them."""
+    """Moves any credentials to a private file, and returns the parameters without them."""
     shown = without_credentials(parameters)
     withheld = {name: value for name, value in parameters.items() if value != shown[name]}
     forget_credentials(schedule)
@@ -21,7 +21,7 @@ def withhold_credentials(schedule: str, parameters: dict[str, Any]) -> dict[str,
 
 
 def restore_credentials(schedule: str | None, parameters: dict[str, Any]) -> dict[str, Any]:
-    """A parameter that was changed in the UI gets no credentials."""
+    """Puts the credentials back into a run's parameters, except those that were changed in the UI."""
     if schedule is None or not _file(schedule).exists():
         return parameters
     withheld = json.loads(_file(schedule).read_bytes())

@@ -32,7 +32,7 @@ def create_pool(client: SyncPrefectClient, own: bool) -> None:
 
 
 def deploy(client: SyncPrefectClient, job: str, name: str, **details: Any) -> UUID:
-    """A deployment whose runs start in the current folder, which is what relative paths refer to."""
+    """Registers a deployment of `job`. Its runs start in the current folder, for relative paths."""
     flow = deployed_flow(job)
     return client.create_deployment(
         client.create_flow(flow),

@@ -182,7 +182,7 @@ def in_words(timetable: Any) -> str:
 
 
 def _next_due(timetables: Sequence[Any]) -> datetime | None:
-    """A server plans its runs only about once a minute, and an embedded one never does."""
+    """The next time by the timetables, for when the server has not planned a run yet."""
     from prefect.server.schemas.schedules import SCHEDULE_TYPES
 
     reader: TypeAdapter[SCHEDULE_TYPES] = TypeAdapter(SCHEDULE_TYPES)

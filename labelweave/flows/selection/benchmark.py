@@ -27,7 +27,7 @@ from labelweave.data.io.files import atomic_path, display_name
 from labelweave.data.model import fit_model
 from labelweave.flows.inputs.reading import log, tell, unchanged
 from labelweave.flows.selection.cross_validation import describe_folds, score_split, split_name, splits_of
-from labelweave.flows.selection.entrants import Entrant
+from labelweave.flows.selection.methods import ComparedMethod
 from labelweave.flows.selection.search import rough_seconds, tuned_fit
 from labelweave.report.files import inside
 from labelweave.report.study_results import OUTPUTS, Study
@@ -44,6 +44,8 @@ _COLUMNS = [
 
 @dataclass(frozen=True)
 class Protocol:
+    """How each data set is split, and how long a method may take on a fold."""
+
     folds: int
     repeats: int
     seed: int
@@ -60,13 +62,13 @@ class Protocol:
         except UserError as error:
             raise UserError(f"{name}: {error}") from error
 
-    def describe(self, datasets: dict[str, Dataset], entrants: dict[str, Entrant]) -> list[str]:
+    def describe(self, datasets: dict[str, Dataset], compared: dict[str, ComparedMethod]) -> list[str]:
         """Sentences that say how the methods were run."""
         first = next(iter(datasets.values()))
         lines = [f"{describe_folds(first, self.folds, self.repeats)}, with seed {self.seed}."]
-        tuned = [name for name, entrant in entrants.items() if entrant.tuning]
+        tuned = [name for name, method in compared.items() if method.tuning]
         if tuned:
-            untuned = [name for name in entrants if name not in tuned]
+            untuned = [name for name in compared if name not in tuned]
             lines.append(f"Tuned on the training rows of each fold: {', '.join(tuned)}.")
             if untuned:
                 lines.append(f"Not tuned: {', '.join(untuned)}.")
@@ -76,29 +78,33 @@ class Protocol:
 
 
 @dataclass(frozen=True)
-class _Arena:
-    """A data set and its folds. As a handle it is hashed once, however many pieces use it."""
+class _FoldedData:
+    """A data set and its folds. The handle lets all its tasks share one copy on each worker."""
 
     dataset: Handle[Dataset]
     splits: list[Split]
     seconds: float
 
     @classmethod
-    def of(cls, runner: Runner, name: str, dataset: Dataset, protocol: Protocol) -> "_Arena":
+    def of(cls, runner: Runner, name: str, dataset: Dataset, protocol: Protocol) -> "_FoldedData":
         handle = runner.submit("load data", unchanged, dataset)
         return cls(handle, protocol.splits(name, dataset), rough_seconds(dataset))
 
 
-def play(datasets: dict[str, Dataset], entrants: dict[str, Entrant], protocol: Protocol) -> pd.DataFrame:
-    """The tidy results: a row for each data set, method, repeat and fold."""
+def run_benchmark(
+    datasets: dict[str, Dataset], compared: dict[str, ComparedMethod], protocol: Protocol
+) -> pd.DataFrame:
+    """Fits and scores everything, and returns a row for each data set, method, repeat and fold."""
     # Long pieces go first, so that none of them is left to run alone at the end.
     largest_first = sorted(datasets, key=lambda name: -_size(datasets[name]))
-    pairs = [(data, method) for data in largest_first for method in entrants]
+    pairs = [(data, method) for data in largest_first for method in compared]
     with running() as runner:
-        sending = {name: partial(_Arena.of, runner, name, datasets[name], protocol) for name in largest_first}
-        arenas = dict(zip(sending, runner.concurrently(sending), strict=True))
+        sending = {
+            name: partial(_FoldedData.of, runner, name, datasets[name], protocol) for name in largest_first
+        }
+        folded = dict(zip(sending, runner.concurrently(sending), strict=True))
         branches: dict[str, Callable[[], list[Handle[Outcome]]]] = {
-            f"{data} · {method}": partial(_start, runner, arenas[data], entrants[method], protocol)
+            f"{data} · {method}": partial(_start, runner, folded[data], compared[method], protocol)
             for data, method in pairs
         }
         # Branches that run at once hand in their pieces in any order, so they do so only if they must wait.
@@ -109,8 +115,8 @@ def play(datasets: dict[str, Dataset], entrants: dict[str, Entrant], protocol: P
     rows = [
         {"dataset": data, "method": method, **_row(split, outcome, protocol)}
         for data in datasets
-        for method in entrants
-        for split, outcome in zip(arenas[data].splits, outcomes[data, method], strict=True)
+        for method in compared
+        for split, outcome in zip(folded[data].splits, outcomes[data, method], strict=True)
     ]
     return pd.DataFrame(rows, columns=_COLUMNS)
 
@@ -131,13 +137,13 @@ def output_files(out: str | Path | None) -> list[str]:
     return [] if out is None else [inside(out, name) for name in OUTPUTS]
 
 
-def prepare_report(out: str | Path | None) -> None:
-    """Importing matplotlib takes longer than drawing, so it happens while the methods run."""
+def import_report_early(out: str | Path | None) -> None:
+    """Starts importing matplotlib in the background, since that takes longer than the drawing."""
     if out is not None or artifacts.active():
         Thread(target=import_module, args=["labelweave.report.study"]).start()
 
 
-def conclude(study: Study, out: str | Path | None) -> dict[str, Any]:
+def finish_study(study: Study, out: str | Path | None) -> dict[str, Any]:
     """Publishes and writes the reports, and returns the study as plain values."""
     failures = study.failures()
     tell(study.notes)
@@ -161,18 +167,20 @@ def conclude(study: Study, out: str | Path | None) -> dict[str, Any]:
 
 
 def _size(dataset: Dataset) -> int:
-    """Most methods take time in proportion to the feature values that are not zero, for each label."""
+    """A measure of the work on a data set: its non-zero feature values times its labels."""
     characters = sum(len(text) for texts in dataset.features.texts.values() for text in texts)
     return (nonzero_values(dataset.features.values) + characters) * len(dataset.label_names)
 
 
-def _start(runner: Runner, arena: _Arena, entrant: Entrant, protocol: Protocol) -> list[Handle[Outcome]]:
-    splits = arena.splits
+def _start(
+    runner: Runner, data: _FoldedData, method: ComparedMethod, protocol: Protocol
+) -> list[Handle[Outcome]]:
+    splits = data.splits
 
     def submit(split: Split) -> Handle[Outcome]:
-        work = protocol.timeout, _fit_and_score, arena.dataset, split, entrant, protocol.seed
+        work = protocol.timeout, _fit_and_score, data.dataset, split, method, protocol.seed
         name = split_name(split, protocol.repeats)
-        return runner.submit("fit and score", attempt, *work, detail=name, seconds=arena.seconds)
+        return runner.submit("fit and score", attempt, *work, detail=name, seconds=data.seconds)
 
     first = submit(splits[0])
     # A method that overruns on its first fold would spend the limit again on each of the others.
@@ -182,11 +190,11 @@ def _start(runner: Runner, arena: _Arena, entrant: Entrant, protocol: Protocol) 
     return [first, *map(submit, splits[1:])]
 
 
-def _fit_and_score(dataset: Dataset, split: Split, entrant: Entrant, seed: int) -> dict[str, Any]:
-    fit = tuned_fit(entrant.tuning, seed=seed) if entrant.tuning else fit_model
-    scored = score_split(dataset, split, entrant.estimator, fit)
+def _fit_and_score(dataset: Dataset, split: Split, method: ComparedMethod, seed: int) -> dict[str, Any]:
+    fit = tuned_fit(method.tuning, seed=seed) if method.tuning else fit_model
+    scored = score_split(dataset, split, method.estimator, fit)
     found = {**scored.metrics, "fit_seconds": scored.fit_seconds, "predict_seconds": scored.predict_seconds}
-    if entrant.tuning:
+    if method.tuning:
         return {**found, "tuned_settings": describe_settings(scored.model.summary["tuning"]["best"])}
     return found
 

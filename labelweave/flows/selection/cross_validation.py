@@ -1,4 +1,4 @@
-"""Fits on some rows and scores on others."""
+"""Cross-validation: splitting a data set, fitting a model on one side, and scoring it on the other."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ Fit = Callable[[Dataset, Any], Model]
 
 @dataclass(frozen=True)
 class Scored:
+    """A fitted model with its prediction and metrics on test rows."""
+
     model: Model
     prediction: Prediction
     metrics: dict[str, float]
@@ -48,7 +50,7 @@ def score_model(model: Model, test: Dataset, fit_seconds: float = 0.0) -> Scored
 
 
 def unfitted_copy(model: Model) -> Any:
-    """A copy of its estimator. Which features are categories is found anew, since they may have moved."""
+    """An unfitted copy of a model's estimator, less the positions of categories, which may change."""
     estimator = clone(model.estimator)
     filled_in = [name for name in estimator.get_params() if name.endswith("categorical_features")]
     return estimator.set_params(**dict.fromkeys(filled_in))

@@ -1,4 +1,4 @@
-"""The search behind `tune` and `--tune`: candidates on folds, as work for the runner in use."""
+"""The search behind `tune` and `--tune`: scores candidate settings on folds, and picks the best."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields
@@ -84,7 +84,7 @@ class Tuning:
 def tuned_fit(
     tuning: Tuning, fixed: Collection[str] | None = None, seed: int = 0, fit: Fit = fit_model
 ) -> Fit:
-    """`fit`, after a search on the same rows. The model's summary gains the key "tuning"."""
+    """Wraps `fit` so that it first searches for settings, and records the search under "tuning"."""
 
     def search_and_fit(dataset: Dataset, estimator: Any) -> Model:
         best, summary = search(dataset, estimator, tuning, fixed, seed)
@@ -165,7 +165,7 @@ class Grid:
 
     def score(self, numbers: list[int], folds: list[int]) -> list[list[dict[str, float] | str]]:
         """For each of `folds`, the metrics of each candidate in `numbers`, or the reason that it failed."""
-        # Shared work is done again in every walk, so there are only enough walks to fill the workers.
+        # A task shares work between its candidates, so there are only enough tasks to fill the workers.
         most = 1 if self._runner.slots == 1 else -(-2 * self._runner.slots // len(folds))
         walks = []
         for view in sorted({self._views[number] for number in numbers}):

@@ -13,35 +13,40 @@ from labelweave.flows.selection.search import Tuning
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ComparedMethod:
     """An unfitted estimator, and the search to nest in each fold, if any."""
 
     estimator: Any
     tuning: Tuning | None = None
 
     @classmethod
-    def of(cls, method: Any, settings: Mapping[str, Any], tuning: Tuning | None, seed: int) -> "Entrant":
-        """A method that has nothing to tune in the space that `tuning` names runs as it is."""
+    def of(
+        cls, method: Any, settings: Mapping[str, Any], tuning: Tuning | None, seed: int
+    ) -> "ComparedMethod":
+        """From a name or an estimator. One with nothing to tune in the space of `tuning` gets no search."""
         estimator = make_estimator(method, settings, seed)
         space = space_for(estimator, tuning.space, settings) if tuning else {}
         return cls(estimator, replace(tuning, space=space) if tuning and space else None)
 
 
-def enter(methods: Any, settings: Mapping[str, Any] | None, tune: Any, seed: int) -> dict[str, Entrant]:
-    """The entrants by name, from the arguments of `compare`."""
+def methods_to_compare(
+    methods: Any, settings: Mapping[str, Any] | None, tune: Any, seed: int
+) -> dict[str, ComparedMethod]:
+    """Each method by the name to show, from the arguments of `compare`."""
     estimators = {name: make_estimator(method, seed=seed) for name, method in _named(methods).items()}
-    own_settings = _share_out(settings or {}, estimators)
+    own_settings = _settings_by_method(settings or {}, estimators)
     tuning = Tuning.of(tune) if tune else None
     tunings = dict.fromkeys(estimators, tuning)
     if tuning and isinstance(tuning.space, Mapping):
-        grids = _share_out(tuning.space, estimators)
+        grids = _settings_by_method(tuning.space, estimators)
         tunings = {name: replace(tuning, space=grid or "default") for name, grid in grids.items()}
     return {
-        name: Entrant.of(estimators[name], own_settings[name], tunings[name], seed) for name in estimators
+        name: ComparedMethod.of(estimators[name], own_settings[name], tunings[name], seed)
+        for name in estimators
     }
 
 
-def find_entrant(typed: str, names: Mapping[str, Any]) -> str:
+def find_method(typed: str, names: Mapping[str, Any]) -> str:
     """The name that `typed` stands for: itself, or another spelling of the same method."""
     matches = [typed] if typed in names else [name for name in names if _spelling(name) == _spelling(typed)]
     if not matches:
@@ -69,13 +74,13 @@ def _named(methods: Any) -> dict[str, Any]:
     return dict(zip(names, methods, strict=True))
 
 
-def _share_out(values: Mapping[str, Any], estimators: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """`METHOD.NAME` is for that method, and a bare `NAME` for every method that has such a setting."""
+def _settings_by_method(values: Mapping[str, Any], estimators: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Gives `METHOD.NAME` to that method, and a bare `NAME` to every method that has the setting."""
     shares: dict[str, dict[str, Any]] = {name: {} for name in estimators}
     for key in sorted(values, key=lambda key: "." in key):
         method, _, setting = key.rpartition(".")
         if method:
-            takers = [find_entrant(method, estimators)]
+            takers = [find_method(method, estimators)]
         else:
             takers = [name for name, e in estimators.items() if setting.partition("__")[0] in e.get_params()]
         if not takers:
