@@ -1,4 +1,4 @@
-"""Commands: describe."""
+"""The `describe` command, which prints the facts of `data.description`."""
 
 import json
 from collections.abc import Iterator
@@ -60,11 +60,12 @@ def _pair_lines(facts: dict[str, Any]) -> Iterator[str]:
 
 def _warning_lines(facts: dict[str, Any]) -> Iterator[str]:
     from labelweave.data.description import RARE_BELOW
+    from labelweave.data.safeguards.leaks import Leak
     from labelweave.data.schema.names import listing
 
     if leaks := facts.get("leaks"):
         for leak in leaks[:_MOST_LEAKS]:
-            yield f"possible leak: {leak['column']!r} gives away {listing(leak['labels'])}: {leak['reason']}"
+            yield f"possible leak: {Leak(**leak)}"
         yield f"({len(leaks):,} in all. Use --ignore on any that is not known before a row is tagged.)"
     if rare := facts.get("rare_labels"):
         yield f"rare labels, on under {RARE_BELOW} rows: {listing(rare)}"

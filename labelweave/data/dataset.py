@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,14 @@ from labelweave.data.io.table import Request, Table, concatenate
 from labelweave.data.labels import (
     Labels,
     LabelSource,
+    ParsedLabels,
     ask_for_labels,
     bookkeeping_columns,
     find_label_columns,
     later_label_columns,
     read_labels,
 )
+from labelweave.data.labels.matrix import as_flags
 from labelweave.data.options import DataOptions
 from labelweave.data.schema.cells import as_text, to_numpy, trimmed
 from labelweave.data.schema.conventions import Conventions
@@ -35,14 +37,14 @@ from labelweave.data.schema.layout import Layout, infer_layout
 from labelweave.data.schema.names import listing, locate, select, select_one
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Dataset:
     """n rows with their features and q labels.
 
     Attributes
     ----------
-    Y : array of shape (n, q), uint8
-    label_names : list of str
+    labels : Labels
+        The sparse label matrix and the names. `Y`, `label_names` and `blank_rows` are derived from it.
     unseen_labels : list of str
         After `read_dataset(..., like=...)`, the last labels: those that the first file did not have.
     features : Features
@@ -54,15 +56,12 @@ class Dataset:
         What the `group` and `time` options named, as numbers.
     notes : list of str
         What the user should know about how the file was read.
-    blank_rows : array of n bool, or None
-        The rows whose labels were left blank, and so may not be tagged yet. `[]` and 0s are not blank.
     """
 
     name: str
     layout: Layout
     features: Features
-    Y: Array
-    label_names: list[str]
+    labels: Labels
     row_numbers: Array
     ids: Array | None = None
     id_name: str | None = None
@@ -71,13 +70,37 @@ class Dataset:
     other_columns: dict[str, Array] = field(default_factory=dict)
     unseen_labels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    blank_rows: Array | None = None
+    if TYPE_CHECKING:  # Not fields, but `replace` takes them.
+        Y: Array = field(default=np.empty(0))
+        label_names: list[str] = field(default_factory=list)
+
+    def __init__(self, Y: Array | None = None, label_names: list[str] | None = None, **fields: Any) -> None:
+        """`replace(dataset, Y=..., label_names=...)` gives the same rows with other labels."""
+        vars(self).update(fields)
+        if Y is not None:
+            vars(self)["labels"] = Labels(as_flags(Y), label_names or self.label_names, self.blank_rows)
 
     def __len__(self) -> int:
-        return len(self.Y)
+        return len(self.labels)
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {len(self):,} rows, {len(self.label_names):,} labels>"
+
+    @cached_property  # type: ignore[no-redef]
+    def Y(self) -> Array:
+        """A dense copy of the labels: n × q, uint8. It is made on first use."""
+        size = 3.0 * len(self) * len(self.label_names)
+        require_memory(size, f"The labels of {self.name}", "Use fewer labels.")
+        return self.labels.matrix.toarray()
+
+    @property  # type: ignore[no-redef]
+    def label_names(self) -> list[str]:
+        return self.labels.names
+
+    @property
+    def blank_rows(self) -> Array | None:
+        """The rows whose labels were left blank, and so may not be tagged yet."""
+        return self.labels.blank
 
     @property
     def X(self) -> Matrix:
@@ -98,12 +121,11 @@ class Dataset:
 
     def take(self, rows: Any) -> "Dataset":
         """The rows at these positions, or under this mask or slice."""
-        by_row = {
-            name: getattr(self, name) for name in ("Y", "row_numbers", "ids", "groups", "times", "blank_rows")
-        }
+        by_row = {name: getattr(self, name) for name in ("row_numbers", "ids", "groups", "times")}
         return replace(
             self,
             features=self.features.take(rows),
+            labels=self.labels.take(rows),
             other_columns={name: column[rows] for name, column in self.other_columns.items()},
             **{name: column[rows] for name, column in by_row.items() if column is not None},
         )
@@ -116,13 +138,14 @@ class Dataset:
             return self.other_columns[name]
         if name in self.features.names or name in self.features.texts:
             return self.features.column(name)
-        return self.Y[:, self.label_names.index(name)]
+        return self.labels.matrix[:, [self.label_names.index(name)]].toarray().ravel()
 
     def row_hashes(self) -> Array:
         """A uint64 for each row, from its features alone: it stays the same when tags are corrected."""
         return row_hashes(self.features)
 
     def fingerprint(self) -> str:
+        """A hash of the features and labels. Model files and `retrain` store it, so it must not change."""
         return Fingerprints()([self.row_hashes(), self.Y, self.label_names])
 
     def describe_columns(self) -> list[str]:
@@ -166,7 +189,6 @@ def read_dataset(
         layout, found = like.layout, _labels_like(table, given, like)
     if found.rows is not None:
         table = table.take(found.rows)
-    require_memory(3.0 * len(table) * len(found.names), f"The labels of {table.source}", "Use fewer labels.")
 
     conventions = Conventions(request, lambda: [table], layout.named)
     features = FeatureReader(layout, conventions).read(table)
@@ -177,8 +199,7 @@ def read_dataset(
         name=plain_name(source).stem if is_location(source) else "data",
         layout=layout,
         features=features,
-        Y=found.on.toarray(),
-        label_names=found.names,
+        labels=Labels(as_flags(found.matrix), found.names, found.blank),
         row_numbers=table.places,
         ids=None if id_position is None else to_numpy(as_text(table.column(id_position))),
         id_name=None if id_position is None else table.names[id_position],
@@ -187,7 +208,6 @@ def read_dataset(
         other_columns=_other_columns(table, layout),
         unseen_labels=[] if like is None else found.names[len(like.label_names) :],
         notes=[*table.notes, *conventions.notes, *found.notes],
-        blank_rows=found.blank,
     )
 
 
@@ -223,13 +243,15 @@ def _read_whole(source: Any, request: Request) -> Table:
     return table
 
 
-def _interpret(table: Table, options: DataOptions, require_labels: bool) -> tuple[Layout, Labels]:
+def _interpret(table: Table, options: DataOptions, require_labels: bool) -> tuple[Layout, ParsedLabels]:
+    """Finds the labels of a training file, and what each of its other columns is for."""
     positions = find_label_columns(table, options)
     if not positions:
         advice = ask_for_labels(table)
         if require_labels:
             raise UserError(advice)
-        return infer_layout(table, options, []), Labels.none(len(table), advice)
+        no_labels = ParsedLabels(as_flags(np.zeros((len(table), 0))), [], notes=[advice])
+        return infer_layout(table, options, []), no_labels
     numbered = _numbered_tags(options)
     found = read_labels(LabelSource(table, positions, options, numbered))
     if not found.names:
@@ -247,7 +269,8 @@ def _interpret(table: Table, options: DataOptions, require_labels: bool) -> tupl
     return layout, found
 
 
-def _labels_like(table: Table, given: DataOptions, like: Any) -> Labels:
+def _labels_like(table: Table, given: DataOptions, like: Any) -> ParsedLabels:
+    """Reads the labels of a later file as those of the training file were read."""
     layout: Layout = like.layout
     options = DataOptions.of(layout.options, **given.to_dict())
     if given.labels and list(given.labels) != layout.options.get("labels"):

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelweave.core.arrays import Array
 from labelweave.data.dataset import Dataset
+from labelweave.data.features.gaps import gap_counts
+from labelweave.data.labels.matrix import Labels, row_counts
 from labelweave.data.safeguards.leaks import find_leaks
+from labelweave.data.safeguards.training_record import labelset_hashes
 
 RARE_BELOW = 10
 _MOST_PAIRS = 10
@@ -19,9 +21,8 @@ _FEWEST_TOGETHER = 3
 def describe(dataset: Dataset) -> dict[str, Any]:
     """Size, columns, duplicates and label statistics, as JSON values."""
     layout, features = dataset.layout, dataset.features
-    gaps = _count_gaps(dataset)
-    labelsets = np.unique(np.packbits(dataset.Y, axis=1), axis=0, return_inverse=True)[1].ravel()
-    rows = pd.DataFrame({"features": dataset.row_hashes(), "labels": labelsets})
+    gaps = dict(zip([*features.names, *features.texts], gap_counts(features).tolist(), strict=True))
+    rows = pd.DataFrame({"features": dataset.row_hashes(), "labels": labelset_hashes(dataset.labels.matrix)})
     facts = {
         "name": dataset.name,
         "rows": len(dataset),
@@ -39,34 +40,23 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         return facts
     return {
         **facts,
-        "labelsets": int(labelsets.max()) + 1,
-        **_label_facts(dataset.Y, dataset.label_names),
-        "together": _pairs(dataset.Y, dataset.label_names),
+        "labelsets": rows["labels"].nunique(),
+        **_label_facts(dataset.labels),
+        "together": _pairs(dataset.labels),
         "leaks": [asdict(leak) for leak in find_leaks(dataset)],
     }
 
 
-def _count_gaps(dataset: Dataset) -> dict[str, int]:
-    features, values = dataset.features, dataset.features.values
-    if sparse.issparse(values):
-        counts = np.bincount(values.indices[np.isnan(values.data)], minlength=values.shape[1])
-    else:
-        counts = np.isnan(values).sum(axis=0)
-    gaps = dict(zip(features.names, counts.tolist(), strict=True))
-    blank = [features.names[column] for column, levels in features.levels.items() if "" in levels]
-    return gaps | {name: int(np.sum(features.column(name) == "")) for name in (*blank, *features.texts)}
-
-
-def _label_facts(Y: Array, names: list[str]) -> dict[str, Any]:
-    counts = Y.sum(axis=0, dtype=int)
-    smaller = np.minimum(counts, len(Y) - counts)
+def _label_facts(labels: Labels) -> dict[str, Any]:
+    n, names, counts = len(labels), labels.names, labels.counts()
+    smaller = np.minimum(counts, n - counts)
     # The larger side of a label over its smaller one. A label that never varies has none.
-    ratios = [(len(Y) - side) / side if side else None for side in smaller.tolist()]
+    ratios = [(n - side) / side if side else None for side in smaller.tolist()]
     defined = [ratio for ratio in ratios if ratio is not None]
     return {
-        "cardinality": float(counts.sum() / len(Y)),
-        "density": float(Y.mean()),
-        "rows_without_labels": int(np.sum(~Y.any(axis=1))),
+        "cardinality": float(counts.sum() / n),
+        "density": float(counts.sum() / (n * len(names))),
+        "rows_without_labels": int(np.sum(row_counts(labels.matrix) == 0)),
         "mean_imbalance_ratio": float(np.mean(defined)) if defined else None,
         "max_imbalance_ratio": max(defined, default=None),
         "label_counts": dict(zip(names, counts.tolist(), strict=True)),
@@ -76,10 +66,10 @@ def _label_facts(Y: Array, names: list[str]) -> dict[str, Any]:
     }
 
 
-def _pairs(Y: Array, names: list[str]) -> list[dict[str, Any]]:
+def _pairs(labels: Labels) -> list[dict[str, Any]]:
     """The pairs of labels with the highest correlation."""
-    n, counts = len(Y), Y.sum(axis=0, dtype=float)
-    on = sparse.csr_array(Y).astype(float)
+    n, names, counts = len(labels), labels.names, labels.counts().astype(float)
+    on = labels.matrix.astype(float)
     both = sparse.triu(on.T @ on, k=1, format="coo")
     first, second = counts[both.row], counts[both.col]
     spread = np.sqrt(first * (n - first) * second * (n - second))

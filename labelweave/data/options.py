@@ -108,18 +108,6 @@ class DataOptions:
         """The options that are set, as JSON values."""
         return {k: list(v) if isinstance(v, tuple) else v for k, v in _only_set(asdict(self)).items()}
 
-    def to_arguments(self) -> list[str]:
-        """The options that are set, as words of a command line."""
-        words = []
-        for name, value in self.to_dict().items():
-            if name == "header":
-                words.append("--header" if value else "--no-header")
-            elif name == "types":
-                words += [f"--type={column}={kind}" for column, kind in value.items()]
-            else:
-                words += [f"{flag(name)}={item}" for item in _as_names(value)]
-        return words
-
 
 def flag(option: str) -> str:
     return "--" + option.replace("_", "-")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from labelweave.core.errors import UserError
-from labelweave.data.io.formats.arff_header import mulan_labels
+from labelweave.data.io.formats.arff.header import mulan_labels
 from labelweave.data.io.table import Table
 from labelweave.data.labels.literals import parse_literal
 from labelweave.data.labels.source import is_blank

@@ -12,7 +12,7 @@ from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError, quote_cell
 from labelweave.core.memory import require_memory
 from labelweave.data.labels.exports import bookkeeping_columns, is_flat_label_studio, prodigy_answers
-from labelweave.data.labels.matrix import Labels, Unknown, as_flags, row_counts
+from labelweave.data.labels.matrix import ParsedLabels, as_flags, row_counts
 from labelweave.data.labels.source import LabelSource
 from labelweave.data.schema.cells import as_text, distinct, to_numpy
 from labelweave.data.schema.kinds import id_rank, infer_kind
@@ -22,7 +22,7 @@ from labelweave.data.schema.names import listing, select
 _LEAST_SHARE_WITH_SEVERAL = 0.1
 
 
-def merge_rows(source: LabelSource, labels: Labels) -> Labels:
+def merge_rows(source: LabelSource, labels: ParsedLabels) -> ParsedLabels:
     """One row for each item."""
     if source.table.matrix is not None:
         return labels
@@ -30,20 +30,20 @@ def merge_rows(source: LabelSource, labels: Labels) -> Labels:
     return next((merged for merge in forms if (merged := merge(source, labels)) is not None), labels)
 
 
-def _row_for_each_annotator(source: LabelSource, labels: Labels) -> Labels | None:
+def _row_for_each_annotator(source: LabelSource, labels: ParsedLabels) -> ParsedLabels | None:
     table = source.table
     if not is_flat_label_studio(table) or "id" not in table.names:
         return None
     items = _items(source, [table.names.index("id"), *_content_columns(source)])
     if items.max() + 1 == len(items):
         return None
-    shares = _totals(items, labels.on).tocoo()
+    shares = _totals(items, labels.matrix).tocoo()
     shares.data = shares.data / np.bincount(items)[shares.row] >= source.cutoff
     form = f"{labels.form}, by the share of annotators, {source.cutoff_rule}"
     return _merged(labels, items, as_flags(shares.tocsr()), form)
 
 
-def _row_for_each_question(source: LabelSource, labels: Labels) -> Labels | None:
+def _row_for_each_question(source: LabelSource, labels: ParsedLabels) -> ParsedLabels | None:
     """Prodigy's rows, each of which accepts or rejects what it shows."""
     table, position = source.table, prodigy_answers(source.table)
     if position is None or position in source.positions:
@@ -52,10 +52,10 @@ def _row_for_each_question(source: LabelSource, labels: Labels) -> Labels | None
     if source.known:
         # A label that this file never mentions was not asked about either.
         labels = replace(labels.aligned(source.known), notes=labels.notes)
-    accepted, rejected = (labels.on.multiply((answers == word)[:, None]) for word in ("accept", "reject"))
+    accepted, rejected = (labels.matrix.multiply((answers == word)[:, None]) for word in ("accept", "reject"))
     if any(source.literals):
         blank = (answers != "accept") | (False if labels.blank is None else labels.blank)
-        return replace(labels, on=as_flags(accepted), blank=blank, form=f"{labels.form}, where accepted")
+        return replace(labels, matrix=as_flags(accepted), blank=blank, form=f"{labels.form}, where accepted")
     items = _items(source, _content_columns(source))
     require_memory(
         24.0 * len(items) * len(labels.names), f"The labels of {table.source}", "Use fewer labels."
@@ -69,13 +69,13 @@ def _row_for_each_question(source: LabelSource, labels: Labels) -> Labels | None
             f"{table.source}, {table.unit} {table.places[merged.table_rows()[item]]}: the label "
             f"{quote_cell(labels.names[label])} was neither accepted nor rejected for it, so it is unknown."
         )
-        return replace(merged, unknown=Unknown(as_flags(unasked), cause))
+        return replace(merged, unknown=as_flags(unasked), unknown_cause=cause)
     return merged
 
 
-def _row_for_each_tag(source: LabelSource, labels: Labels) -> Labels | None:
+def _row_for_each_tag(source: LabelSource, labels: ParsedLabels) -> ParsedLabels | None:
     table = source.table
-    if len(source.positions) > 1 or len(labels.names) < 2 or row_counts(labels.on).max() > 1:
+    if len(source.positions) > 1 or len(labels.names) < 2 or row_counts(labels.matrix).max() > 1:
         return None
     content = _content_columns(source)
     if not content:
@@ -92,7 +92,7 @@ def _row_for_each_tag(source: LabelSource, labels: Labels) -> Labels | None:
         # Rows of one id that differ in their main column are different items, such as a customer's messages.
         if items.max() + 1 == len(items) or _items(source, [*key, widest]).max() > items.max():
             continue
-        on = as_flags(_totals(items, labels.on))
+        on = as_flags(_totals(items, labels.matrix))
         share = np.mean(row_counts(on) > 1)
         if not was_long and share <= (0 if given else _LEAST_SHARE_WITH_SEVERAL):
             continue
@@ -111,13 +111,15 @@ def _row_for_each_tag(source: LabelSource, labels: Labels) -> Labels | None:
 
 
 def _differ_by_tag(
-    source: LabelSource, labels: Labels, by_text: sparse.csr_array, content: list[int]
+    source: LabelSource, labels: ParsedLabels, by_text: sparse.csr_array, content: list[int]
 ) -> bool:
     """Whether rows with one text differ because of their tags, and not because items share a text.
 
     A stock text comes again with the same tag too, and texts that agree by chance are few.
     """
-    return bool(by_text.nnz == labels.on.nnz and _items(source, content).max() + 1 > 1.2 * by_text.shape[0])
+    return bool(
+        by_text.nnz == labels.matrix.nnz and _items(source, content).max() + 1 > 1.2 * by_text.shape[0]
+    )
 
 
 def _content_columns(source: LabelSource) -> list[int]:
@@ -152,8 +154,8 @@ def _totals(items: Array, flags: sparse.sparray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(items)), (items, np.arange(len(items))))) @ sparse.csr_array(flags)
 
 
-def _merged(labels: Labels, items: Array, on: sparse.csr_array, form: str) -> Labels:
+def _merged(labels: ParsedLabels, items: Array, on: sparse.csr_array, form: str) -> ParsedLabels:
     blank = None if labels.blank is None else np.bincount(items, ~labels.blank) == 0
-    unknown = labels.unknown and replace(labels.unknown, cells=as_flags(_totals(items, labels.unknown.cells)))
+    unknown = None if labels.unknown is None else as_flags(_totals(items, labels.unknown))
     first_rows = np.unique(items, return_index=True)[1]
-    return replace(labels, on=on, form=form, blank=blank, unknown=unknown, rows=first_rows)
+    return replace(labels, matrix=on, form=form, blank=blank, unknown=unknown, rows=first_rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError, quote_cell
-from labelweave.data.labels.matrix import Labels, row_counts
+from labelweave.data.labels.matrix import ParsedLabels, row_counts
 from labelweave.data.labels.merging import merge_rows
 from labelweave.data.labels.readers import READERS
 from labelweave.data.labels.source import LabelSource
@@ -17,7 +17,7 @@ _REMEDY = "Give --blank-labels no to read such cells as 'no', or --blank-labels 
 _MOST_SHOWN = 4
 
 
-def read_labels(source: LabelSource) -> Labels:
+def read_labels(source: LabelSource) -> ParsedLabels:
     """The labels of a table. Those of a later file start with the `known` ones, in their order."""
     labels = next(found for read in READERS if (found := read(source)) is not None)
     labels = merge_rows(source, labels)
@@ -29,15 +29,15 @@ def read_labels(source: LabelSource) -> Labels:
     return (labels.aligned(source.known) if source.known else labels).noted(explanation)
 
 
-def _settle_gaps(source: LabelSource, labels: Labels) -> Labels:
+def _settle_gaps(source: LabelSource, labels: ParsedLabels) -> ParsedLabels:
     """Does what --blank-labels says with blank rows and unknown cells. Unknown cells need it to say."""
     choice = source.options.blank_labels
     blank = np.zeros(len(labels), bool) if labels.blank is None else labels.blank
     unknown = _rows_with_errors(source)[labels.table_rows()]
-    if labels.unknown:
+    if labels.unknown is not None:
         if choice is None:
-            raise UserError(f"{labels.unknown.cause} {_REMEDY}")
-        unknown |= row_counts(labels.unknown.cells) > 0
+            raise UserError(f"{labels.unknown_cause} {_REMEDY}")
+        unknown |= row_counts(labels.unknown) > 0
     labels = replace(labels, unknown=None)
     for rows, what in ((blank, "blank"), (unknown & ~blank, "unknown")):
         if rows.any():
@@ -60,12 +60,12 @@ def _rows_with_errors(source: LabelSource) -> Array:
     return failed
 
 
-def _explanation(source: LabelSource, labels: Labels, is_merged: bool) -> str:
+def _explanation(source: LabelSource, labels: ParsedLabels, is_merged: bool) -> str:
     """How the labels were read, with an early row that has several as the example."""
-    table, counts = source.table, row_counts(labels.on)
+    table, counts = source.table, row_counts(labels.matrix)
     example = int(np.minimum(counts, 2).argmax())
     row = int(labels.table_rows()[example])
-    names = [quote_cell(labels.names[column]) for column in sorted(labels.on[[example]].indices)]
+    names = [quote_cell(labels.names[column]) for column in sorted(labels.matrix[[example]].indices)]
     more = f" and {len(names) - _MOST_SHOWN:,} more" if len(names) > _MOST_SHOWN else ""
     place = f"{table.unit} {table.places[row]}"
     cell = as_text(table.column(source.positions[0])[row : row + 1])[0].as_py()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from labelweave.core.errors import UserError, quote_cell
-from labelweave.data.labels.matrix import Labels, row_counts
+from labelweave.data.labels.matrix import ParsedLabels, row_counts
 from labelweave.data.labels.source import LabelSource
 from labelweave.data.labels.states import score_of
 from labelweave.data.schema.names import listing
@@ -12,12 +12,12 @@ _FEWEST_ROWS = 20
 _NEARLY_ALL = 0.8
 
 
-def check_sense(source: LabelSource, labels: Labels) -> None:
-    table, counts = source.table, row_counts(labels.on)
+def check_sense(source: LabelSource, labels: ParsedLabels) -> None:
+    table, counts = source.table, row_counts(labels.matrix)
     if source.known or source.numbered or table.declared_tags or np.count_nonzero(counts) < _FEWEST_ROWS:
         return
     place = f"{table.source}, {listing(table.names[position] for position in source.positions)}"
-    uses = np.bincount(labels.on.indices, minlength=len(labels.names))
+    uses = labels.counts()
     if np.count_nonzero(uses == 1) >= _NEARLY_ALL * uses.sum():
         raise UserError(
             f"{place}: nearly every tag is on one row only, such as "

@@ -11,7 +11,7 @@ from scipy import sparse
 from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError
 from labelweave.data.io import limits
-from labelweave.data.labels.matrix import Labels, Unknown, as_flags, indicator, row_counts
+from labelweave.data.labels.matrix import ParsedLabels, as_flags, indicator, row_counts
 from labelweave.data.labels.source import LabelSource
 from labelweave.data.labels.splitting import tidy
 from labelweave.data.schema.names import fold, listing, natural_order
@@ -23,7 +23,7 @@ def from_tags(
     form: str,
     declared: Iterable[str] = (),
     codes: Array | None = None,
-) -> Labels:
+) -> ParsedLabels:
     """`tags` has an entry for each of `source.cells`, or for whatever `codes` index. None is a blank."""
     codes = source.codes if codes is None else codes
     rows = [[tag for tag in map(tidy, cell or ()) if tag] for cell in tags]
@@ -42,16 +42,16 @@ def from_tags(
     # The commonest spelling names the label.
     names = [min(forms, key=lambda tag: (-forms[tag], tag.swapcase())) for forms in spellings.values()]
     merged = [" = ".join(sorted(forms)) for forms in spellings.values() if len(forms) > 1]
-    return Labels(
+    return ParsedLabels(
         _by_row(by_cell, codes),
         [unicodedata.normalize("NFC", name) for name in names],
-        form,
+        form=form,
         blank=np.logical_and.reduce(np.array([cell is None for cell in tags])[codes]),
         notes=[f"Tags that differ only in case are one tag: {listing(merged)}."] if merged else [],
     )
 
 
-def from_scores(source: LabelSource, scores: Sequence[dict[str, float] | None], form: str) -> Labels:
+def from_scores(source: LabelSource, scores: Sequence[dict[str, float] | None], form: str) -> ParsedLabels:
     """`scores` has an entry for each of `source.cells`. NaN is unknown, and so is -1 beside 0."""
     values = {value for cell in scores for value in (cell or {}).values()}
     if source.options.label_cutoff is None:
@@ -79,7 +79,7 @@ def from_scores(source: LabelSource, scores: Sequence[dict[str, float] | None], 
 
 def from_votes(
     source: LabelSource, votes: Sequence[list[list[str]]], form: str, codes: Array | None = None
-) -> Labels:
+) -> ParsedLabels:
     """`votes` has the tags that each annotator gave. A cell with no annotator is blank."""
     tags = []
     for answers in votes:
@@ -93,12 +93,12 @@ def from_votes(
 OUT_OF_RANGE = "has a score outside 0 to 1. Say with --label-cutoff from which value a label is on."
 
 
-def with_unknown(source: LabelSource, labels: Labels, by_cell: sparse.csr_array) -> Labels:
+def with_unknown(source: LabelSource, labels: ParsedLabels, by_cell: sparse.csr_array) -> ParsedLabels:
     """`by_cell` marks the labels that each of `source.cells` leaves unknown."""
     if not by_cell.nnz:
         return labels
     cause = source.error(int(row_counts(by_cell).nonzero()[0][0]), "has -1 or a gap, which means unknown.")
-    return replace(labels, unknown=Unknown(_by_row(by_cell, source.codes), str(cause)))
+    return replace(labels, unknown=_by_row(by_cell, source.codes), unknown_cause=str(cause))
 
 
 def _by_row(by_cell: sparse.csr_array, codes: Array) -> sparse.csr_array:

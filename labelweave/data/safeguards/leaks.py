@@ -38,11 +38,11 @@ def find_leaks(dataset: Dataset) -> list[Leak]:
     """The columns that, each alone, tell some label's rows from the others almost without error."""
     if len(dataset) > _SAMPLE_ROWS:
         dataset = dataset.take(np.linspace(0, len(dataset) - 1, _SAMPLE_ROWS).astype(int))
-    counts = dataset.Y.sum(axis=0, dtype=int)
+    counts = dataset.labels.counts()
     judged = np.flatnonzero(np.minimum(counts, len(dataset) - counts) >= _FEWEST_ROWS)
     if not len(judged):
         return []
-    Y = sparse.csr_array(dataset.Y[:, judged], dtype=float)
+    Y = dataset.labels.matrix[:, judged].astype(float)
     leaks: dict[str, Leak] = {}
     for search in (_in_categories, _in_numbers, _in_words):
         for column, reason, label in search(dataset.features, Y):

@@ -5,14 +5,20 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import entr
 
-from labelweave.core.arrays import Array, Matrix, dense
+from labelweave.core.arrays import Array, dense
 from labelweave.data.dataset import Dataset
-from labelweave.data.features.hashes import hash_texts, row_hashes
+from labelweave.data.features.hashes import row_hashes
+from labelweave.data.labels import Labels
 from labelweave.data.model import Model
-from labelweave.data.safeguards.training_record import TrainingRecord, columns_of, id_hashes, part_hashes
+from labelweave.data.safeguards.training_record import (
+    TrainingRecord,
+    columns_of,
+    id_hashes,
+    labelset_hashes,
+    part_hashes,
+)
 
 _POSSIBLE_ROWS_PER_ROW = 10
 _MOST_PARTS_TO_LEAVE_OUT_TWO = 8
@@ -101,7 +107,7 @@ def find_rows(old: RowsToFind, dataset: Dataset) -> Array:
     if record is None:
         return _first_found(_look_up(hashes, old_hashes), _by_shifted_counter(old_hashes, dataset))
 
-    labels, old_labels = _label_hashes(dataset.Y), _label_hashes(record.labels)
+    labels, old_labels = labelset_hashes(dataset.labels.matrix), labelset_hashes(record.labels)
     # The labels are compared like one more column, the last.
     cells = np.column_stack([part_hashes(dataset.features), labels])
     old_cells = np.column_stack([record.part_hashes, old_labels])
@@ -125,10 +131,6 @@ def find_rows(old: RowsToFind, dataset: Dataset) -> Array:
     if len(absent) and (source < 0).any():
         source[source < 0] = _by_steady_columns(cells[source < 0], old_cells, absent)
     return source
-
-
-def _label_hashes(Y: Matrix) -> Array:
-    return sparse.csr_array(Y).astype(np.uint64) @ hash_texts(map(str, range(Y.shape[1])))
 
 
 def _look_up(keys: Array, old_keys: Array) -> Array:
@@ -245,11 +247,11 @@ def _by_shifted_counter(old_hashes: Array, dataset: Dataset) -> Array:
 
 def _labels_have_changed(model: Model, seen: Dataset, source: Array) -> bool:
     """For a model with no record: whether its summary proves that its rows had other labels."""
-    known, n = len(model.label_names), len(model.row_hashes)
+    known, n, today = len(model.label_names), len(model.row_hashes), seen.labels.counts()
     if np.array_equal(model.row_hashes[source], model.row_hashes) and "data_fingerprint" in model.summary:
-        then = replace(seen, Y=np.ascontiguousarray(seen.Y[:, :known]), label_names=model.label_names)
+        then = replace(seen, labels=Labels(seen.labels.matrix[:, :known], model.label_names))
         if np.array_equal(seen.row_hashes(), model.row_hashes):
-            return bool(seen.Y[:, known:].any()) or then.fingerprint() != model.summary["data_fingerprint"]
-    counts = np.pad(model.summary["label_counts"], (0, seen.Y.shape[1] - known))
+            return bool(today[known:].any()) or then.fingerprint() != model.summary["data_fingerprint"]
+    counts = np.pad(model.summary["label_counts"], (0, len(today) - known))
     missing = (~np.isin(model.row_hashes, model.row_hashes[source])).sum()
-    return bool(np.abs(seen.Y.sum(axis=0, dtype=int) - counts).max() > abs(len(seen) - n + missing) + missing)
+    return bool(np.abs(today - counts).max() > abs(len(seen) - n + missing) + missing)

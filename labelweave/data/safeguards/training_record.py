@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.stored import stored
@@ -37,7 +36,7 @@ class TrainingRecord:
 
     @classmethod
     def of(cls, dataset: Dataset) -> "TrainingRecord":
-        labels, independent = sparse.csr_array(dataset.Y), np.ones(len(dataset), dtype=bool)
+        labels, independent = dataset.labels.matrix, np.ones(len(dataset), dtype=bool)
         return cls(id_hashes(dataset), part_hashes(dataset.features), labels, independent)
 
 
@@ -48,6 +47,11 @@ def id_hashes(dataset: Dataset) -> Array | None:
     written = ["" if cell is None else str(cell).strip() for cell in dataset.ids]
     hashes = hash_texts(text.casefold().removesuffix(".0").lstrip("0") for text in written)
     return np.where([bool(text) for text in written], hashes, np.uint64(0))
+
+
+def labelset_hashes(labels: Matrix) -> Array:
+    """A hash of each row's set of labels. Further labels that a row does not have leave it unchanged."""
+    return labels.astype(np.uint64) @ hash_texts(map(str, range(labels.shape[1])))
 
 
 def part_hashes(features: Features) -> Array:

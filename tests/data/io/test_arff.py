@@ -8,7 +8,7 @@ from scipy import sparse
 
 from labelweave import UserError, read_dataset
 from labelweave.core.arrays import dense
-from labelweave.data.io.formats import arff
+from labelweave.data.io.formats.arff import reader as arff
 
 HEADER = """% A comment
 @RELATION 'toy: -C 2' % another

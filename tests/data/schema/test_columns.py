@@ -178,7 +178,7 @@ def test_dates_survive_any_form(moment, form):
 def test_options_are_checked_and_survive_json():
     options = DataOptions.of({"labels": "tags", "header": False}, delimiter="tab", types={"zip": "category"})
     assert DataOptions.of(options.to_dict()) == options
-    assert options.to_arguments() == ["--labels=tags", "--type=zip=category", "--delimiter=\t", "--no-header"]
+
     for wrong in ({"decimal": "dot"}, {"encoding": "klingon"}, {"types": {"a": "b"}}, {"lables": "x"}):
         with pytest.raises(UserError):
             DataOptions.of(wrong)

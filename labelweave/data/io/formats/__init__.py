@@ -15,7 +15,14 @@ from labelweave.data.io.table import Request, Table
 
 __all__ = ["is_location", "is_table_folder", "plain_name", "read_tables"]
 
-_READERS = {"csv": "delimited", "tsv": "delimited", "xlsx": "workbook", "jsonl": "json_lines"}
+# The module of each format, where it has another name.
+_MODULES = {
+    "csv": "delimited",
+    "tsv": "delimited",
+    "xlsx": "workbook",
+    "jsonl": "json_lines",
+    "arff": "arff.reader",
+}
 _SUFFIXES = {
     "csv": (".csv",),
     "tsv": (".tsv", ".tab"),
@@ -44,7 +51,7 @@ def read_tables(source: Any, request: Request) -> Iterator[Table]:
 
 
 def _read(kind: str, source: Any, request: Request) -> Iterator[Table]:
-    reader = import_module(f"{__name__}.{_READERS.get(kind, kind)}")
+    reader = import_module(f"{__name__}.{_MODULES.get(kind, kind)}")
     for number, table in enumerate(reader.read(source, request)):
         table.style["format"] = kind
         encoding = table.style.get("encoding", "utf")

@@ -1,11 +1,11 @@
 """One reader for each way of writing labels.
 
-Each has `read(source)`, which gives `Labels`, or None if the labels are not written in its way.
+Each has `read(source)`, which gives `ParsedLabels`, or None if the labels are not written in its way.
 """
 
 from collections.abc import Callable
 
-from labelweave.data.labels.matrix import Labels
+from labelweave.data.labels.matrix import ParsedLabels
 from labelweave.data.labels.readers import (
     argilla,
     enclosed,
@@ -19,7 +19,7 @@ from labelweave.data.labels.readers import (
 from labelweave.data.labels.source import LabelSource
 
 # In the order in which they are asked. The last takes anything.
-READERS: list[Callable[[LabelSource], Labels | None]] = [
+READERS: list[Callable[[LabelSource], ParsedLabels | None]] = [
     label_columns.read,
     label_studio.read,
     argilla.read,

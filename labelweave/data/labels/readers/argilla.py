@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from labelweave.data.labels.literals import parse_literal
-from labelweave.data.labels.matrix import Labels
+from labelweave.data.labels.matrix import ParsedLabels
 from labelweave.data.labels.readers.objects import is_scored_name
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.tags import from_votes
 from labelweave.data.schema.cells import as_text, value_text
 
 
-def read(source: LabelSource) -> Labels | None:
+def read(source: LabelSource) -> ParsedLabels | None:
     table = source.table
     names = [table.names[position] for position in source.positions]
     responses = [item for value in source.literals if isinstance(value, list) for item in value]

@@ -2,7 +2,7 @@
 
 import re
 
-from labelweave.data.labels.matrix import Labels
+from labelweave.data.labels.matrix import ParsedLabels
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.tags import from_tags
 from labelweave.data.schema.names import fold
@@ -15,7 +15,7 @@ _TAGS = {
 }
 
 
-def read(source: LabelSource) -> Labels | None:
+def read(source: LabelSource) -> ParsedLabels | None:
     cells = [cell for cell in source.cells if not is_blank(cell) and cell != "[]"]
     if source.options.tag_separator:
         return None

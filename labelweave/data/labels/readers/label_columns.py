@@ -1,10 +1,13 @@
 """A column for each label: 0 and 1, yes and no, a mark and blanks, or scores."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.arrays import Array, dense
-from labelweave.data.labels.matrix import Labels, Unknown, as_flags
+from labelweave.core.arrays import Array
+from labelweave.data.labels.matrix import ParsedLabels, as_flags, row_counts
 from labelweave.data.labels.source import LabelSource
 from labelweave.data.labels.states import BLANK, MINUS_ONE, OFF, ON, OTHER, STATES, score_of
 from labelweave.data.schema.cells import as_text, distinct
@@ -15,21 +18,19 @@ _NOT_A_STATE = (
     "is not 0 or 1, true or false, yes or no, a mark, or a score from 0 to 1. "
     "For counts or ratings, say with --label-cutoff from which value a label is on."
 )
+_GAP = "is in a column of explicit 0s and 1s, so it may mean 'no' or 'not labelled yet'."
 
 
-def read(source: LabelSource) -> Labels | None:
+def read(source: LabelSource) -> ParsedLabels | None:
     if not source.may_be_label_columns:
         return None
     table, positions = source.table, source.positions
-    if all(table.levels.get(position) == ["0", "1"] for position in positions):
-        values = table.numbers(positions)
-        if not np.isnan(values.data if sparse.issparse(values) else values).any():
-            return Labels(as_flags(values), source.column_labels, _FORM, style={"label_form": "columns"})
-        return _from_states(source, np.nan_to_num(dense(values), nan=BLANK).astype(np.uint8), _FORM)
+    if (labels := _from_matrix(source)) is not None:
+        return labels
     states = _states(source)
     if not (states == OTHER).any():
         is_empty = (states == BLANK).all() and not source.known
-        return None if is_empty else _from_states(source, states, _FORM)
+        return None if is_empty or _marks_are_tags(source, states) else _from_states(source, states, _FORM)
     graded = _graded(source, states)
     # A few odd cells among 0s and 1s are mistakes. In one column, they may be the rarer tags.
     odd = graded == OTHER
@@ -39,6 +40,30 @@ def read(source: LabelSource) -> Labels | None:
     for row, column in np.argwhere(odd)[:1]:
         raise table.error(row, positions[column], _NOT_A_STATE)
     return _from_states(source, graded, f"a column of scores for each label, {source.cutoff_rule}")
+
+
+def _from_matrix(source: LabelSource) -> ParsedLabels | None:
+    """ARFF's attributes of 0 and 1, or of no and yes, read without making a sparse file dense."""
+    table, positions = source.table, source.positions
+    declared = {tuple(table.levels.get(position, ("0", "1"))) for position in positions}
+    is_binary = all([STATES.get(fold(level)) for level in levels] == [OFF, ON] for levels in declared)
+    if not is_binary or not table.cells.keys().isdisjoint(positions):
+        return None
+    values = sparse.csr_array(table.numbers(positions))
+    on, gaps = as_flags(values == 1), as_flags(values != values)
+    # Other numbers are scores, and gaps in a file without a single 0 mean no.
+    if on.nnz + gaps.nnz < values.nnz or (gaps.nnz and values.nnz == len(table) * len(positions)):
+        return None
+    return _labels(source, on, row_counts(gaps) == len(positions), gaps, _FORM, "columns")
+
+
+def _marks_are_tags(source: LabelSource, states: Array) -> bool:
+    """Whether a lone column has different marks for yes, such as x and y, and none for no."""
+    if len(source.positions) > 1 or source.known or source.are_members or (states == OFF).any():
+        return False
+    marks = [mark for mark in map(fold, source.cells) if STATES.get(mark) == ON]
+    # 1 and 1.0 are one mark, and so is a tick with and without its emoji selector.
+    return len({re.sub(r".*1.*", "1", mark).rstrip("\ufe0f") for mark in marks}) > 1
 
 
 def _states(source: LabelSource) -> Array:
@@ -71,7 +96,7 @@ def _are_ratings(source: LabelSource) -> bool:
     return bool(np.mean((scores[1:] == scores[:-1]).any(axis=0)) > 0.2)
 
 
-def _from_states(source: LabelSource, states: Array, form: str) -> Labels:
+def _from_states(source: LabelSource, states: Array, form: str) -> ParsedLabels:
     has = np.bincount(states.ravel(), minlength=OTHER) > 0
     blank = states == BLANK
     # With only -1 and 1, -1 is no. A short later file may lack the 0s that the training file had.
@@ -79,9 +104,17 @@ def _from_states(source: LabelSource, states: Array, form: str) -> Labels:
     unknown = (states == MINUS_ONE) & has_zeros
     if (has_zeros or has[MINUS_ONE]) and not source.are_members:
         unknown |= blank
-    style = {"label_form": "columns" if has_zeros else "marks"}
-    found = None
-    for row, column in np.argwhere(unknown)[:1]:
-        cause = "is in a column of explicit 0s and 1s, so it may mean 'no' or 'not labelled yet'."
-        found = Unknown(as_flags(unknown), str(source.table.error(row, source.positions[column], cause)))
-    return Labels(as_flags(states == ON), source.column_labels, form, blank.all(axis=1), found, style=style)
+    style = "columns" if has_zeros else "marks"
+    return _labels(source, as_flags(states == ON), blank.all(axis=1), as_flags(unknown), form, style)
+
+
+def _labels(
+    source: LabelSource, on: sparse.csr_array, blank: Array, unknown: sparse.csr_array, form: str, style: str
+) -> ParsedLabels:
+    labels = ParsedLabels(on, source.column_labels, blank, form=form, style={"label_form": style})
+    if not unknown.nnz:
+        return labels
+    cause = source.table.error(
+        row_counts(unknown).nonzero()[0][0], source.positions[unknown.indices[0]], _GAP
+    )
+    return replace(labels, unknown=unknown, unknown_cause=str(cause))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from labelweave.data.labels.exports import is_flat_label_studio
-from labelweave.data.labels.matrix import Labels
+from labelweave.data.labels.matrix import ParsedLabels
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.tags import from_tags, from_votes
 from labelweave.data.schema.names import fold
@@ -13,7 +13,7 @@ from labelweave.data.schema.names import fold
 _KINDS = ("choices", "taxonomy", "labels")
 
 
-def read(source: LabelSource) -> Labels | None:
+def read(source: LabelSource) -> ParsedLabels | None:
     items = [item for value in source.literals for item in _as_list(value) if isinstance(item, dict)]
     is_empty = all(is_blank(cell) or cell == "[]" for cell in source.cells)
     if any("result" in item for item in items) or (is_empty and source.usual_form == "annotations"):
@@ -31,7 +31,7 @@ def read(source: LabelSource) -> Labels | None:
     return from_tags(source, tags, "Label Studio's choices")
 
 
-def _from_annotations(source: LabelSource) -> Labels:
+def _from_annotations(source: LabelSource) -> ParsedLabels:
     tasks = []
     for code, (cell, value) in enumerate(zip(source.cells, source.literals, strict=True)):
         annotations = _as_list(value)

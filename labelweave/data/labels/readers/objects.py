@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from labelweave.data.labels.matrix import Labels
+from labelweave.data.labels.matrix import ParsedLabels
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.states import score_of
 from labelweave.data.labels.tags import from_scores
@@ -11,7 +11,7 @@ from labelweave.data.schema.cells import SCORE_MEMBERS, value_text
 _NAME_MEMBERS = ("name", "label", "tag", "title", "term", "display_name", "text", "value", "uri", "id")
 
 
-def read(source: LabelSource) -> Labels | None:
+def read(source: LabelSource) -> ParsedLabels | None:
     if not any(map(_has_objects, source.literals)):
         return None
     scores: list[dict[str, float] | None] = []

@@ -2,7 +2,7 @@
 
 import re
 
-from labelweave.data.labels.matrix import Labels
+from labelweave.data.labels.matrix import ParsedLabels
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.splitting import split_tags, unbracketed
 from labelweave.data.labels.states import NUMBER, score_of
@@ -13,7 +13,7 @@ _PAIR = re.compile(rf"(?i)(.+?) ?([-:=(]) ?({NUMBER}|true|false|yes|no)\)?")
 _LONGEST_PAIR = 200
 
 
-def read(source: LabelSource) -> Labels | None:
+def read(source: LabelSource) -> ParsedLabels | None:
     if not all(is_blank(cell) or re.search(r"[-:=(]|^\[\]$", cell) for cell in source.cells):
         return None
     rows = [[_match(piece) for piece in pieces] for pieces in _pieces(source)]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from labelweave.data.labels.matrix import Labels
+from labelweave.data.labels.matrix import ParsedLabels
 from labelweave.data.labels.sense import check_sense
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.splitting import SEPARATORS, has_fewer_parts, split_tags, tidy, unbracketed
@@ -17,7 +17,7 @@ _DOUBTFUL = {"#": r"(?<=\S)#(?=[^#\s])", "/": r"/", "+": r"(?<=[\w ])\+(?=[\w ])
 _FEWEST_MIXTURES = 3
 
 
-def read(source: LabelSource) -> Labels:
+def read(source: LabelSource) -> ParsedLabels:
     known = source.known_keys
     listed = dict(enumerate(source.literals))
     loose = {code: unbracketed(cell, known) for code, cell in enumerate(source.cells) if listed[code] is None}

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from labelweave.data.labels.matrix import Labels, as_flags
+from labelweave.data.labels.matrix import ParsedLabels, as_flags
 from labelweave.data.labels.source import LabelSource, is_blank
 from labelweave.data.labels.states import score_of
 from labelweave.data.labels.tags import with_unknown
@@ -14,7 +14,7 @@ _PLACE = re.compile(r"""[^][(){}\s,;|'"]+""")
 _VALUE = re.compile(r"(?i)-?[01](\.[0-9]*)?|[0-9.]+e(-[0-9]+|\+00)|true|false|null|none|nan")
 
 
-def read(source: LabelSource) -> Labels | None:
+def read(source: LabelSource) -> ParsedLabels | None:
     if len(source.positions) > 1 or source.table.declared_tags or source.table.matrix is not None:
         return None
     rows = _places(source)
@@ -43,7 +43,7 @@ def read(source: LabelSource) -> Labels | None:
     (codes,) = source.codes
     blank = np.array(list(map(is_blank, source.cells)))[codes]
     on = as_flags(values >= source.cutoff)[codes]
-    labels = Labels(on, source.place_names(width), form, blank, style={"label_form": "vectors"})
+    labels = ParsedLabels(on, source.place_names(width), blank, form=form, style={"label_form": "vectors"})
     has_zeros = any(0 <= value < 1 for value in score.values())
     return with_unknown(source, labels, as_flags(np.isnan(values) | ((values == -1) & has_zeros)))
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from labelweave.core.arrays import Array
 from labelweave.data.io import limits
-from labelweave.data.io.formats.arff_header import Header
+from labelweave.data.io.formats.arff.header import Header
 from labelweave.data.schema.cells import slices_of, to_numpy
 
 _MOST_DIGITS = 4

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError, quote_cell
-from labelweave.data.io.formats.arff_header import QUOTED, split_values, unquote, without_comment
+from labelweave.data.io.formats.arff.header import QUOTED, split_values, unquote, without_comment
 from labelweave.data.schema.cells import TEXT, slices_of
 
 _PAIR = re.compile(rf"""\s*+([0-9]{{1,9}})\s++({QUOTED}|[^,'"][^,]*+)\s*+(?:,|$)""")

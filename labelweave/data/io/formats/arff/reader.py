@@ -16,9 +16,9 @@ from labelweave.core.errors import UserError, quote_cell
 from labelweave.data.io import limits
 from labelweave.data.io.files import Location, display_name, exists
 from labelweave.data.io.formats import plain_name
-from labelweave.data.io.formats.arff_digits import DigitRows
-from labelweave.data.io.formats.arff_header import Header, meka_labels, mulan_labels, read_header
-from labelweave.data.io.formats.arff_values import Values, cut_lines, cut_plain
+from labelweave.data.io.formats.arff.digits import DigitRows
+from labelweave.data.io.formats.arff.header import Header, meka_labels, mulan_labels, read_header
+from labelweave.data.io.formats.arff.values import Values, cut_lines, cut_plain
 from labelweave.data.io.streams import open_text
 from labelweave.data.io.table import Request, Table
 from labelweave.data.schema.cells import TEXT, distinct, matches, to_numpy
