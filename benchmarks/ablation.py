@@ -66,11 +66,11 @@ def selection(names: list[str], n_folds: int) -> None:
         alone = copy.deepcopy(model)
         alone.policy_.selection.cutoff = np.inf
         cheap, full = alone.predict_proba(new), model.predict_proba(new)
-        reading = model.first_stage_.read(model.scaling_.views(model._check(new)), SerialRunner())
+        output = model.first_stage_.read(model.scaling_.transform(model._check(new)), SerialRunner())
         priorities = (
             model.explain(new).candidates.sum(axis=1),
-            -np.abs(reading.scores - 0.5).min(axis=1),
-            model.policy_.selection.priority(reading, cheap),
+            -np.abs(output.llsf_scores - 0.5).min(axis=1),
+            model.policy_.selection.priority(output, cheap),
         )
         before, after = (row_ranking(truth, scores).average_precision for scores in (cheap, full))
         ranked = ~np.isnan(before)

@@ -22,7 +22,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 from benchmarks.harness import TEN, cpu_seconds, folds, print_table
 from labelweave import Weave
 from labelweave.core.metrics import ranking_metrics, score_all
-from labelweave.core.weave.splits import Plan
+from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.thresholds import fit_decision
 
 
@@ -85,10 +85,10 @@ def best_possible_f1(truth, scores) -> float:
 
 def tuned_f1(fit_and_score, X, Y, truth, scores) -> float:
     """With the threshold tuned as Weave's is, on the same inner folds."""
-    plan = Plan.of(Y, 0)
-    inner = map(plan.split, range(plan.folds))
-    held_out = plan.join([fit_and_score(X[train], Y[train], X[held]) for train, held in inner])
-    decision = fit_decision(held_out, Y[plan.judged], "micro_f1", 0, None)
+    splits = Splits.of(Y, 0)
+    inner = map(splits.split, range(splits.folds))
+    held_out = splits.join([fit_and_score(X[train], Y[train], X[held]) for train, held in inner])
+    decision = fit_decision(held_out, Y[splits.validation_rows], "micro_f1", 0, None)
     return score_all(truth, decision.labels(scores), scores)["micro_f1"]
 
 

@@ -8,6 +8,7 @@ from sklearn.isotonic import IsotonicRegression
 from labelweave.core.arrays import Array
 from labelweave.core.base import Prediction
 from labelweave.core.metrics import label_counts
+from labelweave.core.suspects import worst_cells
 
 MOST_SUSPECTS = 25
 # How much less a cell must look like its given value than others with that value do, on a scale of 0 to 1.
@@ -40,7 +41,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Review:
-    """The wrong labels a row among rows left automatic, as the most doubtful shares go to a person."""
+    """The mean number of wrong labels in unreviewed rows, for each share of rows that is reviewed."""
 
     shares: Array
     errors: Array
@@ -89,22 +90,21 @@ def suspect_cells(Y: Array, scores: Array) -> list[tuple[int, int, float]]:
     """Row, label and score where held-out scores contradict the given value, the clearest first.
 
     Each cell is compared with the others that have its label and value. So the rows of a label that the
-    model cannot learn are not all accused.
+    model cannot learn are not all listed.
     """
-    chances = _as_chances(Y, scores)
+    chances = _as_probabilities(Y, scores)
     on = Y.astype(bool)
     positives = on.sum(axis=0)
     usual_on = chances.sum(axis=0, where=on) / np.maximum(positives, 1)
     usual_off = chances.sum(axis=0, where=~on) / np.maximum(len(Y) - positives, 1)
     suspicion = np.where(on, usual_on - chances, chances - usual_off)
-    rows, labels = np.nonzero((suspicion > LEAST_SUSPICION) & (np.abs(chances - on) > 0.75))
-    contradiction = np.where(on[rows, labels], -1, 1) * scores[rows, labels]
-    order = np.lexsort((-contradiction, -suspicion[rows, labels]))[:MOST_SUSPECTS]
-    return [(int(rows[i]), int(labels[i]), float(scores[rows[i], labels[i]])) for i in order]
+    suspect = (suspicion > LEAST_SUSPICION) & (np.abs(chances - on) > 0.75)
+    rows, labels = worst_cells(suspect, [suspicion, np.where(on, -1, 1) * scores], MOST_SUSPECTS)
+    return [(int(row), int(c), float(scores[row, c])) for row, c in zip(rows, labels, strict=True)]
 
 
-def _as_chances(Y: Array, scores: Array) -> Array:
-    """Any method's scores as the share of cells with such a score that are true."""
+def _as_probabilities(Y: Array, scores: Array) -> Array:
+    """Any method's scores as probabilities, by isotonic regression."""
     step = -(-Y.size // _MOST_CELLS_TO_CALIBRATE_ON)
     curve = IsotonicRegression().fit(scores[::step].ravel().astype(float), Y[::step].ravel().astype(float))
     return np.interp(scores, curve.X_thresholds_, curve.y_thresholds_)

@@ -150,7 +150,7 @@ class ACkEL(VotingClassifier):
         cost = 1e-8 * n_support + 1e-10 * (stored_values(self.support_) + stored_values(self.coefficients_))
         found = runner.map(
             "SVM votes",
-            _verdicts,
+            _winners,
             pieces,
             X,
             self.placement_,
@@ -174,7 +174,7 @@ class ACkEL(VotingClassifier):
         return self._mean_by_label([classes[winner].T for classes, winner in pairs])
 
     def _mean_by_label(self, parts: list[Array]) -> Array:
-        """n × q, from each labelset's k × n."""
+        """Each label's mean over the labelsets that hold it (n × q), from each labelset's k × n values."""
         votes, voters = np.zeros((self.n_labels_, parts[0].shape[1])), np.zeros(self.n_labels_)
         for labelset, part in zip(self.labelsets_, parts, strict=True):
             votes[list(labelset)] += part
@@ -198,7 +198,7 @@ def _distances(X: Matrix) -> Array:
 
 
 def _kernel_less_one(distances: Array, gamma: float) -> Array:
-    """An SVM with an intercept cannot tell it from the kernel, and it keeps its precision at a tiny gamma."""
+    """The RBF kernel minus 1, which stays precise at a tiny gamma. An intercept absorbs the shift."""
     # Beyond this bound the kernel is 0 or 1 anyway, and single precision would overflow.
     K = distances * -min(gamma, 1e25)
     return np.expm1(K, out=K)
@@ -229,7 +229,7 @@ def _row_f_measure(Y: Array, on: Array) -> float:
     return 2 * precision * recall / (precision + recall) if precision else 0.0
 
 
-def _verdicts(
+def _winners(
     rows: slice,
     X: Matrix,
     placement: Placement,
@@ -251,7 +251,7 @@ def _verdicts(
 
 
 def _confidence(decisions: Array, classes: Array) -> Array:
-    """From the lead of the best combination with each label over the best without it."""
+    """Confidence in each label, from how far the best combination with it leads the best without it."""
     leads = [
         decisions[has].max(axis=0, initial=-np.inf) - decisions[~has].max(axis=0, initial=-np.inf)
         for has in classes.T == 1

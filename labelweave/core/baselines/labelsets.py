@@ -23,7 +23,7 @@ class Merit(NamedTuple):
 
 
 class KernelSums(NamedTuple):
-    """The kernel less 1, summed over rows with equal labels: all that any labelset's merit depends on."""
+    """The kernel minus 1, summed over rows with equal labels. Any labelset can be rated from these sums."""
 
     patterns: Array  # q × u, the distinct label rows
     sizes: Array  # u

@@ -1,4 +1,4 @@
-"""One storage and one scale for features, so that neither speed nor results depend on how they arrived."""
+"""Bringing features to one storage format and scale, so that results do not depend on how they came."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ def compact(X: Matrix) -> Matrix:
 
 
 def as_csr(X: Matrix) -> Matrix:
-    """Several times faster on an array than scipy's route through coordinates."""
+    """`X` in CSR form. On an array this is several times faster than scipy's conversion."""
     if sparse.issparse(X):
         return X if isinstance(X, sparse.csr_array) else sparse.csr_array(X)
     n, d = X.shape

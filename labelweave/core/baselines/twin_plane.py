@@ -46,7 +46,10 @@ def fit_plane(
 def _through_positives(
     X: Matrix, shared: Matrix, on: Array, off: Array, c: float, ridge: float, tolerance: float
 ) -> Array:
-    """By Woodbury's identity λQ = GGᵀ − BBᵀ, where B has only as many columns as there are positives."""
+    """Solves through the positive rows, for when they are few.
+
+    By Woodbury's identity λQ = GGᵀ − BBᵀ, where B has only as many columns as there are positives.
+    """
     if sparse.issparse(X):
         products, rows, gram = sparse_products(X[on], shared).T, X, _NO_GRAM
     else:

@@ -18,7 +18,7 @@ _CALL_WORK = 10**6
 _FIRST_ROUND_TOLERANCE = 0.01
 # A weight that is not in use is a candidate if its gradient is this near to the penalty.
 _CANDIDATE_SHARE = 0.9
-# The factor by which the breach is to fall before all weights are screened again.
+# The factor by which the KKT violation is to fall before all weights are screened again.
 _GAIN_PER_SCREENING = 50
 
 
@@ -37,7 +37,7 @@ class Problem:
 @dataclass(frozen=True)
 class Solution:
     weights: Array
-    breach: float  # in units of the tolerance
+    violation: float  # of the KKT conditions, in units of the tolerance
     iterations: int
 
 
@@ -80,7 +80,7 @@ def solve(
         ]  # fmt: skip
         solved = [part.result() for part in parts]
         latest = np.vstack([part.weights for part in solved])
-        inner = slack * max(part.breach for part in solved)
+        inner = slack * max(part.violation for part in solved)
         if not proximal:
             return Solution(latest, inner, max(part.iterations for part in solved))
         outer = (
@@ -114,14 +114,14 @@ def _descend_by_screening(
     loss: ColumnLoss, Y: Array, correlations: Array, penalty: Penalty,
     start: Array, tolerances: Array, max_iter: int,
 ) -> Solution:  # fmt: skip
-    """One product finds the few weights that are worth a visit, and a descent works on those alone."""
+    """Finds the few weights that violate the KKT conditions with one product, and descends on those."""
     W, sweeps, slack = np.array(start, order="C"), 0, np.inf
     while True:
         descent = (loss.descent(loss.state(W, Y, correlations)) + penalty.slope(W)).T * (loss.curvature > 0)
-        breach = largest_breach(W, np.ascontiguousarray(descent), penalty.l1, tolerances)
-        if breach <= 1 or sweeps >= max_iter:
-            return Solution(W, breach, max(1, sweeps))
-        slack = max(1.0, min(breach / _GAIN_PER_SCREENING, slack / 4))
+        violation = largest_violation(W, np.ascontiguousarray(descent), penalty.l1, tolerances)
+        if violation <= 1 or sweeps >= max_iter:
+            return Solution(W, violation, max(1, sweeps))
+        slack = max(1.0, min(violation / _GAIN_PER_SCREENING, slack / 4))
         candidates = (W != 0) | (np.abs(descent) > _CANDIDATE_SHARE * penalty.l1[:, None])
         features = np.flatnonzero(candidates.any(axis=0))
         part = descend(
@@ -133,19 +133,19 @@ def _descend_by_screening(
         sweeps += part.iterations
         # Straight after a screening, a sweep of the candidates is as good as a sweep of all weights.
         if slack == 1 and part.iterations == 1:
-            return Solution(W, part.breach, sweeps)
+            return Solution(W, part.violation, sweeps)
 
 
 @kernel(fastmath=True)
-def largest_breach(W: Array, descent: Array, l1: Array, tolerances: Array) -> float:
-    """Of the optimality conditions, in tolerances. `descent` is the smooth part's negative gradient."""
-    breach = 0.0
+def largest_violation(W: Array, descent: Array, l1: Array, tolerances: Array) -> float:
+    """The largest KKT violation, in tolerances. `descent` is the smooth part's negative gradient."""
+    violation = 0.0
     for c in range(len(W)):
         worst = 0.0
         for j in range(W.shape[1]):
             worst = max(worst, abs(descent[c, j] - l1[c] * np.sign(W[c, j])) - l1[c] * (W[c, j] == 0))
-        breach = max(breach, worst / tolerances[c])
-    return breach
+        violation = max(violation, worst / tolerances[c])
+    return violation
 
 
 def descend(
@@ -173,20 +173,21 @@ def descend(
         if cycle % loss.cycles_per_check == 0:
             unsettled = np.arange(len(W))
         slope = penalty.slope(W)
-        breaches = loss.sweep(W, state, slope, penalty, unsettled, admit=True) / tolerances
+        violations = loss.sweep(W, state, slope, penalty, unsettled, admit=True) / tolerances
         sweeps += 1
-        if breaches.max() <= 1 or sweeps >= max_iter:
+        if violations.max() <= 1 or sweeps >= max_iter:
             break
-        settled, unsettled = breaches <= 0.5, np.flatnonzero(breaches > 0.5)
+        settled, unsettled = violations <= 0.5, np.flatnonzero(violations > 0.5)
 
         support, anderson = np.flatnonzero(W), Anderson()
-        while (guess := anderson.propose(W.flat[support])) is None and breaches.max() > 1:
+        while (guess := anderson.propose(W.flat[support])) is None and violations.max() > 1:
             check_cancelled()
-            breaches = (
-                loss.sweep(W, state, slope, penalty, np.flatnonzero(breaches > 0.5), admit=False) / tolerances
+            violations = (
+                loss.sweep(W, state, slope, penalty, np.flatnonzero(violations > 0.5), admit=False)
+                / tolerances
             )
             sweeps += 1
-            swept += breaches > 1
+            swept += violations > 1
         if guess is None:
             continue
         # Weights that the descent has just set to zero stay there.
@@ -200,14 +201,14 @@ def descend(
 
         used = np.count_nonzero(W, axis=1)
         per_sweep, per_model = loss.work(W != 0)
-        due = (breaches > 1) & (swept * per_sweep > per_model + used**3 / 3 + _CALL_WORK)
+        due = (violations > 1) & (swept * per_sweep > per_model + used**3 / 3 + _CALL_WORK)
         due &= (used > 0) & (used <= WIDEST_GRAM)
         for label in np.flatnonzero(due).tolist():
             _solve_label(loss, state, penalty, W, label)
         if due.any():
             swept[due] = 0
             state[due] = loss.state(W, Y, correlations, due)
-    return Solution(W, float(breaches.max()), sweeps)
+    return Solution(W, float(violations.max()), sweeps)
 
 
 def _solve_label(loss: Loss, state: Array, penalty: Penalty, W: Array, label: int) -> None:

@@ -139,7 +139,7 @@ class LLSF(MultiLabelClassifier):
         )
 
     def _keep(self, solution: Solution, problem: Problem, scale: "_Scale") -> None:
-        if solution.breach > 1:
+        if solution.violation > 1:
             message = f"LLSF did not converge. Raise max_iter from {self.max_iter}, or scale the features."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         # Column order lets a sparse product read the weights without a copy.

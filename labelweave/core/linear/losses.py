@@ -77,7 +77,7 @@ class GramLoss:
     def settle(
         self, W: Array, correlations: Array, penalty: Penalty, tolerances: Array, most: int
     ) -> tuple[float, int]:
-        """Plain sweeps, until one meets the `tolerances`. Returns the last one's breach, and their number."""
+        """Sweeps until the `tolerances` are met. Returns the last KKT violation and the number of sweeps."""
         state, slope = self.state(W, None, correlations), penalty.slope(W)
         return _settle(self.gram, W, state, slope, penalty.coupling, penalty.l1, tolerances, most)
 
@@ -185,7 +185,7 @@ def _step(weight: float, descent: float, curvature: float, l1: float) -> float:
     return np.sign(target) * max(abs(target) - l1, 0.0) / curvature - weight
 
 
-# Both sweeps return each label's largest breach of the optimality conditions. `slope` is the negative
+# Both sweeps return each label's largest KKT violation. `slope` is the negative
 # gradient of the smooth penalty. Unless it may `admit` others, a sweep visits just the weights in use.
 
 
@@ -220,11 +220,11 @@ def _settle(
     gram: Array, W: Array, state: Array, slope: Array, coupling: Array, l1: Array,
     tolerances: Array, most: int,
 ) -> tuple[float, int]:  # fmt: skip
-    labels, breach, sweeps = np.arange(len(W)), np.inf, 0
-    while breach > 1 and sweeps < most:
-        breach = (_sweep_gram(gram, W, state, slope, coupling, l1, labels, True) / tolerances).max()
+    labels, violation, sweeps = np.arange(len(W)), np.inf, 0
+    while violation > 1 and sweeps < most:
+        violation = (_sweep_gram(gram, W, state, slope, coupling, l1, labels, True) / tolerances).max()
         sweeps += 1
-    return breach, sweeps
+    return violation, sweeps
 
 
 @kernel(fastmath=True)

@@ -111,7 +111,7 @@ def _gathered_local_grams(products: Array, nearest: Array) -> Array:
 def _sparse_local_grams(
     starts: Array, columns: Array, values: Array, d: int, own: Array, nearest: Array
 ) -> Array:
-    """The same, from the rows themselves."""
+    """As `_gathered_local_grams`, but computed from sparse rows."""
     k = nearest.shape[1]
     local = np.empty((len(own), k, k))
     scattered = np.zeros(d)

@@ -46,7 +46,7 @@ class PenaltyPath:
         self._steps: list[tuple[float, Array]] = []
 
     def fit(self, delta: float | str, eta: float | str) -> LLSF:
-        """Always the same object, with new weights."""
+        """Fits at these penalties. Each call returns the same model object, with new weights."""
         model = self._model
         validate_parameter_constraints(model._parameter_constraints, {"delta": delta, "eta": eta}, "LLSF")
         if delta != model.delta or isinstance(eta, str):
@@ -83,13 +83,16 @@ class PenaltyPath:
                 labels = self._labels._replace(values=model.delta_ * self._labels.values + model.ridge_)
                 weights = approach(problem, loss.gram, self._correlations, self._features, labels, weights)
             most = min(problem.max_iter, _MOST_PLAIN_SWEEPS if weights.size <= _FEW_WEIGHTS else 1)
-            breach, sweeps = loss.settle(weights, self._correlations, penalty, tolerances, most)
-            if breach <= 1:
-                return Solution(weights, breach, sweeps)
+            violation, sweeps = loss.settle(weights, self._correlations, penalty, tolerances, most)
+            if violation <= 1:
+                return Solution(weights, violation, sweeps)
         return model._solve(problem, self._shared, self._Y, weights, SerialRunner())
 
     def _splitting_pays(self, weights: Array) -> bool:
-        """A sweep pays for the weights in use. Splitting pays for all, but less the more labels there are."""
+        """Whether ADMM should be faster than coordinate descent.
+
+        A sweep costs in proportion to the weights in use. ADMM works on all, but shares work among labels.
+        """
         (q, d), eta = weights.shape, self._model.eta
         dense = np.count_nonzero(weights) > min(max(2 / q, 0.04), 0.3) * weights.size
         return bool(dense and d <= WIDEST_GRAM and not isinstance(eta, str) and eta > 0)

@@ -59,9 +59,9 @@ def landmark_ridge(
 
 
 def _origin(among_landmarks: Array, coarsest: np.dtype) -> Array:
-    """Typical kernel values, in the precision that the regression is to have.
+    """Mean kernel values, in the precision that the regression needs.
 
-    Normal equations need double precision where landmarks mostly explain each other, as in few dimensions.
+    That is double precision where the landmarks are nearly dependent, as they are in few dimensions.
     """
     means = among_landmarks.mean(axis=0)
     if coarsest == means.dtype:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.linear.descent import Problem, largest_breach
+from labelweave.core.linear.descent import Problem, largest_violation
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import check_cancelled
 from labelweave.core.solvers.anderson import extrapolate
@@ -47,10 +47,10 @@ def approach(
     for _ in range(min(_MOST_CYCLES, problem.max_iter // _STEPS_PER_CYCLE)):
         check_cancelled()
         descent = correlations - weights @ gram - problem.coupling @ weights
-        breach = largest_breach(weights, descent, problem.l1, tolerances)
-        if breach < least:
-            best, least = weights, breach
-        if not breach > 1 or not weights.any():
+        violation = largest_violation(weights, descent, problem.l1, tolerances)
+        if violation < least:
+            best, least = weights, violation
+        if not violation > 1 or not weights.any():
             break
         suited = _suited_stiffness(weights, eta, null_share)
         if not stiffness:
@@ -69,9 +69,10 @@ def approach(
 
 @kernel
 def _suited_stiffness(weights: Array, eta: float, null_share: float) -> float:
-    """ADMM's ρ, by a rule found by trial.
+    """ADMM's ρ, by an empirical rule.
 
-    The threshold η/ρ is about a typical weight, and less where few weights are zero or XᵀX has a null space.
+    It makes the threshold η/ρ about a typical weight, and less where few weights are zero or XᵀX has a null
+    space.
     """
     used = np.count_nonzero(weights)
     return eta * used / np.abs(weights).sum() * (1 + 5 * null_share) / (1.001 - used / weights.size)

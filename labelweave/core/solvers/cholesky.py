@@ -13,7 +13,7 @@ _PREFIXES = {np.dtype(np.float32): "s", np.dtype(np.float64): "d"}
 
 
 class Cholesky:
-    """Of a positive definite matrix, in its precision. Only its upper triangle is read.
+    """The factor of a positive definite matrix, in its precision. Only the upper triangle is read.
 
     Raises `LinAlgError` for any other matrix.
     """

@@ -24,7 +24,7 @@ class LogisticFit:
 
 
 def log_losses(log_odds: Array, y: Array) -> Array:
-    """Several times faster than `logaddexp`, which numpy does not vectorise."""
+    """The log loss of each case. This form is several times faster than `np.logaddexp`."""
     return np.log1p(np.exp(-np.abs(log_odds).clip(max=30))) + np.maximum(log_odds, 0) - y * log_odds
 
 

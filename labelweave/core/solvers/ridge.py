@@ -43,7 +43,7 @@ class FeatureBlock:
 
 
 class PrimalRidge:
-    """Over explicit features, in their precision, with the penalty tr(Wᵀ·`penalty`·W)."""
+    """Ridge regression on explicit features, in their precision, with the penalty tr(Wᵀ·`penalty`·W)."""
 
     def __init__(self, parts: list[FeatureBlock], penalty: Array) -> None:
         self._features = [part.features for part in parts]
@@ -91,7 +91,7 @@ def _factor_despite_rounding(gram: Array, rounding: Array) -> Cholesky:
 
 
 class DualRidge:
-    """Over an n × n kernel matrix, in that matrix's precision. Only its upper triangle is read."""
+    """Kernel ridge regression on an n × n matrix, in its precision. Only the upper triangle is read."""
 
     def __init__(self, kernel: Array, alpha: float, overwrite: bool = False) -> None:
         self._alpha, self.dtype = alpha, kernel.dtype

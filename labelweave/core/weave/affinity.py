@@ -1,7 +1,7 @@
-"""How far a sparse row leans towards the centre of each label's rows.
+"""A nearest-centroid score: how similar a sparse row is to the mean of each label's rows.
 
-LLSF gives the labels that a row plainly lacks much the same score. This puts them in order, for one
-sparse product.
+LLSF gives much the same score to all the labels that a row clearly lacks. This score ranks them, at the cost
+of one sparse product.
 """
 
 from dataclasses import dataclass

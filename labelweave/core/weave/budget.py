@@ -1,39 +1,35 @@
 """Fitting Weave's parts within a time budget."""
 
 import time
-from typing import Any
 
 import numpy as np
 
 from labelweave.core.arrays import Array, Matrix, stored_values
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Runner
-from labelweave.core.weave.first_stage import FirstStage, Reading, fit_first_stage
-from labelweave.core.weave.stacking import Attempt
+from labelweave.core.weave import costs
+from labelweave.core.weave.experts.base import Candidate, Expert
+from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput, fit_first_stage
 from labelweave.core.weave.training import Training
 
-# Of the budget: what the first stage may take, and by when the experts must be done.
-_FIRST_STAGE_SHARE = 0.35
-_EXPERTS_SHARE = 0.8
 _FEWEST_ROWS = 1000
-_SECONDS_PER_VALUE_AND_LABEL = 5e-8
 
 
 class Budget:
-    """Seconds, counted from now."""
+    """A number of seconds for a fit, counted from when this object is made."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds, self._started = seconds, time.monotonic()
 
     def fit_first_stage(
         self, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int
-    ) -> tuple[Array, Training, tuple[FirstStage, Reading]]:
-        """On growing samples of the rows, until a larger one would take too long."""
+    ) -> tuple[Array, Training, tuple[FirstStage, FirstStageOutput]]:
+        """Fits on growing samples of the rows, until a larger one would take too long."""
         n = Y.shape[0]
-        allowance = _FIRST_STAGE_SHARE * self._seconds
+        allowance = costs.FIRST_STAGE_SHARE * self._seconds
         order = stream(seed, "budget").permutation(n)
-        # A small sample is a poor guide, since fixed costs fill its time. So the first is what should fit.
-        expected = _SECONDS_PER_VALUE_AND_LABEL * (stored_values(X) + n) * Y.shape[1]
+        # A small sample is a poor guide, since fixed costs fill its time. So start from an estimate.
+        expected = costs.first_stage_seconds(stored_values(X), *Y.shape)
         steps = min(n, n * allowance / expected / _FEWEST_ROWS)
         size = min(n, _FEWEST_ROWS * max(1, int(steps)))
         while True:
@@ -48,11 +44,10 @@ class Budget:
                 return rows, training, fitted
             size = min(n, int(size * growth))
 
-    def attempt(self, training: Training, attempts: dict[str, Attempt]) -> dict[str, Any]:
-        """One after another, each with a share of the time that is left."""
-        found = {}
-        for place, (name, attempt) in enumerate(attempts.items()):
-            left = self._started + _EXPERTS_SHARE * self._seconds - time.monotonic()
-            if left > 0:
-                found[name] = attempt(training, left / min(2, len(attempts) - place))
+    def fit_experts(self, training: Training, experts: list[Expert]) -> list[Candidate | None]:
+        """Fits them in turn. Each may take half of the time that is left, and the last all of it."""
+        found = []
+        for place, expert in enumerate(experts):
+            left = self._started + costs.EXPERTS_SHARE * self._seconds - time.monotonic()
+            found.append(expert.fit(training, left / min(2, len(experts) - place)) if left > 0 else None)
         return found

@@ -1,7 +1,7 @@
-"""From the experts' opinions to one probability for each cell, learnt on out-of-fold scores.
+"""From the experts' scores to one probability for each cell, learnt on out-of-fold scores.
 
-A non-negative blend of the opinions comes first. One logistic model for all labels then reads the blend,
-its place in the row, the label's frequency and each opinion. Sharing it is what calibrates rare labels.
+A non-negative blend of the scores comes first. One logistic model for all labels then reads the blend,
+its place in the row, the label's frequency and each score. Sharing it is what calibrates rare labels.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 
 from labelweave.core.arrays import Array, Matrix, blocks, label_counts
 from labelweave.core.parallel.seeds import stream
-from labelweave.core.solvers.logistic import log_losses
+from labelweave.core.solvers.newton import newton_logistic
 from labelweave.core.stored import stored
 
 _MOST_CELLS = 60_000
@@ -26,17 +26,17 @@ _BLEND_FEATURES = 11
 @dataclass
 class Calibration:
     rates: Array  # q, smoothed
-    probabilistic: Array  # m, which opinions are probabilities
+    probabilistic: Array  # m, which scores are probabilities
     blend: Array  # m
     weights: Array
     intercept: float
 
-    def probabilities(self, opinions: Array) -> Array:
-        """n × q, from m × n × q."""
-        _, n, q = opinions.shape
+    def probabilities(self, scores: Array) -> Array:
+        """Probabilities (n × q) from m scores for each cell (m × n × q)."""
+        _, n, q = scores.shape
         log_odds = np.full((n, q), self.intercept)
         for rows in blocks(n, max(1, _CELLS_IN_CACHE // q)):
-            part = opinions[:, rows].astype(np.float32, copy=False)
+            part = scores[:, rows].astype(np.float32, copy=False)
             blended = self.blended(part)
             top, total = blended.max(axis=1, keepdims=True), blended.clip(0, 1).sum(axis=1, keepdims=True)
             features = self.features(part, blended, top, total, self.rates)
@@ -45,13 +45,16 @@ class Calibration:
             )
         return expit(log_odds.clip(-30, 30, out=log_odds), out=log_odds)
 
-    def blended(self, opinions: Array) -> Array:
-        return np.asarray(sum(weight * opinion for weight, opinion in zip(self.blend, opinions, strict=True)))
+    def blended(self, scores: Array) -> Array:
+        return np.asarray(sum(weight * score for weight, score in zip(self.blend, scores, strict=True)))
 
     def features(
-        self, opinions: Array, blended: Array, top: Array, total: Array, rates: Array
+        self, scores: Array, blended: Array, top: Array, total: Array, rates: Array
     ) -> Iterator[Array]:
-        """`_BLEND_FEATURES` of the blend, then two of each opinion. The arguments broadcast together."""
+        """The logistic model's features: `_BLEND_FEATURES` from the blend, then two from each score.
+
+        `top` and `total` are the row's largest and summed blend. The arguments broadcast together.
+        """
         prior = logit(rates) - np.log(self.rates).mean()
         noise = 0.1 * np.sqrt(rates) + 0.004
 
@@ -71,10 +74,10 @@ class Calibration:
             np.log(1.02 - share),
         )
         yield from (prior * share, lift, prior * lift)
-        for opinion, probabilistic in zip(opinions, self.probabilistic, strict=True):
-            clipped = opinion.clip(0, 1)
+        for score, probabilistic in zip(scores, self.probabilistic, strict=True):
+            clipped = score.clip(0, 1)
             yield clipped
-            yield np.log((clipped + 3e-4) / (1.01 - clipped)) if probabilistic else surprise(opinion)
+            yield np.log((clipped + 3e-4) / (1.01 - clipped)) if probabilistic else surprise(score)
 
 
 @dataclass(frozen=True)
@@ -84,21 +87,21 @@ class Fit:
     weights: Array  # of the standardised features
     covariance: Array
 
-    def loss_without(self, opinions: Array) -> float:
-        """About how much the loss would rise without these opinions' own features."""
-        own = _BLEND_FEATURES + np.concatenate([2 * opinions, 2 * opinions + 1])
+    def loss_without(self, places: Array) -> float:
+        """About how much the loss would rise without the features of the scores at these places."""
+        own = _BLEND_FEATURES + np.concatenate([2 * places, 2 * places + 1])
         weights = self.weights[own]
         return float(weights @ np.linalg.solve(self.covariance[np.ix_(own, own)], weights)) / 2
 
 
 def smoothed_rates(Y: Matrix) -> Array:
-    """A label never seen is as likely as one seen once: both turn up in new rows about as often."""
+    """Each label's share of rows. An unseen label counts as seen once, since both recur about as often."""
     return ((np.maximum(label_counts(Y), 1) + 0.5) / (Y.shape[0] + 2)).astype(np.float32)
 
 
-def blend_weights(opinions: Array, Y: Array) -> Array:
-    """Non-negative least squares, from the opinions' Gram matrix."""
-    flat = opinions.reshape(len(opinions), -1)
+def blend_weights(scores: Array, Y: Array) -> Array:
+    """Non-negative least squares, from the scores' Gram matrix."""
+    flat = scores.reshape(len(scores), -1)
     gram, agreement = np.zeros((len(flat), len(flat))), np.zeros(len(flat))
     for cells in blocks(Y.size, 2**16):
         part = flat[:, cells].astype(float)
@@ -109,17 +112,15 @@ def blend_weights(opinions: Array, Y: Array) -> Array:
 
 
 def fit_calibration(
-    opinions: Array, probabilistic: Array, Y: Array, rates: Array, varies: Array, seed: int
+    scores: Array, probabilistic: Array, Y: Array, rates: Array, varies: Array, seed: int
 ) -> Fit:
-    """`opinions` is m × n × q. Only the labels that `varies` marks are learnt from."""
-    calibration = Calibration(rates, probabilistic, blend_weights(opinions, Y), np.empty(0), 0.0)
-    blended = calibration.blended(opinions)
+    """`scores` is m × n × q. Only the labels that `varies` marks are learnt from."""
+    calibration = Calibration(rates, probabilistic, blend_weights(scores, Y), np.empty(0), 0.0)
+    blended = calibration.blended(scores)
     rows, labels, counts = _sample_cells(blended, Y, varies, seed)
     top, total = blended.max(axis=1)[rows], blended.clip(0, 1).sum(axis=1)[rows]
     features = np.array(
-        list(
-            calibration.features(opinions[:, rows, labels], blended[rows, labels], top, total, rates[labels])
-        )
+        list(calibration.features(scores[:, rows, labels], blended[rows, labels], top, total, rates[labels]))
     )
     shares = counts / counts.sum()
     means = features @ shares
@@ -134,7 +135,7 @@ def fit_calibration(
 
 
 def _sample_cells(blended: Array, Y: Array, varies: Array, seed: int) -> tuple[Array, Array, Array]:
-    """Cells, and how many each stands for. Those that the blend gets plainly right are thinned most."""
+    """Rows, labels and weights of a sample of cells. Those that the blend gets right are drawn least."""
     chance = np.ones(Y.shape, dtype=np.float32)
     if Y.size > _MOST_CELLS:
         errors = np.abs(Y - blended)
@@ -146,28 +147,11 @@ def _sample_cells(blended: Array, Y: Array, varies: Array, seed: int) -> tuple[A
 
 
 def _logistic(design: Array, y: Array, counts: Array) -> tuple[Array, float, Array]:
-    """Newton's method on features × cells, the last feature being the constant."""
+    """Fits features × cells, the last feature being the constant. Few positives get a weaker ridge."""
     positives, cells = float(counts @ y), float(counts.sum())
     ridge = np.full(len(design), min(_STRONGEST_RIDGE, 1 + min(positives, cells - positives) / 30))
     ridge[-1] = 1e-2
 
-    def evaluate(weights: Array) -> tuple[Array, float]:
-        log_odds = weights.astype(np.float32) @ design
-        return log_odds, float((counts * log_losses(log_odds, y)).sum(dtype=float) + ridge @ weights**2 / 2)
-
-    weights = np.zeros(len(design))
-    weights[-1] = logit((positives + 0.5) / (cells + 1))
-    log_odds, loss = evaluate(weights)
-    for _ in range(30):
-        p = 1 / (1 + np.exp(-log_odds.clip(-15, 15)))
-        weighted = design * np.sqrt(counts * p * (1 - p))
-        hessian = weighted @ weighted.T + np.diag(ridge)
-        gradient = design @ (counts * (p - y)) + ridge * weights
-        step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < 0.02 + 1e-5 * loss:
-            break
-        while (tried := evaluate(weights - step))[1] > loss and np.abs(step).max() > 1e-6:
-            step /= 3
-        weights -= step
-        log_odds, loss = tried
-    return weights, loss, hessian
+    start = np.zeros(len(design))
+    start[-1] = logit((positives + 0.5) / (cells + 1))
+    return newton_logistic(design, y, counts, ridge, start, atol=0.02, rtol=1e-5, shrink=3)

@@ -7,7 +7,7 @@ import numpy as np
 from labelweave.core.arrays import Array
 from labelweave.core.metrics import row_ranking
 from labelweave.core.stored import stored
-from labelweave.core.weave.first_stage import Reading
+from labelweave.core.weave.first_stage import FirstStageOutput
 
 # What may be given up for faster predictions: so much average precision, and this share of the ranking
 # loss. Average precision alone hardly notices a rare second label that sinks to the bottom.
@@ -26,29 +26,34 @@ class Selection:
     boost: float
     cutoff: float
 
-    def priority(self, reading: Reading, probabilities: Array) -> Array:
+    def priority(self, output: FirstStageOutput, probabilities: Array) -> Array:
         # Summed column by column, so that rounding does not depend on the other rows.
-        expected_gain = (_signs_of_doubt(reading, probabilities) * self.weights).sum(axis=1)
-        return expected_gain + self.boost * reading.contradicted
+        expected_gain = (_signs_of_doubt(output, probabilities) * self.weights).sum(axis=1)
+        return expected_gain + self.boost * output.contradicted
 
-    def defers(self, reading: Reading, probabilities: Array) -> Array:
-        return self.priority(reading, probabilities) > self.cutoff
+    def defers(self, output: FirstStageOutput, probabilities: Array) -> Array:
+        return self.priority(output, probabilities) > self.cutoff
 
 
-def fit_selection(reading: Reading, cheap: Array, full: Array, Y: Array, share: float | None) -> Selection:
-    """From out-of-fold probabilities of the first stage alone (`cheap`) and with the experts (`full`)."""
+def fit_selection(
+    output: FirstStageOutput, cheap: Array, full: Array, Y: Array, share: float | None
+) -> Selection:
+    """Learns which rows to defer, and how many unless `share` says.
+
+    `cheap` and `full` are out-of-fold probabilities, from the first stage alone and with the experts.
+    """
     gains = _gains(Y, cheap, full)
     # What a row really gained is noisy. How far the experts moved it is steady, and counts for as much.
     moved = np.abs(full - cheap).sum(axis=1) / (full.sum(axis=1) + 0.5)
     target = gains.mean(axis=0) + moved * max(gains.mean(), 1) / (moved.mean() + 1e-12)
-    signs = _signs_of_doubt(reading, cheap)
+    signs = _signs_of_doubt(output, cheap)
     scales = np.where(signs.std(axis=0) > 1e-9, signs.std(axis=0), np.inf)
     standard = (signs - signs.mean(axis=0)) / scales
     ridge = (100 + 0.01 * len(Y)) * np.eye(len(scales))
     weights = np.linalg.solve(standard.T @ standard + ridge, standard.T @ target) / scales
     selection = Selection(weights, 2 * float(np.ptp(signs @ weights)) + 1e-6, -np.inf)
 
-    priority = selection.priority(reading, cheap)
+    priority = selection.priority(output, cheap)
     order = np.argsort(-priority, kind="stable")
     if share is None:
         # The first share that merely seems good enough tends to be a lucky one, above all on few rows.
@@ -56,7 +61,7 @@ def fit_selection(reading: Reading, cheap: Array, full: Array, Y: Array, share: 
             fewest_rows(gains[0, order], standard_errors=1),
             fewest_rows(gains[-1, order], standard_errors=0),
         )
-        count = max(*needed, int(reading.contradicted.sum()), 1)
+        count = max(*needed, int(output.contradicted.sum()), 1)
     else:
         count = round(share * len(Y))
     if count == 0:
@@ -67,7 +72,10 @@ def fit_selection(reading: Reading, cheap: Array, full: Array, Y: Array, share: 
 
 
 def fewest_rows(gains: Array, standard_errors: float) -> int:
-    """How many of the first rows to defer for a mean gain within 1 of the best, or else nearest to it."""
+    """How many of the first rows to defer so that the mean gain is within 1 of the best.
+
+    Gains are in units of the tolerance. If no count is within it, the nearest is taken.
+    """
     counts = np.round(_SHARES * len(gains)).astype(int)
     gained, variance = (np.append(0, np.cumsum(values))[counts] for values in (gains, gains**2))
     given_up = gained.max() - gained + standard_errors * np.sqrt(np.abs(variance[-1] - variance))
@@ -76,7 +84,7 @@ def fewest_rows(gains: Array, standard_errors: float) -> int:
 
 
 def _gains(Y: Array, cheap: Array, full: Array) -> Array:
-    """What each row gains from the experts, by each measure that counts, in units of what may be given up."""
+    """What each row gains from the experts (measures × rows), in units of the tolerance."""
     before, after = row_ranking(Y, cheap), row_ranking(Y, full)
     ranked = (~np.isnan(after.average_precision)).mean()
     if ranked < _FEWEST_RANKED:
@@ -89,12 +97,13 @@ def _gains(Y: Array, cheap: Array, full: Array) -> Array:
     return np.nan_to_num(np.array([precision, loss])) / ranked
 
 
-def _signs_of_doubt(reading: Reading, probabilities: Array) -> Array:
+def _signs_of_doubt(output: FirstStageOutput, probabilities: Array) -> Array:
+    """The features from which the gain of deferring a row is predicted, one row of nine for each."""
     spread = probabilities * (1 - probabilities)
     top, total = probabilities.max(axis=1), probabilities.sum(axis=1)
     runner_up = np.partition(probabilities, -2, axis=1)[:, -2] if probabilities.shape[1] > 1 else 0 * top
     margin = np.abs(probabilities - 0.5).min(axis=1)
     vagueness = spread.sum(axis=1) / (total + 0.1)
     return np.column_stack(
-        [margin, top, runner_up / top, total, spread.sum(axis=1), vagueness, reading.degrees[:, :3]]
+        [margin, top, runner_up / top, total, spread.sum(axis=1), vagueness, output.degrees[:, :3]]
     )

@@ -19,29 +19,28 @@ from labelweave.core.folds import group_numbers
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.memory import require_memory
 from labelweave.core.parallel.seeds import resolve_seed
-from labelweave.core.runner import Runner, SerialRunner, running
+from labelweave.core.runner import Handle, Runner, SerialRunner, running
 from labelweave.core.stored import stored
 from labelweave.core.weave.budget import Budget
 from labelweave.core.weave.calibration import smoothed_rates
-from labelweave.core.weave.first_stage import FirstStage, Reading, fit_first_stage
-from labelweave.core.weave.policy import Wishes, fit_policy, settle_constants
-from labelweave.core.weave.splits import Trial
-from labelweave.core.weave.stacking import EXPERTS, Panel, choose_attempts, collect_trials, judge_experts
+from labelweave.core.weave.experts.base import Candidate, Expert
+from labelweave.core.weave.experts.catalogue import EXPERT_NAMES, find_experts, worth_trying
+from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput, fit_first_stage
+from labelweave.core.weave.policy import PolicyOptions, clip_constant_labels, fit_policy
+from labelweave.core.weave.stacking import Stack, StackFit, fit_stack
 from labelweave.core.weave.thresholds import OBJECTIVES
 from labelweave.core.weave.training import Training
 
 _ROWS_PER_BLOCK, _FEWEST_ROWS_PER_BLOCK = 4096, 256
 _VALUES_PER_BLOCK = 2**20
 _DOUBTFUL_ODDS = 2.0
-# Where the logistic expert reads every row, a second linear model on all of them adds only time.
-_MOST_ROWS_BESIDE_LOGISTIC = 50_000
 
 
 @stored("Weave")
 class Weave(MultiLabelClassifier):
     """A three-way cascade that sets itself up from out-of-fold predictions.
 
-    LLSF scores every row. Its margins, membership and non-membership select the rows that go on to a panel
+    LLSF scores every row. Its margins, membership and non-membership select the rows that go on to a stack
     of experts. Both paths end in calibrated probabilities. Features need no scaling, and may have gaps.
 
     Parameters
@@ -60,7 +59,8 @@ class Weave(MultiLabelClassifier):
     max_labels : int or None
         The least and most labels for a row.
     experts : "auto" or a list of "lemll", "network", "forest", "logistic" and "cckel"
-        "auto" tries those that suit the data's shape, and keeps those that help.
+        "auto" tries those that suit the data's shape, and keeps those that help. A list may also hold
+        instances of `labelweave.core.weave.experts.base.Expert`.
     random_state : int or None, default 0
         Governs the inner folds, the network and the forest.
 
@@ -88,7 +88,7 @@ class Weave(MultiLabelClassifier):
         "time_budget": [Interval(Real, 0, None, closed="neither"), None],
         "min_labels": [Interval(Integral, 0, None, closed="left")],
         "max_labels": [Interval(Integral, 1, None, closed="left"), None],
-        "experts": [StrOptions({"auto", *EXPERTS}), list, tuple],
+        "experts": [StrOptions({"auto", *EXPERT_NAMES}), list, tuple],
     }
     _scores_are_probabilities = True
     _accepts_missing = True
@@ -142,63 +142,63 @@ class Weave(MultiLabelClassifier):
     def explain(self, X: Any) -> Explanation:
         """Each row's pseudo-labels, membership, non-membership and hesitation, and whether it is deferred."""
         X = self._check(X)
-        views = self.scaling_.views(X)
+        inputs = self.scaling_.transform(X)
         with running(self.n_jobs) as runner:
-            reading = self.first_stage_.read(views, runner)
-            degrees = self.first_stage_.all_degrees(views, reading.scores, runner)
-        deferred = self.policy_.selection.defers(reading, self._cheap_probabilities(reading))
-        return Explanation((reading.scores >= THRESHOLD).astype(np.int64), *degrees, deferred)
+            output, mu, nu = self.first_stage_.read_with_degrees(inputs, runner, all_labels=True)
+        deferred = self.policy_.selection.defers(output, self._cheap_probabilities(output))
+        return Explanation((output.llsf_scores >= THRESHOLD).astype(np.int64), mu, nu, deferred)
 
     def linear_view(self, X: Any) -> tuple[Matrix, Matrix]:
         X = self._check(X)
-        return self.scaling_.views(X).plain[:, : X.shape[1]], self.base_.coef_[:, : X.shape[1]]
+        return self.scaling_.transform(X).standardised[:, : X.shape[1]], self.base_.coef_[:, : X.shape[1]]
 
     def training_summary(self) -> dict[str, Any]:
         return self.summary_
 
     def _fit(self, X: Matrix, Y: Matrix, runner: Runner, groups: Any = None) -> None:
-        named = self._check_request(X, Y)
+        self._check_request(X, Y)
+        asked = [self.experts] if isinstance(self.experts, str) else list(self.experts)
+        experts, required = find_experts(asked), "auto" not in asked
+        experts = [] if self.defer == 0 else experts
         groups = merge_groups(None if groups is None else group_numbers(groups, Y.shape[0]), copies_in(X))
         seed = resolve_seed(self.random_state)
         if self.time_budget is None:
             rows, training = np.arange(Y.shape[0]), Training.of(runner, X, Y, groups, seed)
-            (self.first_stage_, reading), attempted = _fit_all_at_once(training, named)
+            experts = worth_trying(experts, training, required)
+            (self.first_stage_, output), *fits = _fit_concurrently(training, experts)
         else:
             budget = Budget(self.time_budget)
-            rows, training, (self.first_stage_, reading) = budget.fit_first_stage(runner, X, Y, groups, seed)
-            attempted = budget.attempt(training, choose_attempts(training, named))
-        self.scaling_, judged = training.scaling.result(), training.plan.judged
+            rows, training, (self.first_stage_, output) = budget.fit_first_stage(runner, X, Y, groups, seed)
+            experts = worth_trying(experts, training, required)
+            fits = budget.fit_experts(training, experts)
+        self.scaling_, validation = training.scaling.result(), training.splits.validation_rows
+        truth, rates = training.validation_labels, smoothed_rates(training.Y)
 
-        first = Trial("llsf", None, reading.opinions.astype(np.float32), reading.probabilistic)
-        judging = training.judged_labels, smoothed_rates(training.Y), self.constant_ < 0, seed
-        cheap = runner.submit(
-            "calibration",
-            judge_experts,
-            [first.held_out],
-            [first.probabilistic],
-            *judging,
-            False,
-            detail="LLSF",
-        )
-        trials = collect_trials(training, first, attempted, keep_all=named is not None)
-        opinions = [trial.held_out for trial in trials], [trial.probabilistic for trial in trials]
-        full = runner.submit(
-            "calibration", judge_experts, *opinions, *judging, named is None, detail="experts"
-        )
+        def calibrate(candidates: list[Candidate], detail: str, drop: bool) -> Handle[StackFit]:
+            scores, kinds = [c.out_of_fold for c in candidates], [c.probabilistic for c in candidates]
+            return runner.submit(
+                "calibration", fit_stack, scores, kinds, truth, rates,
+                varies=self.constant_ < 0, seed=seed, drop=drop, detail=detail,
+            )  # fmt: skip
+
+        candidates = [Candidate("llsf", None, output.scores.astype(np.float32), output.probabilistic)]
+        cheap = calibrate(candidates, "LLSF", drop=False)
+        for expert, fitted in zip(experts, fits, strict=True):
+            if fitted and (finished := expert.finish(training, fitted, candidates, required)):
+                candidates.append(finished)
+        full = calibrate(candidates, "experts", drop=not required)
         share = None if isinstance(self.defer, str) else self.defer
-        wishes = Wishes(self.optimize, share, self.target_precision, self.min_labels, self.max_labels)
-        # The policy reads no opinions, so they need not travel.
-        degrees = replace(reading, opinions=reading.opinions[:0])
-        found = runner.submit(
-            "selection", fit_policy, degrees, cheap, full, judging[0], self.constant_, wishes
-        )
+        options = PolicyOptions(self.optimize, share, self.target_precision, self.min_labels, self.max_labels)
+        # The policy reads only the degrees, so the scores need not be sent to a worker.
+        degrees = replace(output, scores=output.scores[:0])
+        found = runner.submit("selection", fit_policy, degrees, cheap, full, truth, self.constant_, options)
 
-        self.calibration_, verdict = cheap.result().calibration, full.result()
-        kept = [trials[place] for place in verdict.kept]
-        weights = {trial.name: weight for trial, weight in zip(kept, verdict.weights, strict=True)}
-        self.panel_ = Panel([trial.expert for trial in kept if trial.expert], verdict.calibration)
+        self.calibration_, stack = cheap.result().calibration, full.result()
+        kept = [candidates[place] for place in stack.kept]
+        weights = {candidate.name: weight for candidate, weight in zip(kept, stack.weights, strict=True)}
+        self.panel_ = Stack([c.model for c in kept if c.model is not None], stack.calibration)
         self.policy_, self.summary_, self.suspects_ = found.result()
-        self.suspects_[:, 0] = rows[judged[self.suspects_[:, 0].astype(int)]]
+        self.suspects_[:, 0] = rows[validation[self.suspects_[:, 0].astype(int)]]
         self.summary_ |= {
             "expert_weights": weights,
             "label_rates": (label_counts(Y) / Y.shape[0]).tolist(),
@@ -209,8 +209,7 @@ class Weave(MultiLabelClassifier):
                 f"The time budget allowed for {len(rows):,} of {X.shape[0]:,} rows."
             )
 
-    def _check_request(self, X: Matrix, Y: Matrix) -> list[str] | None:
-        """The experts that the user named, if any."""
+    def _check_request(self, X: Matrix, Y: Matrix) -> None:
         n, q = Y.shape
         if n < 2:
             raise UserError(
@@ -222,17 +221,13 @@ class Weave(MultiLabelClassifier):
             )
         needed = 60 * stored_values(X) + 6 * n * q + 150 * min(n, 20_000) * q + X.shape[1] * (64 * q + 2048)
         require_memory(needed, f"Weave on {n:,} rows and {q:,} labels", "Use fewer rows, features or labels.")
-        named = [self.experts] if isinstance(self.experts, str) else list(self.experts)
-        if unknown := [name for name in named if name not in (*EXPERTS, "auto")]:
-            raise UserError(f"There is no expert {unknown[0]!r}. Choose from: {', '.join(EXPERTS)}.")
-        return [] if self.defer == 0 else None if "auto" in named else named
 
-    def _cheap_probabilities(self, reading: Reading) -> Array:
-        return settle_constants(self.calibration_.probabilities(reading.opinions), self.constant_)
+    def _cheap_probabilities(self, output: FirstStageOutput) -> Array:
+        return clip_constant_labels(self.calibration_.probabilities(output.scores), self.constant_)
 
     def _read(self, X: Matrix, runner: Runner) -> tuple[Array, Array]:
         """Probabilities, and the rows that need review whatever their probabilities say."""
-        # The steps for a block of wide rows then find each other's results in the cache.
+        # Wide rows go in smaller blocks, so that a block stays in the processor's cache from step to step.
         size = _VALUES_PER_BLOCK * X.shape[0] // max(1, stored_values(X))
         rows = blocks(X.shape[0], min(_ROWS_PER_BLOCK, max(_FEWEST_ROWS_PER_BLOCK, size)))
         seconds = (4e-5 + 2e-7 * self.n_labels_) * X.shape[0] / len(rows)
@@ -246,8 +241,8 @@ class Weave(MultiLabelClassifier):
         return self.thresholds_
 
     def _predict(self, X: Matrix, runner: Runner) -> Prediction:
-        probabilities, strange = self._read(X, runner)
-        labels, doubt, review = self.policy_.apply(probabilities, strange)
+        probabilities, always_reviewed = self._read(X, runner)
+        labels, doubt, review = self.policy_.apply(probabilities, always_reviewed)
         odds = self.thresholds_ / (1 - self.thresholds_)
         low, high = odds / (_DOUBTFUL_ODDS + odds), _DOUBTFUL_ODDS * odds / (1 + _DOUBTFUL_ODDS * odds)
         return Prediction(
@@ -255,23 +250,21 @@ class Weave(MultiLabelClassifier):
         )
 
 
-def _fit_all_at_once(training: Training, named: list[str] | None) -> tuple[Any, dict[str, Any]]:
-    """The first stage with its reading, and what each attempt at an expert found. None needs another."""
-    attempts = choose_attempts(training, named)
-    most_rows = _MOST_ROWS_BESIDE_LOGISTIC if "logistic" in attempts else training.Y.shape[0]
+def _fit_concurrently(training: Training, experts: list[Expert]) -> list[Any]:
+    """The first stage with its output, and then the result of each expert's `fit`. None needs another."""
+    most_rows = min((expert.most_first_stage_rows for expert in experts), default=np.inf)
     branches: dict[str, Callable[[], Any]] = {"first stage": partial(fit_first_stage, training, most_rows)}
-    branches |= {name: partial(attempt, training, np.inf) for name, attempt in attempts.items()}
-    first, *attempted = training.runner.concurrently(branches, named=False)
-    return first, dict(zip(attempts, attempted, strict=True))
+    branches |= {str(place): partial(expert.fit, training, np.inf) for place, expert in enumerate(experts)}
+    return training.runner.concurrently(branches, named=False)
 
 
 def _read_rows(rows: slice, X: Matrix, model: Weave) -> tuple[Array, Array]:
-    views = model.scaling_.views(take_rows(X, rows))
-    reading = model.first_stage_.read(views, SerialRunner())
-    probabilities = model._cheap_probabilities(reading)
-    deferred = model.policy_.selection.defers(reading, probabilities)
+    inputs = model.scaling_.transform(take_rows(X, rows))
+    output = model.first_stage_.read(inputs, SerialRunner())
+    probabilities = model._cheap_probabilities(output)
+    deferred = model.policy_.selection.defers(output, probabilities)
     if deferred.any():
-        doubtful = views if deferred.all() else views[deferred]
-        second = model.panel_.probabilities(doubtful, reading.opinions[:, deferred])
-        probabilities[deferred] = settle_constants(second, model.constant_)
-    return probabilities, reading.needs_review(deferred)
+        doubtful = inputs if deferred.all() else inputs[deferred]
+        second = model.panel_.probabilities(doubtful, output.scores[:, deferred])
+        probabilities[deferred] = clip_constant_labels(second, model.constant_)
+    return probabilities, output.needs_review(deferred)

@@ -13,8 +13,8 @@ from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Ready, Runner, running
 from labelweave.core.stored import stored
 from labelweave.core.weave.affinity import Affinity
-from labelweave.core.weave.scaling import Views
-from labelweave.core.weave.splits import Plan
+from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 
 _REFERENCE_ROWS_PER_CLASS = 32
@@ -23,21 +23,21 @@ _LABELS_PER_BLOCK = 64
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What the first stage makes of n rows."""
+class FirstStageOutput:
+    """The first stage's scores for n rows, with their membership μ and non-membership ν."""
 
     # m × n × q: LLSF's scores, and for sparse data the affinities.
-    opinions: Array
+    scores: Array
     # n × 4: μ and ν of the label nearest its threshold, the mean μ, and the share of labels with μ = 0.
     degrees: Array
 
     @property
-    def scores(self) -> Array:
-        return self.opinions[0]
+    def llsf_scores(self) -> Array:
+        return self.scores[0]
 
     @property
     def probabilistic(self) -> tuple[bool, ...]:
-        return (False, True)[: len(self.opinions)]
+        return (False, True)[: len(self.scores)]
 
     @property
     def outliers(self) -> Array:
@@ -46,12 +46,12 @@ class Reading:
 
     @property
     def contradicted(self) -> Array:
-        """Rows with ν ≥ μ, and outliers: the worst cases, which the paper's rule takes for sure."""
+        """Rows with ν ≥ μ, and outliers: the least reliable, though the paper's rule lets them pass."""
         membership, non_membership = self.degrees[:, 0], self.degrees[:, 1]
         return self.outliers | ((non_membership >= membership) & (non_membership > 0))
 
     def needs_review(self, deferred: Array) -> Array:
-        """Experts are no surer of an outlier, and a contradicted row that none saw is left to a person."""
+        """Outliers, on which experts are no more reliable, and contradicted rows that no expert saw."""
         return self.outliers | (self.contradicted & ~deferred)
 
 
@@ -62,53 +62,55 @@ class FirstStage:
     profiles: list[Profile]
     affinity: Affinity | None
 
-    def read(self, views: Views, runner: Runner) -> Reading:
-        X = _features(views)
+    def read(self, inputs: Inputs, runner: Runner) -> FirstStageOutput:
+        return self.read_with_degrees(inputs, runner, all_labels=False)[0]
+
+    def read_with_degrees(
+        self, inputs: Inputs, runner: Runner, all_labels: bool
+    ) -> tuple[FirstStageOutput, Array, Array]:
+        """Also μ and ν, each n × q. Without `all_labels`, ν is found only for a row's least sure label."""
+        X = _features(inputs)
         scores = self.model._scores(X, runner)
         rows, nearest = np.arange(len(scores)), np.abs(scores - THRESHOLD).argmin(axis=1)
         # Counting neighbours for every label would cost more than the experts that it is meant to spare.
-        wanted = np.zeros(scores.shape, dtype=bool)
+        wanted = np.full(scores.shape, all_labels)
         wanted[rows, nearest] = True
         mu, nu = find_degrees(runner, self.profiles, X, scores, wanted=wanted)
         with_features = [
             len(label.features) > 0 for profile in self.profiles for label in profile.neighbourhoods
         ]
         far = (mu < 1e-9).sum(axis=1) / max(1, sum(with_features))
-        opinions = np.array([scores, self.affinity.probabilities(X)]) if self.affinity else scores[None]
-        return Reading(
-            opinions, np.column_stack([mu[rows, nearest], nu[rows, nearest], mu.mean(axis=1), far])
-        )
-
-    def all_degrees(self, views: Views, scores: Array, runner: Runner) -> tuple[Array, Array]:
-        return find_degrees(runner, self.profiles, _features(views), scores)
+        both = np.array([scores, self.affinity.probabilities(X)]) if self.affinity else scores[None]
+        degrees = np.column_stack([mu[rows, nearest], nu[rows, nearest], mu.mean(axis=1), far])
+        return FirstStageOutput(both, degrees), mu, nu
 
 
-def fit_first_stage(training: Training, most_rows: int) -> tuple[FirstStage, Reading]:
-    """The stage for new rows, and the out-of-fold reading of the judged ones."""
-    plan, shape = training.plan, training.shape
+def fit_first_stage(training: Training, most_rows: float) -> tuple[FirstStage, FirstStageOutput]:
+    """The stage fitted on at most `most_rows` rows, and its out-of-fold output for the validation rows."""
+    splits, shape = training.splits, training.shape
     values = shape.values * min(1, most_rows / shape.rows)
-    refits = plan.refits and shape.rows <= most_rows
-    folds = [*range(plan.folds), *([None] if refits else [])]
+    refits = splits.refits and shape.rows <= most_rows
+    folds = [*range(splits.folds), *([None] if refits else [])]
     seconds = 0.02 + 5e-9 * values * training.Y.shape[1]
     fits = training.fit_folds("label fit", _fit_fold, folds, most_rows, folds[-1], seconds=seconds)
-    readings = [reading for _, reading in fits if reading is not None]
+    outputs = [output for _, output in fits if output is not None]
     (stage,) = (stage for stage, _ in fits if stage is not None)
-    return stage, Reading(
-        plan.join([r.opinions for r in readings], axis=1), plan.join([r.degrees for r in readings])
+    return stage, FirstStageOutput(
+        splits.join([r.scores for r in outputs], axis=1), splits.join([r.degrees for r in outputs])
     )
 
 
 def _fit_fold(
-    fold: int | None, views: Views, Y: Matrix, plan: Plan, most_rows: int, kept_fold: int | None
-) -> tuple[FirstStage | None, Reading | None]:
+    fold: int | None, inputs: Inputs, Y: Matrix, splits: Splits, most_rows: float, kept_fold: int | None
+) -> tuple[FirstStage | None, FirstStageOutput | None]:
     if fold is None:
-        return _fit(_features(views), Y, plan.seed), None
-    train, held = plan.split(fold)
+        return _fit(_features(inputs), Y, splits.seed), None
+    train, held = splits.split(fold)
     if len(train) > most_rows:
-        train = np.sort(stream(plan.seed, "first stage").choice(train, most_rows, replace=False))
-    stage = _fit(views.plain[train].astype(float), Y[train], plan.seed)
+        train = np.sort(stream(splits.seed, "first stage").choice(train, int(most_rows), replace=False))
+    stage = _fit(inputs.standardised[train].astype(float), Y[train], splits.seed)
     with running() as runner:
-        return stage if fold == kept_fold else None, stage.read(views[held], runner)
+        return stage if fold == kept_fold else None, stage.read(inputs[held], runner)
 
 
 def _fit(X: Matrix, Y: Matrix, seed: int) -> FirstStage:
@@ -123,5 +125,5 @@ def _fit(X: Matrix, Y: Matrix, seed: int) -> FirstStage:
         return FirstStage(model, profiles, affinity.result())
 
 
-def _features(views: Views) -> Matrix:
-    return views.plain.astype(float)
+def _features(inputs: Inputs) -> Matrix:
+    return inputs.standardised.astype(float)

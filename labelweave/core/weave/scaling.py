@@ -16,37 +16,43 @@ _QUANTILES = 64
 _MOST_ROWS_FOR_QUANTILES = 20_000
 _MOST_DEVIATIONS = 4.0
 _LOG_2 = float(np.log(2))
+# The names that model files have for the two scalings.
+STANDARDISED, QUANTILE_OR_IDF = "plain", "even"
 
 
 @dataclass(frozen=True)
-class Views:
-    """The same rows twice, in single precision. The first d columns of both are the user's.
+class Inputs:
+    """The rows that the first stage and the experts read, in two scalings and in single precision.
 
-    Dense data: `plain` is standardised and clipped, and `even` holds quantiles, from −0.5 to 0.5.
-    Sparse data: both have rows of about unit length, and `even` gives rare features more weight.
+    For dense data, `standardised` is also clipped, and `quantile_or_idf` holds quantiles from −0.5 to 0.5.
+    For sparse data, both have rows of about unit length, and `quantile_or_idf` gives rare features more
+    weight. The first d columns of both are the user's.
     """
 
-    plain: Matrix
-    even: Matrix
+    standardised: Matrix
+    quantile_or_idf: Matrix
 
-    def __getitem__(self, rows: Array | slice) -> "Views":
-        return Views(self.plain[rows], self.even[rows])
+    def scaled(self, scaling: str) -> Matrix:
+        return self.standardised if scaling == STANDARDISED else self.quantile_or_idf
+
+    def __getitem__(self, rows: Array | slice) -> "Inputs":
+        return Inputs(self.standardised[rows], self.quantile_or_idf[rows])
 
     def __len__(self) -> int:
-        return int(self.plain.shape[0])
+        return int(self.standardised.shape[0])
 
     @property
     def is_sparse(self) -> bool:
-        return bool(sparse.issparse(self.plain))
+        return bool(sparse.issparse(self.standardised))
 
 
 @dataclass(frozen=True)
 class Shape:
-    """About how large the views of some features are, which is known before they are made."""
+    """About how large the scaled features will be, which is known before they are made."""
 
     rows: int
     columns: int
-    values: int  # that a pass over one view reads
+    values: int  # that a pass over one scaling reads
     is_sparse: bool
 
     @classmethod
@@ -87,11 +93,11 @@ class DenseScaling:
             medians, gappy, np.ascontiguousarray(quantiles.T), limits, ordered.mean(axis=0), deviations
         )
 
-    def views(self, X: Matrix) -> Views:
+    def transform(self, X: Matrix) -> Inputs:
         X = _filled(dense(X), self.medians, self.gappy)
-        plain = (X.clip(*self.limits) - self.means) / self.deviations
-        plain = plain.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=plain).astype(np.float32)
-        return Views(plain, _ranks(X, self.quantiles))
+        standard = (X.clip(*self.limits) - self.means) / self.deviations
+        standard = standard.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=standard).astype(np.float32)
+        return Inputs(standard, _ranks(X, self.quantiles))
 
 
 @stored("weave.sparse_scaling")
@@ -100,8 +106,8 @@ class SparseScaling:
     damped: Array  # columns of counts or raw numbers, whose logarithm is taken
     shifts: Array
     scales: Array
-    rarity: Array
-    floors: Array  # added to each view's squared row lengths, so that a row's length is not wholly lost
+    rarity: Array  # inverse document frequencies
+    floors: Array  # added to each scaling's squared row lengths, so that short rows stay shorter
 
     @classmethod
     def of(cls, X: Matrix) -> "SparseScaling":
@@ -127,10 +133,10 @@ class SparseScaling:
         scaling.floors = 0.05 * np.median(squared_lengths, axis=0) + 1e-12
         return scaling
 
-    def views(self, X: Matrix) -> Views:
+    def transform(self, X: Matrix) -> Inputs:
         X = _without_gaps(X)
-        plain, even, _ = self._scaled(X)
-        return Views(_with_values(X, plain), _with_values(X, even))
+        standard, idf, _ = self._scaled(X)
+        return Inputs(_with_values(X, standard), _with_values(X, idf))
 
     def _scaled(self, X: Matrix) -> tuple[Array, Array, Array]:
         columns = self.damped, self.shifts, self.scales, self.rarity
@@ -160,10 +166,10 @@ def _without_gaps(X: Matrix) -> Matrix:
 
 
 def _with_values(X: Matrix, values: Array) -> Matrix:
-    view = sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
-    # scipy wraps the indices anew, and then they would travel to a worker once for each view.
-    view.indices = X.indices
-    return view
+    matrix = sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
+    # scipy wraps the indices anew, and then they would travel to a worker once for each scaling.
+    matrix.indices = X.indices
+    return matrix
 
 
 @kernel(inline="always")
@@ -174,7 +180,7 @@ def _damp(value: float) -> float:
 
 @kernel
 def _survey(columns: Array, values: Array, d: int) -> Array:
-    """For each column: its values, the largest, how many are fractions, and their damped sum and squares."""
+    """For each column: count, largest size, count of fractions, and sums of logarithms and their squares."""
     found = np.zeros((d, 5))
     for at in range(len(values)):
         column, value = np.uint32(columns[at]), values[at]
@@ -192,23 +198,23 @@ def _unit_rows(
     starts: Array, columns: Array, values: Array,
     damped: Array, shifts: Array, scales: Array, rarity: Array, floors: Array,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
-    """The values of both views, and each row's two squared lengths before it was divided by them."""
-    plain, even = np.empty(len(values), np.float32), np.empty(len(values), np.float32)
+    """The values of both scalings, and each row's two squared lengths before it was divided by them."""
+    standard, idf = np.empty(len(values), np.float32), np.empty(len(values), np.float32)
     squared_lengths, scaled = np.empty((len(starts) - 1, 2)), np.empty(len(scales))
     for row in range(len(starts) - 1):
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        plain_square = even_square = 0.0
+        square = idf_square = 0.0
         for at in range(first, last):
             j = np.uint32(columns[at])
             scaled[j] = value = ((_damp(values[at]) if damped[j] else values[at]) - shifts[j]) * scales[j]
-            plain_square += value**2
-            even_square += (value * rarity[j]) ** 2
-        squared_lengths[row, 0], squared_lengths[row, 1] = plain_square, even_square
-        to_plain, to_even = 1 / np.sqrt(plain_square + floors[0]), 1 / np.sqrt(even_square + floors[1])
+            square += value**2
+            idf_square += (value * rarity[j]) ** 2
+        squared_lengths[row, 0], squared_lengths[row, 1] = square, idf_square
+        to_unit, idf_to_unit = 1 / np.sqrt(square + floors[0]), 1 / np.sqrt(idf_square + floors[1])
         for at in range(first, last):
             j = np.uint32(columns[at])
-            plain[at], even[at] = scaled[j] * to_plain, scaled[j] * rarity[j] * to_even
-    return plain, even, squared_lengths
+            standard[at], idf[at] = scaled[j] * to_unit, scaled[j] * rarity[j] * idf_to_unit
+    return standard, idf, squared_lengths
 
 
 @kernel

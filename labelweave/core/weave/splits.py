@@ -1,37 +1,21 @@
-"""What an expert is: a model, and its scores for training rows that it had not seen."""
+"""The inner folds, which give every part of Weave its out-of-fold scores."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.folds import group_folds, stratified_folds
-from labelweave.core.weave.scaling import Views
 
 _FOLDS = 4
-# Past this many rows, one held-out fold is enough to judge by.
+# Past this many rows, one held-out fold is enough to validate on.
 _MOST_ROWS_FOR_ALL_FOLDS = 8000
 _MOST_HELD_OUT_ROWS = 20_000
 _LEAST_SHARE_FOR_REFIT = 0.1
 
 
-class Expert(Protocol):
-    def scores(self, views: Views) -> Array:
-        """m × n × q: the expert's m opinions on each cell, each on the 0-1 scale."""
-
-
 @dataclass(frozen=True)
-class Trial:
-    name: str
-    expert: Expert | None  # None for the first stage
-    held_out: Array  # m × judged rows × q
-    # Which opinions are probabilities, to be read as log-odds. Regression scores may leave 0 to 1.
-    probabilistic: tuple[bool, ...]
-
-
-@dataclass(frozen=True)
-class Plan:
+class Splits:
     """Which rows are held out when. It follows from the labels, the groups and the seed alone."""
 
     fold_of_row: Array
@@ -41,7 +25,7 @@ class Plan:
     groups: Array | None
 
     @classmethod
-    def of(cls, Y: Matrix, seed: int, groups: Array | None = None) -> "Plan":
+    def of(cls, Y: Matrix, seed: int, groups: Array | None = None) -> "Splits":
         n = Y.shape[0]
         all_folds = n <= _MOST_ROWS_FOR_ALL_FOLDS
         wanted = _FOLDS if all_folds else max(5, -(-n // _MOST_HELD_OUT_ROWS))
@@ -55,20 +39,20 @@ class Plan:
         return cls(fold_of_row.astype(np.min_scalar_type(count)), count if all_folds else 1, seed, groups)
 
     @property
-    def judged(self) -> Array:
+    def validation_rows(self) -> Array:
         """The rows that have out-of-fold scores."""
         return np.flatnonzero(self.fold_of_row < self.folds)
 
     @property
     def refits(self) -> bool:
-        """Whether a costly model is fitted again on all rows. That does not pay for a small share more."""
-        return len(self.judged) > _LEAST_SHARE_FOR_REFIT * len(self.fold_of_row)
+        """Whether a costly model is fitted again on all rows, which pays only if many were held out."""
+        return len(self.validation_rows) > _LEAST_SHARE_FOR_REFIT * len(self.fold_of_row)
 
     def split(self, fold: int) -> tuple[Array, Array]:
         """Training rows and held-out rows."""
         return np.flatnonzero(self.fold_of_row != fold), np.flatnonzero(self.fold_of_row == fold)
 
     def join(self, parts: list[Array], axis: int = 0) -> Array:
-        """Each fold's held-out values as one array, in the order of `judged`."""
-        order = np.argsort(self.fold_of_row[self.judged], kind="stable")
+        """Each fold's held-out values as one array, in the order of `validation_rows`."""
+        order = np.argsort(self.fold_of_row[self.validation_rows], kind="stable")
         return np.concatenate(parts, axis).take(np.argsort(order), axis)

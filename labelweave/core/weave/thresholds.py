@@ -63,7 +63,7 @@ def _bounded(probabilities: Array, thresholds: Array, fewest: int, most: int | N
 
 
 def _passed(values: Array) -> Array:
-    """How many of the thresholds each value is above."""
+    """For each value, how many of the candidate thresholds it is above."""
     return np.clip(np.ceil(values * 100) - 1, 0, len(_THRESHOLDS)).astype(np.intp)
 
 
@@ -81,7 +81,10 @@ def _f1(hits: Array, tags: Array, positives: float) -> Array:
 
 
 def _exact_rows(probabilities: Array, Y: Array) -> Array:
-    """A row is exactly right for thresholds between its highest wrong label and its lowest right one."""
+    """How many rows are exactly right at each threshold, smoothed.
+
+    A row is right for thresholds between its highest false label and its lowest true one.
+    """
     lowest_on = np.where(Y == 1, probabilities, 2).min(axis=1)
     highest_off = np.where(Y == 0, probabilities, -1).max(axis=1)
     possible = highest_off < lowest_on

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.runner import Handle, Ready, Runner
-from labelweave.core.weave.scaling import Scaling, Shape, Views, fit_scaling
-from labelweave.core.weave.shards import Portion, divide, stack
-from labelweave.core.weave.splits import Plan
+from labelweave.core.weave.scaling import Inputs, Scaling, Shape, fit_scaling
+from labelweave.core.weave.shards import Shard, divide, join_shards
+from labelweave.core.weave.splits import Splits
 
 T = TypeVar("T")
-# Dividing a fit among workers brings the views to the flow's process, and adds a dozen tasks or more.
+# Dividing a fit among workers brings the inputs to the flow's process, and adds a dozen tasks or more.
 _SECONDS_WORTH_DIVIDING = 3.0
 
 
@@ -20,54 +20,54 @@ _SECONDS_WORTH_DIVIDING = 3.0
 class Training:
     runner: Runner
     X: Matrix  # unscaled
-    portions: list[Portion]  # of `X`, unless it travels whole
+    shards: list[Shard]  # of `X`, unless it travels whole
     Y: Matrix  # sparse
     shape: Shape
-    plan: Plan
+    splits: Splits
     scaling: Handle[Scaling]
-    views: Handle[Views]
+    inputs: Handle[Inputs]
 
     @classmethod
     def of(cls, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int) -> "Training":
         shape = Shape.of(X)
-        plan = runner.submit("inner folds", Plan.of, Y, seed, groups, seconds=2e-7 * Y.nnz)
-        portions = divide(X) if shape.is_sparse else []
+        splits = runner.submit("inner folds", Splits.of, Y, seed, groups, seconds=2e-7 * Y.nnz)
+        shards = divide(X) if shape.is_sparse else []
         scaling: Handle[Scaling]
-        if portions:
-            # One pass here is quicker than bringing all the portions to one worker.
+        if shards:
+            # One pass here is quicker than bringing all the shards to one worker.
             scaling = Ready(fit_scaling(X, seed))
-            views = runner.on_each_worker("scaling", scale_portions, scaling, *portions)
+            inputs = runner.on_each_worker("scaling", scale_shards, scaling, *shards)
         else:
             scaling = runner.submit("scaling", fit_scaling, X, seed, seconds=5e-9 * shape.values)
-            views = runner.submit("scaling", _scale, scaling, X, detail="rows", seconds=1e-8 * shape.values)
-        return cls(runner, X, portions, Y, shape, plan.result(), scaling, views)
+            inputs = runner.submit("scaling", _scale, scaling, X, detail="rows", seconds=1e-8 * shape.values)
+        return cls(runner, X, shards, Y, shape, splits.result(), scaling, inputs)
 
     @cached_property
-    def judged_labels(self) -> Array:
-        return self.Y[self.plan.judged].toarray()
+    def validation_labels(self) -> Array:
+        return self.Y[self.splits.validation_rows].toarray()
 
     def fit_folds(
         self, stage: str, fit: Callable[..., T], folds: Sequence[int | None], *more: Any, seconds: float
     ) -> list[T]:
-        """`fit(fold, views, Y, plan, *more)` for each fold, where None stands for all rows.
+        """`fit(fold, inputs, Y, splits, *more)` for each fold, where None stands for all rows.
 
         A quick fit is one task. A slow one hands its own pieces of work to the runner.
         """
-        shared = (self.Y, self.plan, *more)
+        shared = (self.Y, self.splits, *more)
         if seconds < _SECONDS_WORTH_DIVIDING:
             return self.runner.map(
-                stage, fit, folds, self.views, *shared, unit="inner folds", seconds=seconds
+                stage, fit, folds, self.inputs, *shared, unit="inner folds", seconds=seconds
             ).result()
         names = ["all rows" if fold is None else f"inner fold {fold + 1}" for fold in folds]
-        views = self.views.result()
+        inputs = self.inputs.result()
         return self.runner.concurrently(
-            {name: partial(fit, fold, views, *shared) for name, fold in zip(names, folds, strict=True)}
+            {name: partial(fit, fold, inputs, *shared) for name, fold in zip(names, folds, strict=True)}
         )
 
 
-def _scale(scaling: Scaling, X: Matrix) -> Views:
-    return scaling.views(X)
+def _scale(scaling: Scaling, X: Matrix) -> Inputs:
+    return scaling.transform(X)
 
 
-def scale_portions(scaling: Scaling, *portions: Portion) -> Views:
-    return scaling.views(stack(*portions))
+def scale_shards(scaling: Scaling, *shards: Shard) -> Inputs:
+    return scaling.transform(join_shards(*shards))

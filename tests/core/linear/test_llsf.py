@@ -22,17 +22,17 @@ def unlikeness(Y):
     return 1 - Y.T @ Y / np.outer(lengths, lengths)
 
 
-def optimality_breach(model, X, Y):
-    """The largest breach of the optimality conditions, as a share of the η that zeroes all weights."""
+def optimality_violation(model, X, Y):
+    """The largest KKT violation, as a share of the η that zeroes all weights."""
     X = X.toarray() if sparse.issparse(X) else X
     W = model.coef_.T
     residuals = X @ W + model.intercept_ - Y
     gradient = X.T @ residuals + model.delta_ * W @ unlikeness(Y) + model.ridge_ * W
-    breach = np.where(W != 0, np.abs(gradient + model.eta_ * np.sign(W)), np.abs(gradient) - model.eta_)
+    violation = np.where(W != 0, np.abs(gradient + model.eta_ * np.sign(W)), np.abs(gradient) - model.eta_)
     if model.fit_intercept:
         np.testing.assert_allclose(residuals.mean(axis=0), 0, atol=1e-8)
         X = X - X.mean(axis=0)
-    return breach.max() / np.abs(X.T @ Y).max()
+    return violation.max() / np.abs(X.T @ Y).max()
 
 
 @given(
@@ -46,7 +46,7 @@ def optimality_breach(model, X, Y):
 def test_meets_its_optimality_conditions(seed, d, delta, eta, intercept, problem):
     X, Y = problem(n=40, d=d, q=5, seed=seed)
     model = LLSF(delta=2.0**delta, eta=2.0**eta, fit_intercept=intercept).fit(X, Y)
-    assert optimality_breach(model, X, Y) < 1e-4
+    assert optimality_violation(model, X, Y) < 1e-4
 
 
 def test_without_coupling_it_is_the_lasso():
@@ -92,7 +92,7 @@ def test_screening_misses_no_weight(seed, delta, eta):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(losses, "WIDEST_GRAM", 10)
         model = LLSF(delta=delta, eta=2.0**eta).fit(X, sparse.csr_array(Y))
-    assert optimality_breach(model, X, Y) < 1e-4
+    assert optimality_violation(model, X, Y) < 1e-4
 
 
 @pytest.mark.parametrize("widest_gram", [10, 2500])
@@ -102,12 +102,12 @@ def test_repeated_features_do_not_slow_it(widest_gram, monkeypatch):
     X = sparse.hstack([X, X, X]).tocsr()
     model = LLSF().fit(X, Y)
     assert model.n_iter_ < 500
-    assert optimality_breach(model, X, Y) < 1e-4
+    assert optimality_violation(model, X, Y) < 1e-4
 
 
 def test_converges_with_a_hundred_times_more_features_than_rows():
     X, Y = sparse_problem(n=200, d=20_000, q=4, density=0.01)
-    assert optimality_breach(LLSF().fit(X, Y), X, Y) < 1e-4
+    assert optimality_violation(LLSF().fit(X, Y), X, Y) < 1e-4
 
 
 def test_automatic_penalties_follow_the_scale_of_the_features():
@@ -135,5 +135,5 @@ def test_converges_across_the_papers_grid_on_real_data(real_data, name, delta, e
     dataset = read_dataset(real_data / f"{name}.arff.gz")
     X, Y = normalize(dataset.X), dataset.Y.astype(int)
     model = LLSF(delta=2.0**delta, eta=2.0**eta).fit(X, Y)
-    assert optimality_breach(model, X, Y) < 1e-4
+    assert optimality_violation(model, X, Y) < 1e-4
     assert np.abs(model.predict_scores(X)).max() < 3

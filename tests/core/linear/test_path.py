@@ -13,7 +13,7 @@ from tests.samples import dense_problem
 ETAS = ["auto", 1000.0, 8.0, 2.0, 1.0, 0.25, 0.01, 0.001]
 
 
-def breach(W, gram, correlations, coupling, eta):
+def violation(W, gram, correlations, coupling, eta):
     """The largest error in the optimality conditions, as a share of the η that zeroes its label."""
     descent = correlations - W @ gram - coupling @ W
     errors = np.where(W != 0, np.abs(descent - eta * np.sign(W)), np.abs(descent) - eta)
@@ -37,7 +37,7 @@ def test_every_point_of_a_grid_is_as_near_its_optimum_as_a_fit_of_its_own(form, 
             coupling = alone.delta_ * label_unlikeness(Y) + alone.ridge_ * np.eye(5)
             problem = centred.T @ centred, Y.T @ centred, coupling, alone.eta_[:, None]
             # Both stop on the errors that a sweep meets, which the rest of that sweep changes a little.
-            assert max(breach(model.coef_, *problem) for model in (found, alone)) <= 1.5 * alone.tol
+            assert max(violation(model.coef_, *problem) for model in (found, alone)) <= 1.5 * alone.tol
             np.testing.assert_allclose(found.predict_scores(given), alone.predict_scores(given), atol=2e-3)
 
 
@@ -52,7 +52,7 @@ def test_splitting_alone_reaches_a_fine_tolerance_at_any_scale(d, unit):
     )
     spectra = Spectrum.of(gram, null_space=False), Spectrum.of(coupling, null_space=True)
     W = approach(problem, gram, correlations, *spectra, correlations / gram.trace())
-    assert breach(W, gram, correlations, coupling, unit / 2) <= 1e-10
+    assert violation(W, gram, correlations, coupling, unit / 2) <= 1e-10
     assert 0 < np.count_nonzero(W) < W.size
 
 

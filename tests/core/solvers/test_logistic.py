@@ -22,8 +22,8 @@ def test_meets_its_optimality_conditions(seed, l1, l2):
     np.testing.assert_allclose(fit.log_odds, log_odds, atol=1e-3)
     errors = (expit(log_odds) - y) * learnt
     slope = X.T @ errors + l2 * fit.weights
-    breach = np.where(fit.weights != 0, np.abs(slope + l1 * np.sign(fit.weights)), np.abs(slope) - l1)
-    assert max(breach.max(), abs(errors.sum())) < 0.03
+    violation = np.where(fit.weights != 0, np.abs(slope + l1 * np.sign(fit.weights)), np.abs(slope) - l1)
+    assert max(violation.max(), abs(errors.sum())) < 0.03
 
 
 def test_rows_that_are_not_learnt_from_change_nothing():

@@ -1,4 +1,3 @@
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -18,13 +17,13 @@ from labelweave.core.weave import calibration
 from labelweave.core.weave.deferral import fewest_rows
 from labelweave.core.weave.experts.backpropagation import _sigmoid
 from labelweave.core.weave.experts.basis import Basis
-from labelweave.core.weave.experts.forest import try_forest
-from labelweave.core.weave.experts.kernel import try_kernel
-from labelweave.core.weave.experts.logistic import try_logistic
-from labelweave.core.weave.experts.network import try_network
+from labelweave.core.weave.experts.forest import ForestExpert
+from labelweave.core.weave.experts.kernel import KernelExpert
+from labelweave.core.weave.experts.logistic import LogisticExpert
+from labelweave.core.weave.experts.network import NetworkExpert
 from labelweave.core.weave.review import fit_review
-from labelweave.core.weave.scaling import fit_scaling
-from labelweave.core.weave.splits import Plan
+from labelweave.core.weave.scaling import QUANTILE_OR_IDF, STANDARDISED, fit_scaling
+from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.thresholds import Decision, fit_decision
 from labelweave.core.weave.training import Training
 from tests.samples import dense_problem, sparse_problem
@@ -32,8 +31,8 @@ from tests.samples import dense_problem, sparse_problem
 
 def test_quantiles_follow_ranks_and_share_ties():
     X = np.column_stack([np.random.default_rng(0).lognormal(size=2000), np.arange(2000) % 4 == 0])
-    even = fit_scaling(X, 0).views(X).even
-    np.testing.assert_allclose(even, rankdata(X, axis=0) / 2000 - 0.5, atol=0.02)
+    quantiles = fit_scaling(X, 0).transform(X).quantile_or_idf
+    np.testing.assert_allclose(quantiles, rankdata(X, axis=0) / 2000 - 0.5, atol=0.02)
 
 
 def test_sparse_counts_are_damped_weighted_and_brought_to_unit_length():
@@ -41,8 +40,11 @@ def test_sparse_counts_are_damped_weighted_and_brought_to_unit_length():
     logs, present = np.log1p(counts), (counts > 0).sum(axis=0)
     plain = logs / np.sqrt((logs**2).sum(axis=0) / present)
     X = sparse.csr_array(counts)
-    views = fit_scaling(X, 0).views(X)
-    for found, scaled in ((views.plain, plain), (views.even, plain * (1 + np.log(201 / (1 + present))))):
+    inputs = fit_scaling(X, 0).transform(X)
+    for found, scaled in (
+        (inputs.standardised, plain),
+        (inputs.quantile_or_idf, plain * (1 + np.log(201 / (1 + present)))),
+    ):
         squares = (scaled**2).sum(axis=1, keepdims=True)
         np.testing.assert_allclose(
             found.toarray(), scaled / np.sqrt(squares + np.median(squares) / 20), rtol=1e-6
@@ -54,37 +56,37 @@ def test_the_networks_sigmoid_is_right_to_three_digits():
     np.testing.assert_allclose([_sigmoid.py_func(value) for value in log_odds], expit(log_odds), rtol=1e-3)
 
 
-@given(d=st.integers(1, 9), view=st.sampled_from(["plain", "even"]))
-def test_the_kernel_follows_its_formula(d, view):
+@given(d=st.integers(1, 9), scaling=st.sampled_from([STANDARDISED, QUANTILE_OR_IDF]))
+def test_the_kernel_follows_its_formula(d, scaling):
     X = np.random.default_rng(d).random((30, d), dtype=np.float32)
-    distances = cdist(X, X, "cityblock" if view == "even" else "sqeuclidean")
+    distances = cdist(X, X, "cityblock" if scaling == QUANTILE_OR_IDF else "sqeuclidean")
     distances /= distances.mean()
     expected = np.exp(-distances / 2) + np.exp(-4 * distances) / 2
-    np.testing.assert_allclose(Basis.of(X, view).similarities(X), expected, atol=1e-4)
+    np.testing.assert_allclose(Basis.of(X, scaling).similarities(X), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
-    ("problem", "attempt"),
+    ("problem", "expert"),
     [
         *product(
-            [dense_problem, sparse_problem], [try_forest, try_network, partial(try_kernel, view="plain")]
+            [dense_problem, sparse_problem], [ForestExpert(), NetworkExpert(), KernelExpert(STANDARDISED)]
         ),
-        (sparse_problem, try_logistic),
+        (sparse_problem, LogisticExpert()),
     ],
 )
-def test_held_out_scores_know_nothing_of_their_own_labels(problem, attempt):
+def test_held_out_scores_know_nothing_of_their_own_labels(problem, expert):
     X, Y = problem(n=500, d=70)
     Y = np.column_stack([Y, np.random.default_rng(1).random(500) < 0.5]).astype(np.uint8)
-    trial = attempt(Training.of(SerialRunner(), X, check_sparse_labels(Y, 500), None, 0), np.inf)
-    real, coin = (np.corrcoef(trial.held_out[0, :, c], Y[:, c])[0, 1] for c in (0, -1))
+    candidate = expert.fit(Training.of(SerialRunner(), X, check_sparse_labels(Y, 500), None, 0), np.inf)
+    real, coin = (np.corrcoef(candidate.out_of_fold[0, :, c], Y[:, c])[0, 1] for c in (0, -1))
     assert real > 0.2
     assert abs(coin) < 0.15
 
 
 def test_held_out_parts_return_to_their_rows():
-    plan = Plan.of(dense_problem(n=23)[1], 0)
+    splits = Splits.of(dense_problem(n=23)[1], 0)
     np.testing.assert_array_equal(
-        plan.join([plan.split(fold)[1] for fold in range(plan.folds)]), np.arange(23)
+        splits.join([splits.split(fold)[1] for fold in range(splits.folds)]), np.arange(23)
     )
 
 
@@ -101,11 +103,11 @@ def test_thinning_the_cells_keeps_probabilities_unbiased():
     rng = np.random.default_rng(0)
     P = rng.beta(0.1, 3, (4000, 100)).astype(np.float32)
     Y = (rng.random(P.shape) < P).astype(np.uint8)
-    opinions = np.sqrt(P)[None]
+    scores = np.sqrt(P)[None]
     fit = calibration.fit_calibration(
-        opinions, np.array([True]), Y, calibration.smoothed_rates(Y), np.ones(100, bool), 0
+        scores, np.array([True]), Y, calibration.smoothed_rates(Y), np.ones(100, bool), 0
     )
-    assert np.abs(fit.calibration.probabilities(opinions) - P).mean() < 0.1 * P.mean()
+    assert np.abs(fit.calibration.probabilities(scores) - P).mean() < 0.1 * P.mean()
 
 
 def test_the_fewest_rows_within_tolerance_are_deferred():

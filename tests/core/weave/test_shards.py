@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from labelweave.core.runner import SerialRunner
-from labelweave.core.weave import shards as portions
+from labelweave.core.weave import shards
 from labelweave.core.weave.experts.columns import share_columns
 from labelweave.core.weave.training import Training
 
@@ -28,23 +28,26 @@ def assert_same(found, expected):
 
 
 @given(rows=st.integers(2, 60), width=st.sampled_from([1, 70, 2**16, 2**16 + 1]), values=VALUES)
-def test_portions_lose_nothing(rows, width, values):
+def test_shards_lose_nothing(rows, width, values):
     X = matrix(rows, width, values)
-    with patch.object(portions, "_FEWEST_VALUES", 0):
-        parts = portions.divide(X)
+    with patch.object(shards, "_FEWEST_VALUES", 0):
+        parts = shards.divide(X)
     assert len(parts) > 1
-    assert_same(portions.stack(*parts), X)
+    assert_same(shards.join_shards(*parts), X)
 
 
 def test_counts_travel_in_three_bytes_each():
     X = matrix(50, 70, [1, 255])
-    portion = portions.Portion.of(X, slice(0, 50))
-    assert portion.columns.nbytes + portion.values.nbytes == 3 * X.nnz
+    shard = shards.Shard.of(X, slice(0, 50))
+    assert shard.columns.nbytes + shard.values.nbytes == 3 * X.nnz
 
 
 @given(rows=st.integers(8, 60), values=VALUES)
-def test_joined_columns_are_the_plain_view(rows, values):
+def test_joined_columns_are_the_standardised_features(rows, values):
     X, Y = matrix(rows, 70, values), sparse.csr_array(np.eye(rows, 2, dtype=np.uint8))
-    with patch.object(portions, "_FEWEST_VALUES", 0):
+    with patch.object(shards, "_FEWEST_VALUES", 0):
         training = Training.of(SerialRunner(), X, Y, None, 0)
-    assert_same(share_columns(training).result(), sparse.csc_array(training.scaling.result().views(X).plain))
+    assert_same(
+        share_columns(training).result(),
+        sparse.csc_array(training.scaling.result().transform(X).standardised),
+    )

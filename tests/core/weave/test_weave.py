@@ -12,10 +12,9 @@ from sklearn.multiclass import OneVsRestClassifier
 from labelweave import UserError, Weave, read_dataset
 from labelweave.core.metrics import score_all
 from labelweave.core.runner import SerialRunner
-from labelweave.core.weave import estimator, training
-from labelweave.core.weave import shards as portions
-from labelweave.core.weave import splits as expert
+from labelweave.core.weave import shards, splits, training
 from labelweave.core.weave.experts import kernel as kernels
+from labelweave.core.weave.experts.logistic import LogisticExpert
 from labelweave.data.model import fit_model
 from tests.samples import dense_problem, sparse_problem
 
@@ -179,12 +178,12 @@ def test_named_experts_are_all_kept_and_each_helps():
 
 @pytest.mark.parametrize(("all_folds_up_to", "refit_above"), [(500, 0.1), (500, 0.5), (8000, 0.1)])
 def test_the_path_for_large_data_is_nearly_as_good(model, monkeypatch, all_folds_up_to, refit_above):
-    monkeypatch.setattr(expert, "_LEAST_SHARE_FOR_REFIT", refit_above)
-    monkeypatch.setattr(expert, "_MOST_ROWS_FOR_ALL_FOLDS", all_folds_up_to)
+    monkeypatch.setattr(splits, "_LEAST_SHARE_FOR_REFIT", refit_above)
+    monkeypatch.setattr(splits, "_MOST_ROWS_FOR_ALL_FOLDS", all_folds_up_to)
     monkeypatch.setattr(kernels, "_MOST_EXACT_ROWS", 500)
     monkeypatch.setattr(kernels, "_LANDMARKS", 300)
     large = Weave(experts=["lemll", "network", "forest"]).fit(*TRAIN)
-    assert [len(e.basis) for e in large.panel_.experts if isinstance(e, kernels.KernelExpert)] == [300, 300]
+    assert [len(e.basis) for e in large.panel_.experts if isinstance(e, kernels.FittedKernel)] == [300, 300]
     assert metrics(large)["average_precision"] > metrics(model)["average_precision"] - 0.015
 
 
@@ -210,19 +209,19 @@ def test_fits_that_are_divided_among_tasks_give_the_same_model(monkeypatch):
     np.testing.assert_array_equal(Weave(experts="cckel", n_jobs=2).fit(X, Y).predict_proba(X), whole)
 
 
-def test_features_that_travel_in_portions_give_the_same_model(monkeypatch):
+def test_features_that_travel_in_shards_give_the_same_model(monkeypatch):
     X, Y = sparse_problem(n=300, d=80)
     X = sparse.csr_array(X, dtype=float)
     X.data[::50] = np.nan
     experts = ["lemll", "network", "forest", "logistic"]
     whole = Weave(experts=experts).fit(X, Y).predict_proba(X)
-    monkeypatch.setattr(portions, "_FEWEST_VALUES", 0)
-    assert len(training.Training.of(SerialRunner(), X, sparse.csr_array(Y), None, 0).portions) > 1
+    monkeypatch.setattr(shards, "_FEWEST_VALUES", 0)
+    assert len(training.Training.of(SerialRunner(), X, sparse.csr_array(Y), None, 0).shards) > 1
     np.testing.assert_array_equal(Weave(experts=experts, n_jobs=2).fit(X, Y).predict_proba(X), whole)
 
 
 def test_the_first_stage_takes_a_sample_only_beside_the_logistic_expert(monkeypatch):
-    monkeypatch.setattr(estimator, "_MOST_ROWS_BESIDE_LOGISTIC", 100)
+    monkeypatch.setattr(LogisticExpert, "most_first_stage_rows", 100)
     X, Y = sparse_problem(n=300, d=80)
     for experts, rows in (("logistic", 100), ("network", 300)):
         stage = Weave(experts=experts).fit(X, Y).first_stage_

@@ -19,6 +19,7 @@ def descend(
     chance: Array, gain: float, inputs: Array, hidden_bias: Array, outputs: Array, output_bias: Array,
     input_squares: Array, output_squares: Array,
 ) -> None:  # fmt: skip
+    """One step of gradient descent for each row, in place. `chance` is a table of uniform random numbers."""
     hidden, passed = np.empty(UNITS, np.float32), np.empty(UNITS, np.float32)
     back = np.empty(UNITS, np.float32)
     kept_columns, kept_values = np.zeros(len(inputs) + 4, np.uint32), np.zeros(len(inputs) + 4, np.float32)
@@ -74,7 +75,7 @@ def _forward(inputs: Array, bias: Array, columns: Array, values: Array, count: i
 
 @_part
 def _sigmoid(log_odds: np.float32) -> np.float32:
-    """To three digits, from a series for a 32nd of the exponent. A call to `exp` would not be vectorised."""
+    """The sigmoid to three digits, by a Taylor series and squaring, since `exp` would not be vectorised."""
     x = min(max(-log_odds, np.float32(-16)), np.float32(16)) * np.float32(1 / 32)
     one = power = np.float32(1)
     for term in range(5, 0, -1):
@@ -104,9 +105,9 @@ def _predict(outputs: Array, bias: Array, hidden: Array, probabilities: Array) -
 
 @_part
 def _thin_errors(errors: Array, chance: Array, place: int, learners: Array) -> np.int64:
-    """Most labels are plainly off. Their small errors are applied seldom, and larger to make up.
+    """Lists in `learners` the labels that learn from this row, and returns their number.
 
-    Lists the labels that learn from this row, and returns their number.
+    Most errors are tiny. To save time, those are applied only at random, and scaled up to stay unbiased.
     """
     small, count = np.float32(_SMALL_ERROR), np.uint64(0)
     for c in range(len(errors)):

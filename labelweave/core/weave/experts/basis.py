@@ -10,7 +10,7 @@ from labelweave.core.distances import sparse_products
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.stored import stored
 from labelweave.core.weave.experts.row_sums import GAP, SQUARED_GAP, sum_over_features
-from labelweave.core.weave.scaling import Views
+from labelweave.core.weave.scaling import QUANTILE_OR_IDF, Inputs
 
 _CELLS_IN_CACHE = 2**17
 
@@ -26,11 +26,11 @@ class Basis:
     mean_distance: float
 
     @classmethod
-    def of(cls, rows: Matrix, view: str) -> "Basis":
+    def of(cls, rows: Matrix, scaling: str) -> "Basis":
         if sparse.issparse(rows):
             basis = cls(sparse.csr_array(rows.T), squared_norms(rows), False, 1.0)
         else:
-            basis = cls(np.ascontiguousarray(rows.T), np.empty(0), view == "even", 1.0)
+            basis = cls(np.ascontiguousarray(rows.T), np.empty(0), scaling == QUANTILE_OR_IDF, 1.0)
         mean = float(basis._distances(rows[:: max(1, rows.shape[0] // 100)]).mean())
         basis.mean_distance = mean if mean > 1e-5 else 1.0
         return basis
@@ -62,14 +62,14 @@ class Basis:
 
 @stored("weave.kernel")
 @dataclass
-class KernelExpert:
-    view: str
+class FittedKernel:
+    view: str  # which scaling it reads
     basis: Basis
     weights: Array  # m × (penalties · q)
     intercepts: Array  # penalties × q
 
-    def scores(self, views: Views) -> Array:
-        return self.scores_of(getattr(views, self.view))
+    def scores(self, inputs: Inputs) -> Array:
+        return self.scores_of(inputs.scaled(self.view))
 
     def scores_of(self, X: Matrix) -> Array:
         parts = self.basis.row_blocks(X.shape[0])

@@ -9,8 +9,13 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.ensembles.cckel import CCkEL
 from labelweave.core.stored import stored
-from labelweave.core.weave.scaling import Views
-from labelweave.core.weave.splits import Plan, Trial
+from labelweave.core.weave import costs
+from labelweave.core.weave.calibration import blend_weights
+from labelweave.core.weave.experts.base import Candidate, Expert
+from labelweave.core.weave.experts.kernel import KernelExpert
+from labelweave.core.weave.experts.network import NetworkExpert
+from labelweave.core.weave.scaling import STANDARDISED, Inputs
+from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 
 # The share of the other experts' squared error that it must remove, and by how many standard errors.
@@ -20,58 +25,74 @@ _LEAST_EVIDENCE = 3.0
 
 @stored("weave.labelsets")
 @dataclass
-class LabelsetExpert:
+class FittedCCkEL:
     model: CCkEL
 
-    def scores(self, views: Views) -> Array:
+    def scores(self, inputs: Inputs) -> Array:
         # CCkEL's scores pass its threshold at 0.25.
-        return 2 * self.model.predict_scores(_features(views))[None]
+        return 2 * self.model.predict_scores(_features(inputs))[None]
 
 
-def labelset_seconds(training: Training) -> float:
-    """For one fit."""
-    shape = training.shape
-    # Trees on sparse data grow deeper, and search longer at each node, the more columns there are.
-    per_value = 3e-8 * (1 + shape.columns / 1000) if shape.is_sparse else 1e-7
-    return training.Y.shape[1] * (shape.values * per_value + 1e-3)
+class CCkELExpert(Expert):
+    name = "cckel"
+
+    def cost(self, training: Training) -> float:
+        return costs.cckel_seconds(training.shape, training.Y.shape[1])
+
+    def cost_limit(self, training: Training) -> float:
+        """All its fits together may cost as much as the network and the kernels. On small data, each may."""
+        folds = training.splits.folds
+        others = folds * NetworkExpert().cost(training) + 2 * KernelExpert(STANDARDISED).cost(training)
+        return min(others, max(others, costs.NEGLIGIBLE_SECONDS) / (folds + 1))
+
+    def fit(self, training: Training, allowance: float) -> Candidate | None:
+        """Scores the first fold only."""
+        if (training.splits.folds + 1) * self.cost(training) > allowance:
+            return None
+        (first_fold,) = training.fit_folds("CCkEL", _fit_fold, [0], seconds=self.cost(training))
+        return Candidate(self.name, None, first_fold[None], probabilistic=(False,))
+
+    def finish(
+        self, training: Training, fitted: Candidate, earlier: list[Candidate], required: bool
+    ) -> Candidate | None:
+        (first_fold,) = fitted.out_of_fold
+        if not (required or _improves_on(earlier, first_fold, training)):
+            return None
+        folds = [*range(1, training.splits.folds), None]
+        *others, model = training.fit_folds("CCkEL", _fit_fold, folds, seconds=self.cost(training))
+        held_out = training.splits.join([first_fold, *others])
+        return Candidate(self.name, model, held_out.astype(np.float32)[None], probabilistic=(False,))
 
 
-def score_first_fold(training: Training) -> Array:
-    return training.fit_folds("CCkEL", _fit_fold, [0], seconds=labelset_seconds(training))[0]
-
-
-def earns_its_place(first_fold: Array, blend: Array, training: Training) -> bool:
-    """Whether moving the others' `blend` towards its scores on the first fold clearly lowers the error."""
-    held = training.plan.fold_of_row[training.plan.judged] == 0
-    errors, direction = training.judged_labels[held] - blend[held], first_fold - blend[held]
+def _improves_on(others: list[Candidate], first_fold: Array, training: Training) -> bool:
+    """Whether moving the others' blend towards these scores for the first fold clearly lowers the error."""
+    scores = np.concatenate([candidate.out_of_fold for candidate in others])
+    blend = np.tensordot(blend_weights(scores, training.validation_labels), scores, axes=1)
+    held = training.splits.fold_of_row[training.splits.validation_rows] == 0
+    errors, direction = training.validation_labels[held] - blend[held], first_fold - blend[held]
     agreement = (errors * direction).sum(axis=1)
     if agreement.sum() <= _LEAST_EVIDENCE * np.sqrt((agreement**2).sum()):
         return False
     return bool(agreement.sum() ** 2 > _LEAST_GAIN * (errors**2).sum() * (direction**2).sum())
 
 
-def complete_trial(training: Training, first_fold: Array) -> Trial:
-    folds = [*range(1, training.plan.folds), None]
-    *others, expert = training.fit_folds("CCkEL", _fit_fold, folds, seconds=labelset_seconds(training))
-    held_out = training.plan.join([first_fold, *others])
-    return Trial("cckel", expert, held_out.astype(np.float32)[None], probabilistic=(False,))
-
-
-def _fit_fold(fold: int | None, views: Views, Y: Matrix, plan: Plan) -> Any:
+def _fit_fold(fold: int | None, inputs: Inputs, Y: Matrix, splits: Splits) -> Any:
     """A fold's held-out scores, or the expert fitted to all rows."""
     if fold is None:
-        return _fit(views, Y)
-    train, held = plan.split(fold)
-    return _fit(views[train], Y[train]).scores(views[held])[0]
+        return _fit(inputs, Y)
+    train, held = splits.split(fold)
+    return _fit(inputs[train], Y[train]).scores(inputs[held])[0]
 
 
-def _fit(views: Views, Y: Matrix) -> LabelsetExpert:
-    return LabelsetExpert(CCkEL(order_ties=False).fit(_features(views), Y))
+def _fit(inputs: Inputs, Y: Matrix) -> FittedCCkEL:
+    return FittedCCkEL(CCkEL(order_ties=False).fit(_features(inputs), Y))
 
 
-def _features(views: Views) -> Matrix:
+def _features(inputs: Inputs) -> Matrix:
     """Trees on sparse data are many times faster when they ask only whether a feature is there."""
-    X = views.even
+    X = inputs.quantile_or_idf
     return (
-        sparse.csr_array(((X.data > 0).astype(float), X.indices, X.indptr), X.shape) if views.is_sparse else X
+        sparse.csr_array(((X.data > 0).astype(float), X.indices, X.indptr), X.shape)
+        if inputs.is_sparse
+        else X
     )

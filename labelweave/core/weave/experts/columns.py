@@ -1,6 +1,6 @@
-"""The plain view by columns, for every worker.
+"""The standardised features in column order (CSC), on every worker.
 
-Each portion of the rows is turned by a task of its own, so no one worker has to send it all to the others.
+Each shard of the rows is transposed by a task of its own, so no one worker has to send it all to the others.
 """
 
 import numpy as np
@@ -9,34 +9,34 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import Handle
-from labelweave.core.weave.scaling import Scaling, Views
-from labelweave.core.weave.shards import Portion
-from labelweave.core.weave.training import Training, scale_portions
+from labelweave.core.weave.scaling import Inputs, Scaling
+from labelweave.core.weave.shards import Shard
+from labelweave.core.weave.training import Training, scale_shards
 
 
 def share_columns(training: Training) -> Handle[Matrix]:
     """One CSC matrix. Reading its columns in pieces would slow every fit by a third."""
     runner = training.runner
-    if not training.portions:
-        return runner.submit("columns", _by_columns, training.views)
+    if not training.shards:
+        return runner.submit("columns", _by_columns, training.inputs)
     parts = [
-        runner.submit("columns", _turn, training.scaling, portion, detail=f"part {number}")
-        for number, portion in enumerate(training.portions, 1)
+        runner.submit("columns", _transpose, training.scaling, shard, detail=f"part {number}")
+        for number, shard in enumerate(training.shards, 1)
     ]
     return runner.on_each_worker("columns", _join, *parts)
 
 
-def _by_columns(views: Views) -> Matrix:
-    return sparse.csc_array(views.plain)
+def _by_columns(inputs: Inputs) -> Matrix:
+    return sparse.csc_array(inputs.standardised)
 
 
-def _turn(scaling: Scaling, portion: Portion) -> Portion:
-    """The portion's plain view, transposed."""
-    turned = _by_columns(scale_portions(scaling, portion)).T
-    return Portion.of(turned, slice(0, turned.shape[0]))
+def _transpose(scaling: Scaling, shard: Shard) -> Shard:
+    """The shard's standardised features, transposed."""
+    transposed = _by_columns(scale_shards(scaling, shard)).T
+    return Shard.of(transposed, slice(0, transposed.shape[0]))
 
 
-def _join(*parts: Portion) -> Matrix:
+def _join(*parts: Shard) -> Matrix:
     size = sum(len(part.values) for part in parts)
     index_type = sparse.get_index_dtype(maxval=size)
     starts = np.append(0, sum(part.lengths for part in parts)).cumsum(dtype=index_type)

@@ -12,10 +12,12 @@ from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import check_cancelled
 from labelweave.core.solvers.logistic import log_losses
 from labelweave.core.stored import stored
+from labelweave.core.weave import costs
 from labelweave.core.weave.experts.backpropagation import UNITS, descend
+from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.row_sums import PRODUCT, sum_over_features
-from labelweave.core.weave.scaling import Views
-from labelweave.core.weave.splits import Plan, Trial
+from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 
 _INPUT_LENGTH = 1.5
@@ -31,15 +33,15 @@ _MOST_AVERAGED_WEIGHTS = 5 * 10**6
 
 @stored("weave.network")
 @dataclass
-class Network:
+class FittedNetwork:
     inputs: Array  # d × units
     hidden_bias: Array
     outputs: Array  # q × units
     output_bias: Array
 
-    def scores(self, views: Views) -> Array:
-        X = views.even
-        hidden = X @ self.inputs if views.is_sparse else sum_over_features(X, self.inputs, PRODUCT)
+    def scores(self, inputs: Inputs) -> Array:
+        X = inputs.quantile_or_idf
+        hidden = X @ self.inputs if inputs.is_sparse else sum_over_features(X, self.inputs, PRODUCT)
         # In single precision, the next product would let a score depend on the rows beside it.
         return expit(self._from_hidden(hidden.astype(float)))[None]
 
@@ -52,82 +54,87 @@ class Network:
 
 
 @dataclass(frozen=True)
-class _Fitted:
-    network: Network | None
+class _FoldFit:
+    network: FittedNetwork | None
     held_out: Array
     epochs: int
-
-
-def network_seconds(training: Training) -> float:
-    """For one fit."""
-    n = training.Y.shape[0]
-    work = training.shape.values + n * (2 * training.Y.shape[1] + 30)
-    return 2e-8 * work * min(_MOST_EPOCHS / 2, _most_epochs(n)) * max(1, _FEWEST_STEPS_PER_EPOCH / n)
 
 
 def _most_epochs(rows: int) -> int:
     return min(_MOST_EPOCHS, max(1, round(_MOST_STEPS / rows)))
 
 
-def try_network(training: Training, allowance: float) -> Trial:
-    runner, views, Y, plan = training.runner, training.views, training.Y, training.plan
-    small = plan.folds * training.shape.columns * UNITS <= _MOST_AVERAGED_WEIGHTS
-    averaged = (plan.folds > 1 and small) or not plan.refits
-    allowance /= plan.folds + (not averaged)
-    seconds = network_seconds(training)
-    if plan.folds == 1 and not averaged:
-        # As a task of its own, the second fit would queue behind the other experts and end alone.
-        fit = runner.submit("network", _fit_twice, views, Y, plan, allowance, seconds=2 * seconds).result()
-        return Trial("network", fit.network, fit.held_out[None], probabilistic=(True,))
-    fits = runner.map(
-        "network", _fit_fold, range(plan.folds), views, Y, plan, averaged, allowance,
-        unit="inner folds", seconds=seconds,
-    ).result()  # fmt: skip
-    if averaged:
-        network = _average([fit.network for fit in fits if fit.network])
-    else:
-        epochs = round(np.mean([fit.epochs for fit in fits]))
-        network = runner.submit(
-            "network", _refit, views, Y, epochs, plan.seed, allowance, seconds=seconds
-        ).result()
-    return Trial("network", network, plan.join([fit.held_out for fit in fits])[None], probabilistic=(True,))
+class NetworkExpert(Expert):
+    name = "network"
+
+    def cost(self, training: Training) -> float:
+        n, q = training.Y.shape
+        passes = min(_MOST_EPOCHS / 2, _most_epochs(n)) * max(1, _FEWEST_STEPS_PER_EPOCH / n)
+        return costs.network_seconds(training.shape, q, passes)
+
+    def fit(self, training: Training, allowance: float) -> Candidate:
+        runner, inputs, Y, splits = training.runner, training.inputs, training.Y, training.splits
+        small = splits.folds * training.shape.columns * UNITS <= _MOST_AVERAGED_WEIGHTS
+        averaged = (splits.folds > 1 and small) or not splits.refits
+        allowance /= splits.folds + (not averaged)
+        seconds = self.cost(training)
+        if splits.folds == 1 and not averaged:
+            # As a task of its own, the second fit would queue behind the other experts and end alone.
+            fit = runner.submit(
+                "network", _fit_twice, inputs, Y, splits, allowance, seconds=2 * seconds
+            ).result()
+            return Candidate(self.name, fit.network, fit.held_out[None], probabilistic=(True,))
+        fits = runner.map(
+            "network", _fit_fold, range(splits.folds), inputs, Y, splits,
+            keep=averaged, allowance=allowance, unit="inner folds", seconds=seconds,
+        ).result()  # fmt: skip
+        if averaged:
+            network = _average([fit.network for fit in fits if fit.network])
+        else:
+            epochs = round(np.mean([fit.epochs for fit in fits]))
+            network = runner.submit(
+                "network", _refit, inputs, Y, epochs, splits.seed, allowance, seconds=seconds
+            ).result()
+        return Candidate(
+            self.name, network, splits.join([fit.held_out for fit in fits])[None], probabilistic=(True,)
+        )
 
 
-def _fit_twice(views: Views, Y: Matrix, plan: Plan, allowance: float) -> _Fitted:
-    fit = _fit_fold(0, views, Y, plan, False, allowance)
-    return replace(fit, network=_refit(views, Y, fit.epochs, plan.seed, allowance))
+def _fit_twice(inputs: Inputs, Y: Matrix, splits: Splits, allowance: float) -> _FoldFit:
+    fit = _fit_fold(0, inputs, Y, splits, keep=False, allowance=allowance)
+    return replace(fit, network=_refit(inputs, Y, fit.epochs, splits.seed, allowance))
 
 
-def _fit_fold(fold: int, views: Views, Y: Matrix, plan: Plan, keep: bool, allowance: float) -> _Fitted:
+def _fit_fold(fold: int, inputs: Inputs, Y: Matrix, splits: Splits, keep: bool, allowance: float) -> _FoldFit:
     """Trains until the held-out loss has failed to fall twice running."""
-    train, held = plan.split(fold)
-    descent = _Descent(views.even, Y, train, stream(plan.seed, "network", fold), allowance)
-    held_X, held_Y = views.even[held], Y[held].toarray()
-    best, lowest = _Fitted(None, np.empty(0), 0), np.inf
+    train, held = splits.split(fold)
+    descent = _Descent(inputs.quantile_or_idf, Y, train, stream(splits.seed, "network", fold), allowance)
+    held_X, held_Y = inputs.quantile_or_idf[held], Y[held].toarray()
+    best, lowest = _FoldFit(None, np.empty(0), 0), np.inf
     for epoch in range(1, _most_epochs(Y.shape[0]) + 1):
         in_time = descent.run_epoch()
         log_odds = descent.network.log_odds(held_X)
         loss = float(log_losses(log_odds, held_Y).sum(dtype=float))
         if loss < lowest or not best.epochs:
             network = descent.network
-            copy = Network(*(weights.copy() for weights in vars(network).values())) if keep else None
-            best, lowest = _Fitted(copy, expit(log_odds), epoch), loss
+            copy = FittedNetwork(*(weights.copy() for weights in vars(network).values())) if keep else None
+            best, lowest = _FoldFit(copy, expit(log_odds), epoch), loss
         if epoch - best.epochs >= 2 or not in_time:
             break
     return best
 
 
-def _refit(views: Views, Y: Matrix, epochs: int, seed: int, allowance: float) -> Network:
-    descent = _Descent(views.even, Y, np.arange(Y.shape[0]), stream(seed, "network"), allowance)
+def _refit(inputs: Inputs, Y: Matrix, epochs: int, seed: int, allowance: float) -> FittedNetwork:
+    descent = _Descent(inputs.quantile_or_idf, Y, np.arange(Y.shape[0]), stream(seed, "network"), allowance)
     for _ in range(epochs):
         if not descent.run_epoch():
             break
     return descent.network
 
 
-def _average(networks: list[Network]) -> Network:
+def _average(networks: list[FittedNetwork]) -> FittedNetwork:
     """One wide network whose log-odds are the mean of theirs."""
-    return Network(
+    return FittedNetwork(
         np.hstack([network.inputs for network in networks]),
         np.hstack([network.hidden_bias for network in networks]),
         np.hstack([network.outputs for network in networks]) / len(networks),
@@ -136,7 +143,7 @@ def _average(networks: list[Network]) -> Network:
 
 
 def _random_weights(rng: np.random.Generator, rows: int, spread: float) -> Array:
-    """They start on a cache line, so that no vector instruction has to read two."""
+    """Uniform initial weights, aligned to a cache line so that no vector instruction has to read two."""
     room = np.empty(rows * UNITS + 16, dtype=np.float32)
     weights = room[-room.ctypes.data % 64 // 4 :][: rows * UNITS].reshape(rows, UNITS)
     rng.random(dtype=np.float32, out=weights)
@@ -163,7 +170,7 @@ class _Descent:
         gain = _INPUT_LENGTH / (float(np.sqrt(squared_norms(X[rows[:5000]]).mean())) or 1)
         self._gain = gain
         rates = (label_counts(Y[rows]) + 0.5) / (len(rows) + 1)
-        self.network = Network(
+        self.network = FittedNetwork(
             _random_weights(rng, d, _INITIAL_SPREAD * gain),
             np.zeros(UNITS, dtype=np.float32),
             _random_weights(rng, q, _INITIAL_SPREAD),
@@ -172,7 +179,7 @@ class _Descent:
         self._squares = np.full(d + 1, 1e-3, dtype=np.float32), np.full(q, 0.1, dtype=np.float32)
 
     def run_epoch(self) -> bool:
-        """False if time ran out."""
+        """Trains for one epoch, and returns False if time ran out."""
         passes = -(-_FEWEST_STEPS_PER_EPOCH // max(len(self._rows), 100))
         order = np.concatenate([self._rng.permutation(self._rows) for _ in range(passes)])
         for first in range(0, len(order), _STEPS_BETWEEN_CHECKS):

@@ -1,4 +1,8 @@
-"""Fitting a LEMLL expert on landmarks, in time linear in the rows."""
+"""Fitting a LEMLL expert on landmarks (Nyström's approximation), in time linear in the rows.
+
+Only sums over rows are kept, so one pass serves all folds. `linear.regressors` cannot do that: it solves for
+new targets in every round, and so keeps each row's kernel values.
+"""
 
 from typing import Any
 
@@ -9,21 +13,22 @@ from labelweave.core.arrays import Array, Matrix, blocks
 from labelweave.core.runner import Gathered, check_cancelled
 from labelweave.core.solvers.cholesky import Cholesky
 from labelweave.core.solvers.landmarks import choose_landmarks
-from labelweave.core.weave.experts.basis import Basis, KernelExpert
-from labelweave.core.weave.splits import Plan
+from labelweave.core.weave.experts.basis import Basis, FittedKernel
+from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 
 _MOST_CHUNKS = 32
 
 
 def fit_on_landmarks(
-    training: Training, view: str, penalties: tuple[float, ...], size: int, seconds: float
-) -> tuple[KernelExpert, Array]:
-    """Nyström's approximation. Sums over rows add up, so one pass serves the folds and the final fit."""
-    runner, Y, plan = training.runner, training.Y, training.plan
-    X = runner.submit("LEMLL landmarks", getattr, training.views, view, detail=f"{view} rows")
-    chosen = runner.submit("LEMLL landmarks", _landmarks, X, Y, plan, view, size, detail=view)
-    groups = np.minimum(plan.fold_of_row, plan.folds)
+    training: Training, scaling: str, kernel: str, penalties: tuple[float, ...], size: int, seconds: float
+) -> tuple[FittedKernel, Array]:
+    """The expert on `size` landmarks, and its out-of-fold scores. `kernel` names the tasks."""
+    runner, Y, splits = training.runner, training.Y, training.splits
+    X = runner.submit("LEMLL landmarks", Inputs.scaled, training.inputs, scaling, detail=f"{kernel} rows")
+    chosen = runner.submit("LEMLL landmarks", _landmarks, X, Y, splits, scaling, size, detail=kernel)
+    groups = np.minimum(splits.fold_of_row, splits.folds)
     chunk_rows = max(4 * size, Y.shape[0] // _MOST_CHUNKS)
     sums = []
     for group in np.unique(groups):
@@ -31,22 +36,22 @@ def fit_on_landmarks(
         chunks = [rows[part] for part in blocks(len(rows), chunk_rows)]
         cost = seconds * len(chunks[0]) / Y.shape[0]
         parts = runner.map(
-            "LEMLL kernel", _moments, chunks, X, Y, chosen, unit=f"{view} blocks", seconds=cost
+            "LEMLL kernel", _moments, chunks, X, Y, chosen, unit=f"{kernel} blocks", seconds=cost
         )
-        sums.append(runner.submit("LEMLL kernel", sum, parts, detail=f"{view} total"))
+        sums.append(runner.submit("LEMLL kernel", sum, parts, detail=f"{kernel} total"))
     fits: list[Any] = runner.map(
-        "LEMLL", _solve_moments, range(plan.folds + 1), Gathered(sums), chosen, X, plan, view, penalties,
-        unit=f"{view} fits", seconds=2e-11 * size**3,
+        "LEMLL", _solve_moments, range(splits.folds + 1), Gathered(sums), chosen, X, splits,
+        scaling, penalties, unit=f"{kernel} fits", seconds=2e-11 * size**3,
     ).result()  # fmt: skip
-    return fits[-1], plan.join(fits[:-1], axis=1)
+    return fits[-1], splits.join(fits[:-1], axis=1)
 
 
-def _landmarks(X: Matrix, Y: Matrix, plan: Plan, view: str, size: int) -> tuple[Basis, Array]:
+def _landmarks(X: Matrix, Y: Matrix, splits: Splits, scaling: str, size: int) -> tuple[Basis, Array]:
     """The basis, and its own kernel matrix."""
     # Labels' centres must not be taken from rows that will be scored as unseen.
-    unjudged = sparse.diags_array(plan.fold_of_row >= plan.folds, dtype=Y.dtype).tocsr() @ Y
-    rows = choose_landmarks(X, unjudged, size, plan.seed)
-    basis = Basis.of(rows, view)
+    never_held_out = sparse.diags_array(splits.fold_of_row >= splits.folds, dtype=Y.dtype).tocsr() @ Y
+    rows = choose_landmarks(X, never_held_out, size, splits.seed)
+    basis = Basis.of(rows, scaling)
     return basis, basis.similarities(rows)
 
 
@@ -65,13 +70,15 @@ def _moments(rows: Array, X: Matrix, Y: Matrix, chosen: tuple[Basis, Array]) -> 
 
 
 def _solve_moments(
-    fold: int, sums: list[Array], chosen: tuple[Basis, Array], X: Matrix, plan: Plan, view: str,
+    fold: int, sums: list[Array], chosen: tuple[Basis, Array], X: Matrix, splits: Splits, scaling: str,
     penalties: tuple[float, ...],
-) -> Array | KernelExpert:  # fmt: skip
+) -> Array | FittedKernel:  # fmt: skip
     """Held-out scores for a fold; or, for the number after the last fold, the expert fitted to all rows."""
     basis, own = chosen
     m = len(basis)
-    moments = np.sum([part for group, part in enumerate(sums) if group != fold or fold == plan.folds], axis=0)
+    moments = np.sum(
+        [part for group, part in enumerate(sums) if group != fold or fold == splits.folds], axis=0
+    )
     # Single precision leaves errors in the sums, and landmarks can repeat.
     floor = 1e-6 * np.linalg.norm(moments[:m, :m]) + 1e-4
     solutions = []
@@ -81,5 +88,5 @@ def _solve_moments(
         system[np.diag_indices(m)] += floor
         solutions.append(Cholesky(system, overwrite=True).solve(moments[:, m + 1 :]))
     intercepts = np.array([solution[m] - own.mean(axis=0) @ solution[:m] for solution in solutions])
-    expert = KernelExpert(view, basis, np.hstack([solution[:m] for solution in solutions]), intercepts)
-    return expert if fold == plan.folds else expert.scores_of(X[plan.split(fold)[1]])
+    expert = FittedKernel(scaling, basis, np.hstack([solution[:m] for solution in solutions]), intercepts)
+    return expert if fold == splits.folds else expert.scores_of(X[splits.split(fold)[1]])

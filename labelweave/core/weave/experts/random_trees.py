@@ -23,6 +23,7 @@ def _below(state: np.uint64, limit: int) -> int:
 def grow(
     levels: Array, label_starts: Array, labels: Array, signs: Array, candidates: int, fewest: int, seed: int
 ) -> tuple[Array, Array, Array]:
+    """One tree's nodes, leaf labels and leaf shares, as `FittedForest` holds them."""
     n, q = levels.shape[1], signs.shape[1]
     nodes = np.empty((2 * n, 3), dtype=np.int32)
     leaf_labels, leaf_shares = np.empty(len(labels), np.int32), np.empty(len(labels), np.float32)
@@ -130,7 +131,10 @@ def add_votes(
     roots: Array, nodes: Array, leaf_labels: Array, leaf_shares: Array,
     levels: Array, rows: Array, places: Array, sums: Array,
 ) -> None:  # fmt: skip
-    """Rows go down a tree together, a step at a time, so that no row waits on another's memory reads."""
+    """Adds the leaf shares of each of `rows` to its place in `sums`.
+
+    All rows go down a tree together, a level at a time, so that their memory reads overlap.
+    """
     at, moving = np.empty(len(rows), np.uint32), np.empty(len(rows), np.uint32)
     for root in roots:
         for i in range(len(rows)):

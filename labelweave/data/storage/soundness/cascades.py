@@ -8,7 +8,7 @@ from scipy import sparse
 from labelweave.core.stored import stored_name
 from labelweave.data.storage.soundness.arrays import indices, numbers, require, within
 
-# These are fixed by the file format: what `weave.views`, `weave.calibration` and `weave.selection` read.
+# These are fixed by the file format: what the scaling, the calibration and the selection read.
 _QUANTILE_MARKS, _BLEND_FEATURES, _SIGNS_OF_DOUBT = 65, 11, 9
 
 
@@ -38,7 +38,7 @@ def check_profiles(profiles: list[Any], d: int, q: int) -> None:
 
 
 def check_views(scaling: Any, d: int) -> int:
-    """The width of the views that this scaling makes of `d` features."""
+    """Checks a scaling of `d` features, and returns how many columns it makes of them."""
     if stored_name(type(scaling)) == "weave.sparse_scaling":
         for name in ("damped", "shifts", "scales", "rarity"):
             numbers(scaling, name, d)
@@ -54,19 +54,19 @@ def check_views(scaling: Any, d: int) -> int:
 
 
 def check_weave_stages(model: Any, d: int, q: int) -> None:
-    """All that follows Weave's linear model, for views of width `d`."""
+    """Checks all that follows Weave's linear model, for `d` scaled features."""
     check_profiles(model.first_stage_.profiles, d, q)
-    opinions = 1
+    n_scores = 1
     if (affinity := model.first_stage_.affinity) is not None:
-        opinions += 1
+        n_scores += 1
         numbers(affinity, "sums", d, q)
         numbers(affinity, "mean_row", d)
         for name in ("counts", "scales", "offsets"):
             numbers(affinity, name, q)
-    _check_calibration(model.calibration_, opinions, q)
+    _check_calibration(model.calibration_, n_scores, q)
     if experts := model.panel_.experts:
-        opinions += sum(_check_expert(expert, d, q) for expert in experts)
-        _check_calibration(model.panel_.calibration, opinions, q)
+        n_scores += sum(_check_expert(expert, d, q) for expert in experts)
+        _check_calibration(model.panel_.calibration, n_scores, q)
     policy = model.policy_
     numbers(policy.selection, "weights", _SIGNS_OF_DOUBT)
     numbers(policy.selection, "boost")
@@ -75,17 +75,17 @@ def check_weave_stages(model: Any, d: int, q: int) -> None:
     numbers(policy.review, "cutoff", infinite=True)
 
 
-def _check_calibration(calibration: Any, opinions: int, q: int) -> None:
+def _check_calibration(calibration: Any, n_scores: int, q: int) -> None:
     numbers(calibration, "rates", q)
     require(0 < calibration.rates.min() <= calibration.rates.max() < 1, calibration, "rates")
-    numbers(calibration, "probabilistic", opinions)
-    numbers(calibration, "blend", opinions)
-    numbers(calibration, "weights", _BLEND_FEATURES + 2 * opinions)
+    numbers(calibration, "probabilistic", n_scores)
+    numbers(calibration, "blend", n_scores)
+    numbers(calibration, "weights", _BLEND_FEATURES + 2 * n_scores)
     numbers(calibration, "intercept")
 
 
 def _check_expert(expert: Any, d: int, q: int) -> int:
-    """How many opinions the expert gives."""
+    """Checks an expert, and returns how many scores it gives each cell."""
     match stored_name(type(expert)):
         case "weave.kernel":
             basis = expert.basis

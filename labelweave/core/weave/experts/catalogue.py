@@ -1,0 +1,39 @@
+"""The built-in experts, and the choice of which to try."""
+
+from collections.abc import Sequence
+
+from labelweave.core.errors import UserError
+from labelweave.core.weave.experts.base import Expert
+from labelweave.core.weave.experts.cckel import CCkELExpert
+from labelweave.core.weave.experts.forest import ForestExpert
+from labelweave.core.weave.experts.kernel import KernelExpert
+from labelweave.core.weave.experts.logistic import LogisticExpert
+from labelweave.core.weave.experts.network import NetworkExpert
+from labelweave.core.weave.scaling import QUANTILE_OR_IDF, STANDARDISED
+from labelweave.core.weave.training import Training
+
+# They start in this order. Those whose work divides least come first, so that none ends alone.
+EXPERTS = (
+    NetworkExpert(),
+    KernelExpert(QUANTILE_OR_IDF),
+    KernelExpert(STANDARDISED),
+    ForestExpert(),
+    LogisticExpert(),
+    CCkELExpert(),
+)
+EXPERT_NAMES = tuple(dict.fromkeys(expert.name for expert in EXPERTS))
+
+
+def find_experts(asked: Sequence[str | Expert]) -> list[Expert]:
+    """The built-in experts that are named, or all of them for "auto", and then the user's own."""
+    names = [entry for entry in asked if not isinstance(entry, Expert)]
+    if unknown := [name for name in names if name not in (*EXPERT_NAMES, "auto")]:
+        raise UserError(f"There is no expert {unknown[0]!r}. Choose from: {', '.join(EXPERT_NAMES)}.")
+    built_in = [expert for expert in EXPERTS if expert.name in names or "auto" in names]
+    return built_in + [entry for entry in asked if isinstance(entry, Expert)]
+
+
+def worth_trying(experts: Sequence[Expert], training: Training, required: bool) -> list[Expert]:
+    """Those that suit the data and, unless they are `required`, cost less than their limit."""
+    suited = [expert for expert in experts if expert.suits(training)]
+    return [expert for expert in suited if required or expert.cost(training) < expert.cost_limit(training)]
