@@ -52,8 +52,12 @@ def sparse_products(A: Matrix, B: Matrix) -> Array:
 
 
 def squared_distances(A: Matrix, B: Matrix) -> Array:
-    products = inner_products(A, B)
-    _scale_distances(products, squared_norms(A), squared_norms(B), 1.0, products)
+    return distances_from_products(inner_products(A, B), squared_norms(A), squared_norms(B))
+
+
+def distances_from_products(products: Array, row_norms: Array, column_norms: Array) -> Array:
+    """Squared distances, written over `products`. The norms are squared."""
+    _scale_distances(products, row_norms, column_norms, 1.0, products)
     return products
 
 

@@ -63,6 +63,9 @@ def test_the_kernel_follows_its_formula(d, scaling):
     distances /= distances.mean()
     expected = np.exp(-distances / 2) + np.exp(-4 * distances) / 2
     np.testing.assert_allclose(Basis.of(X, scaling).similarities(X), expected, atol=1e-4)
+    if scaling == STANDARDISED:
+        X = sparse.csr_array(X)
+        np.testing.assert_allclose(Basis.of(X, scaling).similarities(X), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(

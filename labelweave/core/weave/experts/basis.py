@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, blocks, squared_norms, take_rows
-from labelweave.core.distances import sparse_products
+from labelweave.core.distances import distances_from_products, sparse_products
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.stored import stored
 from labelweave.core.weave.experts.row_sums import GAP, SQUARED_GAP, sum_over_features
@@ -53,11 +53,7 @@ class Basis:
     def _distances(self, X: Matrix) -> Array:
         if not sparse.issparse(X):
             return sum_over_features(X, self.columns, GAP if self.manhattan else SQUARED_GAP)
-        distances = sparse_products(X, self.columns)
-        distances *= -2
-        distances += self.norms
-        distances += squared_norms(X)[:, None]
-        return distances
+        return distances_from_products(sparse_products(X, self.columns), squared_norms(X), self.norms)
 
 
 @stored("weave.kernel")
