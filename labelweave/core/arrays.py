@@ -43,7 +43,7 @@ def squared_norms(X: Matrix) -> Array:
 
 
 def take_rows(X: Matrix, rows: slice) -> Matrix:
-    """`X[rows]`, without the copy that scipy makes where that is all of them."""
+    """`X[rows]`, or `X` itself if the slice covers it, since scipy would copy it."""
     return X if rows.stop - rows.start == X.shape[0] else X[rows]
 
 

@@ -22,7 +22,7 @@ REVIEW_MARGIN = 0.1
 
 @dataclass(frozen=True)
 class Prediction:
-    """Everything that one pass over n rows gives."""
+    """Predicted labels, scores and review flags for n rows."""
 
     labels: Array  # n × q, 0/1
     scores: Array  # n × q
@@ -43,7 +43,7 @@ class Prediction:
 
 
 def refuse_nan(scores: Array) -> Array:
-    """`scores`, unless one is NaN, which would compare as "no label" and "no doubt"."""
+    """Returns `scores`, or raises if one is NaN, which would silently read as a confident "no"."""
     if np.isnan(scores).any():
         raise UserError(
             "The model gave a score that is not a number (NaN), so it has no answer. Look for extreme values "
@@ -53,7 +53,7 @@ def refuse_nan(scores: Array) -> Array:
 
 
 class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
-    """A subclass fills in `_fit` and `_scores`, and has an `n_jobs` parameter.
+    """Base class of the estimators. A subclass implements `_fit` and `_scores`, and has `n_jobs`.
 
     It overrides `_threshold` or `_decide` where a label is not simply on above 0.5, or `_predict` where
     the labels do not follow from the scores.

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.parallel.compiled import kernel
 
-# Each repeat is this much evidence that a row is a common input, which new data will have too.
+# Each repeat multiplies by this the odds that a row is just a common input, which new data will have too.
 _ODDS_PER_REPEAT = 10
 # A larger group than this would unbalance the folds.
 _LARGEST_SHARE, _ALWAYS_SMALL = 0.05, 3
@@ -38,9 +38,9 @@ def group_copies(keys: Array, values_of: Callable[[Array], Matrix]) -> Array | N
         return None
     sample = np.linspace(0, n - 1, min(n, _SAMPLE_ROWS)).astype(int)
     values = sparse.csr_array(values_of(np.concatenate([sample, firsts[repeated]])))
-    surprise = _surprise(values[len(sample) :], values[: len(sample)], counts[repeated] / n)
+    surprisal = _surprisal(values[len(sample) :], values[: len(sample)], counts[repeated] / n)
     is_copied = np.zeros(len(counts), dtype=bool)
-    is_copied[repeated] = surprise > np.log(n) + (counts[repeated] - 1) * np.log(_ODDS_PER_REPEAT)
+    is_copied[repeated] = surprisal > np.log(n) + (counts[repeated] - 1) * np.log(_ODDS_PER_REPEAT)
     if not is_copied.any():
         return None
     return np.where(is_copied[kind_of_row], firsts[kind_of_row], np.arange(n))
@@ -71,8 +71,8 @@ def _largest_group(rows: int) -> float:
     return max(_ALWAYS_SMALL, _LARGEST_SHARE * rows)
 
 
-def _surprise(rows: Matrix, sample: Matrix, shares: Array) -> Array:
-    """−log of each row's chance, were the columns independent. A row's own `share` bounds its cells'."""
+def _surprisal(rows: Matrix, sample: Matrix, shares: Array) -> Array:
+    """−log of each row's probability if columns were independent. No cell is rarer than its row's share."""
     size = sample.shape[0]
     zero_shares = 1 - np.bincount(sample.indices, minlength=sample.shape[1]) / size
     of_zero = -np.log(np.maximum(zero_shares, 1 / size))
@@ -97,7 +97,7 @@ def _row_keys(X: Matrix) -> Array:
 
 @kernel
 def _hash_rows(starts: Array, columns: Array, bits: Array) -> Array:
-    """One list of `columns` serves all the rows of a dense matrix. Zeros of either sign add nothing."""
+    """Hashes CSR rows, ignoring zeros. For a dense matrix, `columns` is one list for all rows."""
     keys = np.zeros(len(starts) - 1, np.uint64)
     same_columns = len(columns) < len(bits)
     for row in range(len(keys)):

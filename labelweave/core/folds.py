@@ -39,7 +39,7 @@ def split_rows(
     With `groups` (n values), no group is on both sides of a split. With `times` (n numbers or dates),
     each fold tests on rows later than all of its training rows; nothing is left to chance then, so there
     is only one repeat. With both, a fold does not train on the groups that it tests on.
-    `copies` (n numbers, equal for copies of a row) never has a row tested on a copy that was trained on.
+    With `copies` (n numbers, equal for copies of a row), no fold tests on a copy of a training row.
     """
     if copies is not None:
         if groups is None and times is None and len(np.unique(copies)) >= folds:
@@ -58,9 +58,8 @@ def split_rows(
         else:
             fold_of = group_folds(Y, groups, folds, seed, repeat)
         for fold in range(folds):
-            splits.append(
-                Split(repeat, fold, np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold))
-            )
+            tested = fold_of == fold
+            splits.append(Split(repeat, fold, np.flatnonzero(~tested), np.flatnonzero(tested)))
     return splits
 
 
@@ -87,7 +86,7 @@ def stratified_folds(Y: Any, folds: int = 5, seed: int = 0, repeat: int = 0) -> 
 def group_folds(Y: Any, groups: Any, folds: int = 5, seed: int = 0, repeat: int = 0) -> Array:
     """The fold of each row, with every group whole and both labels and sizes as even as groups allow.
 
-    Groups that weigh most go first, each to the fold where it adds least to the χ² of the counts.
+    The largest groups are placed first, each in the fold where it least unbalances the label counts (by χ²).
     """
     by_row = check_sparse_labels(Y, np.shape(Y)[0])
     n = by_row.shape[0]
@@ -105,7 +104,7 @@ def group_folds(Y: Any, groups: Any, folds: int = 5, seed: int = 0, repeat: int 
 
 
 def time_periods(times: Any, periods: int) -> Array:
-    """The period of each row, from 0, in periods of about equal size that never part equal times."""
+    """Numbers each row by its period. Periods are of about equal size, and equal times share one."""
     _, moment_of, sizes = np.unique(_as_times(times), return_inverse=True, return_counts=True)
     _require_enough(periods - 1, periods, len(sizes), "different times")
     rows_so_far = np.cumsum(sizes)
@@ -145,7 +144,7 @@ class MultiLabelKFold(BaseCrossValidator):
 
 
 def _without_copies(split: Split, copies: Array) -> Split:
-    """Where groups or times decide the split, the test rows' copies leave the training rows instead."""
+    """Drops from the training rows every copy of a test row, for splits made by group or time."""
     train = split.train[~np.isin(copies[split.train], copies[split.test])]
     if not len(train):
         raise UserError(
@@ -195,7 +194,7 @@ def group_numbers(groups: Any, n: int) -> Array:
 
 
 def _as_times(times: Any) -> Array:
-    """Numbers in the order of the times. Text is never sorted as text, where 10 comes before 9."""
+    """Ranks the times. Text is parsed as numbers or dates first, since as text 10 sorts before 9."""
     import pandas as pd
 
     times = pd.Series(times)

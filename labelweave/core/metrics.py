@@ -51,8 +51,8 @@ class RowRanking(NamedTuple):
         }
 
 
-class Counts(NamedTuple):
-    """Hits, false alarms and misses, for each label or for each row."""
+class ConfusionCounts(NamedTuple):
+    """True positives, false positives and false negatives, for each label or for each row."""
 
     true_positives: Array
     false_positives: Array
@@ -68,19 +68,19 @@ class Counts(NamedTuple):
 
     @property
     def precision(self) -> Array:
-        return _share(self.true_positives, self.true_positives + self.false_positives)
+        return _ratio_or_zero(self.true_positives, self.true_positives + self.false_positives)
 
     @property
     def recall(self) -> Array:
-        return _share(self.true_positives, self.support)
+        return _ratio_or_zero(self.true_positives, self.support)
 
     @property
     def f1(self) -> Array:
-        return _share(2 * self.true_positives, 2 * self.true_positives + self.errors)
+        return _ratio_or_zero(2 * self.true_positives, 2 * self.true_positives + self.errors)
 
-    def total(self) -> "Counts":
+    def total(self) -> "ConfusionCounts":
         """Summed over the last axis, so that `total().f1` is micro F1."""
-        return Counts(*(count.sum(axis=-1) for count in self))
+        return ConfusionCounts(*(count.sum(axis=-1) for count in self))
 
 
 RANKING_METRICS = RowRanking._fields
@@ -119,11 +119,11 @@ def row_ranking(Y: Any, scores: Any) -> RowRanking:
     return RowRanking(*_rank_rows(Y, scores))
 
 
-def row_counts(Y: Any, labels: Any) -> Counts:
+def row_counts(Y: Any, labels: Any) -> ConfusionCounts:
     return _counts(Y, labels)[0]
 
 
-def label_counts(Y: Any, labels: Any) -> Counts:
+def label_counts(Y: Any, labels: Any) -> ConfusionCounts:
     return _counts(Y, labels)[1]
 
 
@@ -169,7 +169,7 @@ def scores_of(estimator: Any, X: Any) -> Array:
     return np.column_stack([table @ (np.asarray(classes) == 1) for table, classes in tables])
 
 
-def _share(part: Array, whole: Array) -> Array:
+def _ratio_or_zero(part: Array, whole: Array) -> Array:
     return part / np.where(whole > 0, whole, 1)
 
 
@@ -184,14 +184,14 @@ def _shaped_like(Y: Array, other: Array, name: str) -> Array:
     return other
 
 
-def _counts(Y: Any, labels: Any) -> tuple[Counts, Counts]:
+def _counts(Y: Any, labels: Any) -> tuple[ConfusionCounts, ConfusionCounts]:
     Y = _as_labels(Y)
-    by_row, by_label = _tally(Y, _shaped_like(Y, _as_labels(labels), "predicted labels"))
-    return Counts(*by_row), Counts(*by_label)
+    by_row, by_label = _count_outcomes(Y, _shaped_like(Y, _as_labels(labels), "predicted labels"))
+    return ConfusionCounts(*by_row), ConfusionCounts(*by_label)
 
 
 @kernel
-def _tally(Y: Array, labels: Array) -> tuple[Array, Array]:
+def _count_outcomes(Y: Array, labels: Array) -> tuple[Array, Array]:
     n, q = Y.shape
     by_row, by_label = np.zeros((3, n), np.int64), np.zeros((3, q), np.int64)
     label_hits, label_alarms, label_misses = by_label[0], by_label[1], by_label[2]

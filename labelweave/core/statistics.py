@@ -13,7 +13,7 @@ from scipy import stats
 
 from labelweave.core.arrays import Array
 
-# Means that differ only by the order of their sums are ties.
+# Values are rounded to this many digits, so that rounding error in a mean does not break a tie.
 _DIGITS = 12
 
 
@@ -59,7 +59,7 @@ def iman_davenport(chi_square: float, n_methods: int, n_datasets: int) -> Friedm
     disagreement = n_datasets * (n_methods - 1) - chi_square
     f = (n_datasets - 1) * chi_square / disagreement if disagreement > 1e-9 else math.inf
     p = float(stats.f.sf(f, n_methods - 1, (n_methods - 1) * (n_datasets - 1)))
-    # With few data sets, F can promise less than the chance that all of them agree by luck.
+    # With few data sets, F's p can fall below the true floor: the chance that all rank alike by luck.
     least_p = math.exp((1 - n_datasets) * math.lgamma(n_methods + 1))
     return Friedman(chi_square, f, max(p, least_p))
 
@@ -103,7 +103,7 @@ def critical_difference(n_methods: int, n_datasets: int, alpha: float = 0.05) ->
 
 
 def alike_groups(mean_ranks: Mapping[str, float], critical: float) -> list[list[str]]:
-    """The longest runs of two or more methods, best first, with ranks within `critical` of each other."""
+    """The maximal groups of two or more methods, best first, whose ranks are within `critical`."""
     order = sorted(mean_ranks, key=mean_ranks.__getitem__)
     groups: list[list[str]] = []
     for place, first in enumerate(order):

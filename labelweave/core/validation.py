@@ -1,4 +1,4 @@
-"""Checks at the entrance, after which every algorithm sees one form of features and one of labels."""
+"""Input checks, which convert features and labels to the one form that every algorithm expects."""
 
 from typing import Any
 
@@ -12,8 +12,8 @@ from labelweave.core.errors import UserError
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
-    """`X` as a float64 `Matrix`. One that already is that comes back as the same object."""
-    if _is_ready(estimator, X, reset):
+    """Checks `X` and returns it as a float64 `Matrix`, without a copy if it already is one."""
+    if _needs_no_conversion(estimator, X, reset):
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return _canonical(X) if sparse.issparse(X) else X
@@ -33,8 +33,8 @@ def check_labels(Y: Any, n_rows: int) -> Array:
     integers = type(Y) is np.ndarray and Y.ndim == 2 and len(Y) == n_rows and Y.size and Y.dtype.kind in "biu"
     if integers and Y.max() <= 1 and (Y.dtype.kind != "i" or Y.min() >= 0):
         return np.ascontiguousarray(Y, dtype=np.uint8)
-    if sparse.issparse(Y) and (lists := _as_lists(Y, n_rows)) is not None:
-        return lists.toarray()
+    if sparse.issparse(Y) and (labels := _as_csr_labels(Y, n_rows)) is not None:
+        return labels.toarray()
     try:
         Y = check_array(dense(Y), ensure_2d=False, dtype="numeric", input_name="y")
     except (ValueError, TypeError) as error:
@@ -58,8 +58,8 @@ def check_labels(Y: Any, n_rows: int) -> Array:
 
 def check_sparse_labels(Y: Any, n_rows: int) -> Matrix:
     """`Y` as a CSR matrix of uint8. Valid sparse labels are never made dense."""
-    if sparse.issparse(Y) and (lists := _as_lists(Y, n_rows)) is not None:
-        return lists
+    if sparse.issparse(Y) and (labels := _as_csr_labels(Y, n_rows)) is not None:
+        return labels
     Y = check_labels(Y, n_rows)
     q = Y.shape[1]
     cells = np.flatnonzero(Y.view(bool))
@@ -68,16 +68,16 @@ def check_sparse_labels(Y: Any, n_rows: int) -> Matrix:
     return sparse.csr_array((np.ones(len(cells), np.uint8), *indices), shape=Y.shape)
 
 
-def _as_lists(Y: Any, n_rows: int) -> Matrix | None:
-    """None for any sparse matrix but n × q of 0 and 1: the dense checks then say what is wrong."""
+def _as_csr_labels(Y: Any, n_rows: int) -> Matrix | None:
+    """Sparse n × q 0/1 labels as CSR, or else None, so that the dense checks can name the fault."""
     if Y.ndim != 2 or Y.shape[0] != n_rows or not Y.shape[1]:
         return None
     Y = _canonical(Y)
     return Y.astype(np.uint8, copy=False) if (Y.data == 1).all() else None
 
 
-def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:
-    """Spares scikit-learn's checks where they would change nothing: they outweigh a small fit or one row."""
+def _needs_no_conversion(estimator: Any, X: Any, reset: bool) -> bool:
+    """Whether scikit-learn's checks would change nothing. They cost more than predicting one row."""
     if type(X) not in (np.ndarray, sparse.csr_array) or X.dtype != np.float64 or X.ndim != 2 or 0 in X.shape:
         return False
     if hasattr(estimator, "feature_names_in_") or not (reset or X.shape[1] == estimator.n_features_in_):

@@ -1,4 +1,4 @@
-"""An evaluation as a page, and as a table and charts that hold no word from the data."""
+"""An evaluation's HTML page, and a table and charts for Prefect that contain no text from the data."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Writes text and JSON, whole or not at all, to a path or URL."""
+"""Reads and writes text and JSON at a path or URL. Writes are atomic."""
 
 import json
 import math
@@ -23,7 +23,7 @@ def write_json(path: str | Path, value: Any) -> None:
 
 
 def read_record(path: str | Path) -> dict[str, Any]:
-    """What an earlier run noted with `write_json`, or nothing if there was none."""
+    """The JSON object that an earlier run wrote with `write_json`, or {} if there is no such file."""
     if not exists(path):
         return {}
     with open_binary(path) as stream:

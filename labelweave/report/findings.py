@@ -9,7 +9,7 @@ from labelweave.report.intervals import Intervals, Metrics
 
 @dataclass(frozen=True)
 class Suspect:
-    """A row that has a label which it seems not to deserve, or lacks one."""
+    """A row whose given label the model confidently contradicts: a likely tagging mistake."""
 
     row: str
     excerpt: str

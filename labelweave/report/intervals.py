@@ -22,7 +22,7 @@ def fold_intervals(folds: list[Metrics], test_to_train: float) -> Intervals:
     """Student's t, with the variance raised because folds share training rows (Nadeau and Bengio, 2003)."""
     mean = mean_over(folds)
     return {
-        name: _around(name, mean[name], values, lambda count: (1 + count * test_to_train) / (count - 1))
+        name: _t_interval(name, mean[name], values, lambda count: (1 + count * test_to_train) / (count - 1))
         for name, values in _defined(folds).items()
     }
 
@@ -35,7 +35,7 @@ def row_intervals(Y: Array, labels: Array, scores: Array, groups: Array | None =
     whole = score_all(Y, labels, scores)
     partial = [score_all(Y[rows], labels[rows], scores[rows]) for rows in kept if rows.any()]
     return {
-        name: _around(name, whole[name], values, lambda count: count - 1)
+        name: _t_interval(name, whole[name], values, lambda count: count - 1)
         for name, values in _defined(partial).items()
     }
 
@@ -63,10 +63,12 @@ def _defined(results: list[Metrics]) -> dict[str, Array]:
     return {name: values[~np.isnan(values)] for name, values in columns.items()}
 
 
-def _around(name: str, middle: float, values: Array, factor: Callable[[int], float]) -> tuple[float, float]:
-    """The interval of an estimate whose variance is that of `values`, times `factor` of their count."""
+def _t_interval(
+    name: str, middle: float, values: Array, factor: Callable[[int], float]
+) -> tuple[float, float]:
+    """A 95% t interval about `middle`, with the variance of `values` times `factor(len(values))`."""
     if len(values) < 2:
         return np.nan, np.nan
-    reach = stdtrit(len(values) - 1, 0.975) * np.sqrt(values.var() * factor(len(values)))
+    half_width = stdtrit(len(values) - 1, 0.975) * np.sqrt(values.var() * factor(len(values)))
     highest = np.inf if name == "coverage" else 1
-    return float(max(middle - reach, 0)), float(min(middle + reach, highest))
+    return float(max(middle - half_width, 0)), float(min(middle + half_width, highest))

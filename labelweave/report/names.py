@@ -1,4 +1,4 @@
-"""Metrics and numbers as people read them."""
+"""Display names of the metrics, and the formatting of numbers in reports."""
 
 import math
 from collections.abc import Mapping, Sequence

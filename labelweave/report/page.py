@@ -1,4 +1,4 @@
-"""Self-contained HTML pages. Whatever a template is given stays text, unless it is marked as markup."""
+"""Renders self-contained HTML pages. Every value is escaped unless it is marked as markup."""
 
 from functools import cache
 from typing import Any

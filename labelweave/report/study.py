@@ -1,4 +1,4 @@
-"""The files of a comparison."""
+"""Renders a comparison as its output files: CSV, HTML, Markdown and LaTeX."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from labelweave.report.charts import Chart
 from labelweave.report.page import render_page
 from labelweave.report.study_charts import critical_difference_diagram
 from labelweave.report.study_results import Study
-from labelweave.report.tables import Best, Table, markdown_text
+from labelweave.report.tables import Best, ReportTable, markdown_text
 
 _LATEX_PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{adjustbox}."
 
@@ -19,14 +19,14 @@ _LATEX_PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{adjustbox}."
 class _Section:
     """One measure: its values, and for each ranking its tests and, over several data sets, its diagram."""
 
-    values: Table
-    holm_tables: list[Table]
+    values: ReportTable
+    holm_tables: list[ReportTable]
     diagrams: list[Chart | None]
 
 
 def study_files(study: Study) -> dict[str, str]:
     """The text of each file, by its name."""
-    failures = _filled([tables.failure_table(study)])
+    failures = _nonempty([tables.failure_table(study)])
     overview, sweeps = _overview(study), _sweeps(study)
     sections = [_section(study, measure) for measure in study.measures]
     details = [table for section in sections for table in (section.values, *section.holm_tables)]
@@ -56,35 +56,35 @@ def study_artifact(study: Study) -> str:
     return _markdown(study, [*_overview(study), *_sweeps(study)])
 
 
-def _overview(study: Study) -> list[Table]:
+def _overview(study: Study) -> list[ReportTable]:
     makers = (tables.rank_table, tables.place_table, tables.friedman_table, tables.outcome_table)
-    ranked = _filled([make(ranking, verdicts) for ranking, verdicts in study.verdicts for make in makers])
+    ranked = _nonempty([make(ranking, tests) for ranking, tests in study.tests for make in makers])
     return [tables.single_table(study), *ranked] if len(study.datasets) == 1 else ranked
 
 
 def _section(study: Study, measure: str) -> _Section:
     tested = [
-        (ranking, verdict)
-        for ranking, verdicts in study.verdicts
-        for verdict in verdicts
-        if verdict.measure == measure and verdict.contrasts
+        (ranking, result)
+        for ranking, tests in study.tests
+        for result in tests
+        if result.measure == measure and result.contrasts
     ]
     return _Section(
         tables.measure_table(study, measure),
-        [tables.holm_table(ranking, verdict) for ranking, verdict in tested],
-        [critical_difference_diagram(verdict) if verdict.friedman else None for _, verdict in tested],
+        [tables.holm_table(ranking, result) for ranking, result in tested],
+        [critical_difference_diagram(result) if result.friedman else None for _, result in tested],
     )
 
 
-def _sweeps(study: Study) -> list[Table]:
-    return _filled([tables.sweep_table(sweep, name) for sweep in study.sweeps for name in sweep.metrics])
+def _sweeps(study: Study) -> list[ReportTable]:
+    return _nonempty([tables.sweep_table(sweep, name) for sweep in study.sweeps for name in sweep.metrics])
 
 
-def _filled(some: list[Table]) -> list[Table]:
+def _nonempty(some: list[ReportTable]) -> list[ReportTable]:
     return [table for table in some if table.rows]
 
 
-def _markdown(study: Study, shown: list[Table]) -> str:
+def _markdown(study: Study, shown: list[ReportTable]) -> str:
     lead = [*study.protocol, f"Data: {', '.join(study.datasets)}.", *study.notes]
     parts = [
         f"## {markdown_text(study.title)}",

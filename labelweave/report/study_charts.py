@@ -2,7 +2,7 @@
 
 from labelweave.core.statistics import alike_groups
 from labelweave.report.charts import BLUE, GREY, INK, ORANGE, Chart, drawing
-from labelweave.report.study_results import TITLES, Verdict
+from labelweave.report.study_results import TITLES, Significance
 
 _LINE_INCHES = 0.24
 _LETTER_INCHES = 0.08
@@ -10,12 +10,12 @@ _LONGEST_NAME = 26
 _BAR_SPACING = 0.4
 
 
-def critical_difference_diagram(verdict: Verdict) -> Chart:
+def critical_difference_diagram(result: Significance) -> Chart:
     """Methods hang from an axis of mean ranks, and a bar joins those that the tests cannot tell apart."""
-    ranks, critical = verdict.mean_ranks, verdict.critical_difference or 0.0
+    ranks, critical = result.mean_ranks, result.critical_difference or 0.0
     order = sorted(ranks, key=ranks.__getitem__)
     count, on_left = len(order), (len(order) + 1) // 2
-    groups = alike_groups(ranks, critical) if verdict.may_differ else [order]
+    groups = alike_groups(ranks, critical) if result.may_differ else [order]
     texts = {method: f"{_shortened(method)} ({ranks[method]:.2f})" for method in order}
     left, right = (
         0.2 + _LETTER_INCHES * max(len(texts[method]) for method in side)
@@ -25,9 +25,7 @@ def critical_difference_diagram(verdict: Verdict) -> Chart:
     first_name = 1 + _BAR_SPACING * len(groups)
     depth = first_name + on_left - 0.4
     size = (left + max(3.0, 0.25 * count) + right, 0.8 + _LINE_INCHES * depth)
-    description = (
-        f"Critical-difference diagram for {TITLES[verdict.measure]}. Best first: {', '.join(order)}."
-    )
+    description = f"Critical-difference diagram for {TITLES[result.measure]}. Best first: {', '.join(order)}."
     with drawing(description, size, margins=(left, 0.05, right, 0.75)) as chart:
         axes = chart.axes
         axes.set(xlim=(1, count), ylim=(depth, 0), xticks=range(1, count + 1), yticks=[])
@@ -40,26 +38,15 @@ def critical_difference_diagram(verdict: Verdict) -> Chart:
             is_left = place < on_left
             level = first_name + (place if is_left else count - 1 - place)
             edge, outwards = (1, -overhang) if is_left else (count, overhang)
-            colour = BLUE if method == verdict.control else INK
+            colour = BLUE if method == result.control else INK
             path = [ranks[method], ranks[method], edge + outwards], [0, level, level]
-            axes.plot(*path, color=BLUE if method == verdict.control else GREY, linewidth=1, clip_on=False)
-            axes.text(
-                edge + 2 * outwards,
-                level,
-                texts[method],
-                color=colour,
-                va="center",
-                ha="right" if is_left else "left",
-            )
+            axes.plot(*path, color=BLUE if method == result.control else GREY, linewidth=1, clip_on=False)
+            align = "right" if is_left else "left"
+            axes.text(edge + 2 * outwards, level, texts[method], color=colour, va="center", ha=align)
         for place, group in enumerate(groups):
             level = 0.6 + _BAR_SPACING * place
-            axes.plot(
-                [ranks[group[0]], ranks[group[-1]]],
-                [level, level],
-                color=ORANGE,
-                linewidth=3.5,
-                clip_on=False,
-            )
+            span = [ranks[group[0]], ranks[group[-1]]]
+            axes.plot(span, [level, level], color=ORANGE, linewidth=3.5, clip_on=False)
         # With few data sets the critical difference is longer than the axis.
         if critical <= count - 1:
             axes.plot([1, 1 + critical], [-1.7, -1.7], color=INK, linewidth=1, marker="|", clip_on=False)

@@ -1,7 +1,7 @@
-"""What a comparison found: its tidy results, their means, and the tests on them."""
+"""The results of a comparison: a row for each fold, their means, and the significance tests."""
 
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -42,8 +42,8 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """The tests of one ranking on one measure. With one data set there is no Friedman or Nemenyi test."""
+class Significance:
+    """The tests of one ranking on one measure. Friedman and Nemenyi need two or more data sets."""
 
     measure: str
     control: str
@@ -97,7 +97,7 @@ class Study:
     def means(self, measure: str) -> pd.DataFrame:
         """Data sets × methods. NaN where a method did not finish every fold.
 
-        Of times it is the median, since a method's first fold also pays for loading its code.
+        For running time it is the median, since a method's first fold also pays for loading its code.
         """
         return self._summaries["median" if measure == "seconds" else "mean"][measure]
 
@@ -105,17 +105,15 @@ class Study:
         return self._summaries["std"][measure]
 
     @cached_property
-    def verdicts(self) -> list[tuple[Ranking, list[Verdict]]]:
+    def tests(self) -> list[tuple[Ranking, list[Significance]]]:
         """For each ranking, the tests on each measure that is defined on some data set."""
         means = {measure: self.means(measure) for measure in self.measures}
         found = []
         for ranking in self.rankings:
             defined = {measure: table[ranking.methods].dropna(how="all") for measure, table in means.items()}
-            verdicts = [
-                self._judge(ranking, measure, table) for measure, table in defined.items() if len(table)
-            ]
-            if len(ranking.methods) > 1 and verdicts:
-                found.append((ranking, verdicts))
+            tests = [self._test(ranking, measure, table) for measure, table in defined.items() if len(table)]
+            if len(ranking.methods) > 1 and tests:
+                found.append((ranking, tests))
         return found
 
     def failures(self) -> list[dict[str, Any]]:
@@ -151,8 +149,8 @@ class Study:
                 for dataset in self.datasets
             },
             "rankings": [
-                {**asdict(ranking), "tests": {verdict.measure: asdict(verdict) for verdict in verdicts}}
-                for ranking, verdicts in self.verdicts
+                {**asdict(ranking), "tests": {result.measure: asdict(result) for result in tests}}
+                for ranking, tests in self.tests
             ],
             "failures": self.failures(),
             "results": self.results.astype(object).where(self.results.notna(), None).to_dict("records"),
@@ -169,26 +167,21 @@ class Study:
             how: _summarised(self._measured, "method", measures, how) for how in ("mean", "median", "std")
         }
 
-    def _judge(self, ranking: Ranking, measure: str, means: pd.DataFrame) -> Verdict:
+    def _test(self, ranking: Ranking, measure: str, means: pd.DataFrame) -> Significance:
         ranks = statistics.rank_methods(means.to_numpy(float), HIGHER_IS_BETTER[measure])
         mean_ranks = dict(zip(ranking.methods, ranks.mean(axis=0).tolist(), strict=True))
         count, control = len(means), ranking.control
         control_ranks = dict(zip(means.index, ranks[:, ranking.methods.index(control)].tolist(), strict=True))
+        ranked = partial(Significance, measure, control, count, mean_ranks, control_ranks)
         if count == 1:
             finished = list(means.dropna(axis="columns"))
-            contrasts = (
+            return ranked(
                 self._on_folds(means.index[0], finished, control, measure) if control in finished else []
             )
-            return Verdict(measure, control, count, mean_ranks, control_ranks, contrasts)
-        return Verdict(
-            measure,
-            control,
-            count,
-            mean_ranks,
-            control_ranks,
-            statistics.holm_on_ranks(mean_ranks, control, count),
-            statistics.friedman(ranks),
-            statistics.critical_difference(len(mean_ranks), count, ALPHA),
+        return ranked(
+            contrasts=statistics.holm_on_ranks(mean_ranks, control, count),
+            friedman=statistics.friedman(ranks),
+            critical_difference=statistics.critical_difference(len(mean_ranks), count, ALPHA),
         )
 
     def _on_folds(

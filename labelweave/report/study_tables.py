@@ -7,13 +7,21 @@ import pandas as pd
 
 from labelweave.core.statistics import Contrast
 from labelweave.report.names import number
-from labelweave.report.study_results import ALPHA, HIGHER_IS_BETTER, TITLES, Ranking, Study, Sweep, Verdict
-from labelweave.report.tables import Best, Table, describe_settings
+from labelweave.report.study_results import (
+    ALPHA,
+    HIGHER_IS_BETTER,
+    TITLES,
+    Ranking,
+    Significance,
+    Study,
+    Sweep,
+)
+from labelweave.report.tables import Best, ReportTable, describe_settings
 
 _MOST_POINTS_SHOWN = 12
 
 
-def measure_table(study: Study, measure: str, with_deviations: bool = True) -> Table:
+def measure_table(study: Study, measure: str, with_deviations: bool = True) -> ReportTable:
     means, deviations = study.means(measure), study.deviations(measure)
     reasons = {(failure["dataset"], failure["method"]): failure["status"] for failure in study.failures()}
     with_deviations &= measure != "seconds"
@@ -32,118 +40,114 @@ def measure_table(study: Study, measure: str, with_deviations: bool = True) -> T
     else:
         note = f"Mean{' ± standard deviation' * with_deviations} over the folds. "
         note += "Higher is better." if HIGHER_IS_BETTER[measure] else "Lower is better."
-    return Table(TITLES[measure], ["Data set", *means], rows, note)
+    return ReportTable(TITLES[measure], ["Data set", *means], rows, note)
 
 
-def single_table(study: Study) -> Table:
+def single_table(study: Study) -> ReportTable:
     """Every method on every measure, for a study of one data set."""
     columns = [measure_table(study, name, with_deviations=False).rows[0][1:] for name in study.measures]
     rows = [list(cells) for cells in zip(study.methods, *columns, strict=True)]
     note = "The best in each column is in bold. Running time is the median, in seconds for one fold."
-    return Table("Means over the folds", ["Method", *(TITLES[name] for name in study.measures)], rows, note)
+    return ReportTable(
+        "Means over the folds", ["Method", *(TITLES[name] for name in study.measures)], rows, note
+    )
 
 
-def rank_table(ranking: Ranking, verdicts: list[Verdict]) -> Table:
+def rank_table(ranking: Ranking, tests: list[Significance]) -> ReportTable:
     rows = []
-    for verdict in verdicts:
-        ranks = pd.Series(verdict.mean_ranks)
-        rows.append([TITLES[verdict.measure], *_best_marked([number(r, 2) for r in ranks], ranks, False)])
+    for result in tests:
+        ranks = pd.Series(result.mean_ranks)
+        rows.append([TITLES[result.measure], *_best_marked([number(r, 2) for r in ranks], ranks, False)])
     note = "1 is best. A method that did not finish a data set is ranked last on it."
-    return Table(_titled("Mean ranks", ranking), ["Measure", *ranking.methods], rows, note)
+    return ReportTable(_titled("Mean ranks", ranking), ["Measure", *ranking.methods], rows, note)
 
 
-def place_table(ranking: Ranking, verdicts: list[Verdict]) -> Table:
-    datasets = list(dict.fromkeys(dataset for verdict in verdicts for dataset in verdict.control_ranks))
+def place_table(ranking: Ranking, tests: list[Significance]) -> ReportTable:
+    datasets = list(dict.fromkeys(dataset for result in tests for dataset in result.control_ranks))
 
     def cell(rank: float | None) -> str:
         return "–" if rank is None else (Best if rank == 1 else str)(f"{rank:g}")
 
     rows = [
-        [TITLES[verdict.measure], *(cell(verdict.control_ranks.get(dataset)) for dataset in datasets)]
-        for verdict in verdicts
+        [TITLES[result.measure], *(cell(result.control_ranks.get(dataset)) for dataset in datasets)]
+        for result in tests
         if len(datasets) > 1
     ]
-    return Table(
+    return ReportTable(
         _titled(f"Rank of {ranking.control} on each data set", ranking), ["Measure", *datasets], rows
     )
 
 
-def friedman_table(ranking: Ranking, verdicts: list[Verdict]) -> Table:
+def friedman_table(ranking: Ranking, tests: list[Significance]) -> ReportTable:
     rows = [
         [
-            TITLES[verdict.measure],
-            str(verdict.n_datasets),
-            number(verdict.friedman.chi_square, 2),
-            _statistic(verdict.friedman.f),
-            (Best if verdict.may_differ else str)(_p_value(verdict.friedman.p)),
-            number(verdict.critical_difference, 2),
+            TITLES[result.measure],
+            str(result.n_datasets),
+            number(result.friedman.chi_square, 2),
+            _statistic(result.friedman.f),
+            (Best if result.may_differ else str)(_p_value(result.friedman.p)),
+            number(result.critical_difference, 2),
         ]
-        for verdict in verdicts
-        if verdict.friedman
+        for result in tests
+        if result.friedman
     ]
-    header = [
-        "Measure",
-        "Data sets",
-        "Friedman chi-square",
-        "Iman-Davenport F",
-        "p",
-        "Nemenyi critical difference",
-    ]
+    statistics = ["Friedman chi-square", "Iman-Davenport F", "p", "Nemenyi critical difference"]
+    header = ["Measure", "Data sets", *statistics]
     note = f"Where p is below {ALPHA}, in bold, the methods are not all alike."
-    return Table(_titled("Friedman test", ranking), header, rows, note)
+    return ReportTable(_titled("Friedman test", ranking), header, rows, note)
 
 
-def outcome_table(ranking: Ranking, verdicts: list[Verdict]) -> Table:
-    """Whom the control beats, and who beats it."""
-    tests: dict[str, Callable[[Verdict, Contrast], str]] = {"Holm": Verdict.by_holm}
-    if any(verdict.friedman for verdict in verdicts):
-        tests["Nemenyi"] = Verdict.by_nemenyi
-    columns = [(test, outcome) for test in tests for outcome in ("better", "worse")]
+def outcome_table(ranking: Ranking, tests: list[Significance]) -> ReportTable:
+    """For each measure, the methods that the control is significantly better or worse than."""
+    procedures: dict[str, Callable[[Significance, Contrast], str]] = {"Holm": Significance.by_holm}
+    if any(result.friedman for result in tests):
+        procedures["Nemenyi"] = Significance.by_nemenyi
+    columns = [(test, outcome) for test in procedures for outcome in ("better", "worse")]
 
-    def cell(verdict: Verdict, test: str, outcome: str) -> str:
-        return ", ".join(c.method for c in verdict.contrasts if tests[test](verdict, c) == outcome) or "–"
+    def cell(result: Significance, test: str, outcome: str) -> str:
+        return ", ".join(c.method for c in result.contrasts if procedures[test](result, c) == outcome) or "–"
 
-    rows = [[TITLES[v.measure], *(cell(v, *column) for column in columns)] for v in verdicts if v.contrasts]
+    rows = [[TITLES[t.measure], *(cell(t, *column) for column in columns)] for t in tests if t.contrasts]
     header = ["Measure", *(f"{outcome.capitalize()} than ({test})" for test, outcome in columns)]
     note = f"Differences that are significant at {ALPHA}. A dash does not show that methods are equal."
-    return Table(_titled(f"{ranking.control} against the others", ranking), header, rows, note, len(header))
+    return ReportTable(
+        _titled(f"{ranking.control} against the others", ranking), header, rows, note, len(header)
+    )
 
 
-def holm_table(ranking: Ranking, verdict: Verdict) -> Table:
-    on_ranks = verdict.friedman is not None
+def holm_table(ranking: Ranking, result: Significance) -> ReportTable:
+    on_ranks = result.friedman is not None
     rows = [
         [
             contrast.method,
-            number(contrast.difference, 2) if on_ranks else _value(contrast.difference, verdict.measure),
+            number(contrast.difference, 2) if on_ranks else _value(contrast.difference, result.measure),
             _statistic(contrast.statistic),
             _p_value(contrast.p),
             _p_value(contrast.holm_p),
-            Best(outcome) if (outcome := verdict.by_holm(contrast)) else "–",
+            Best(outcome) if (outcome := result.by_holm(contrast)) else "–",
         ]
-        for contrast in verdict.contrasts
+        for contrast in result.contrasts
     ]
-    header = ["Against", "Difference", "z" if on_ranks else "t", "p", "Holm p", f"{verdict.control} is"]
+    header = ["Against", "Difference", "z" if on_ranks else "t", "p", "Holm p", f"{result.control} is"]
     if not on_ranks:
-        note = (
-            "Paired t test over the folds, corrected for the training rows that they share. p is two-sided."
-        )
-    elif verdict.may_differ:
-        note = "Differences of mean rank. p is two-sided."
+        note = "Paired t test over the folds, corrected for the training rows that they share."
     else:
-        note = (
-            "Differences of mean rank. The Friedman test found no difference, so none counts as significant."
-        )
-    return Table(_titled(f"{TITLES[verdict.measure]}, Holm's procedure", ranking), header, rows, note)
+        note = "Differences of mean rank."
+    if result.may_differ:
+        note += " p is two-sided."
+    else:
+        note += " The Friedman test found no difference, so none counts as significant."
+    return ReportTable(_titled(f"{TITLES[result.measure]}, Holm's procedure", ranking), header, rows, note)
 
 
-def failure_table(study: Study) -> Table:
+def failure_table(study: Study) -> ReportTable:
     rows = [[f["dataset"], f["method"], f["status"], str(f["folds"]), f["error"]] for f in study.failures()]
-    return Table(
+    return ReportTable(
         "Not finished", ["Data set", "Method", "Status", "Folds", "First reason"], rows, text_columns=5
     )
 
 
-def sweep_table(sweep: Sweep, metric: str) -> Table:
+def sweep_table(sweep: Sweep, metric: str) -> ReportTable:
     """Every point of a short sweep, and the extremes of a long one."""
     title = f"{sweep.title}: {TITLES[metric]}"
     means, higher_is_better = sweep.means(metric).dropna(how="all"), HIGHER_IS_BETTER[metric]
@@ -160,7 +164,7 @@ def sweep_table(sweep: Sweep, metric: str) -> Table:
             cells.append(_value(row.max() - row.min(), metric))
         rows.append([dataset, *cells])
     header = names if len(names) <= _MOST_POINTS_SHOWN else ["Best", "at", "Worst", "at", "Range"]
-    return Table(title, ["Data set", *header], rows, f"Means over the folds, at {len(names)} settings.")
+    return ReportTable(title, ["Data set", *header], rows, f"Means over the folds, at {len(names)} settings.")
 
 
 def _titled(title: str, ranking: Ranking) -> str:

@@ -1,4 +1,4 @@
-"""One table, written as Markdown or LaTeX. Whatever is in a cell stays text."""
+"""Tables written as Markdown or LaTeX, with every cell escaped so that it stays text."""
 
 import re
 from collections.abc import Mapping
@@ -28,8 +28,8 @@ class Best(str):
 
 
 @dataclass(frozen=True)
-class Table:
-    """The first `text_columns` are set to the left, and the others to the right."""
+class ReportTable:
+    """A titled table. The first `text_columns` are aligned left, and the others right."""
 
     title: str
     header: list[str]
@@ -76,7 +76,7 @@ class Table:
 
 
 def describe_settings(settings: Mapping[str, Any]) -> str:
-    """As `--set` takes them."""
+    """Settings as `name=value` pairs, the form that `--set` takes."""
     return " ".join(f"{name}={value}" for name, value in settings.items())
 
 

@@ -1,5 +1,7 @@
 """What every method must do."""
 
+import pickle
+import random
 import warnings
 
 import numpy as np
@@ -197,6 +199,28 @@ def test_a_text_column_is_named():
         make_estimator("weave").fit(pd.DataFrame({"n": [1, 2], "subject": ["a", "b"]}), np.eye(2))
 
 
-@every_class
-def test_the_seed_reaches_every_method_that_takes_one(method):
-    assert make_estimator(method, seed=7).get_params().get("random_state", 7) == 7
+WITHOUT_CHANCE = {"binaryrelevance", "cckel", "labelpowerset", "llsf", "mlknn", "mltsvm"}
+# On so few rows, these methods draw nothing unless they are told to.
+SETTINGS_WITH_CHANCE = {
+    "classifierchain": {"order": "random"},
+    "iftwle": {"reference_size": 10},
+    "lemll": {"max_exact": 20},
+}
+
+
+@every_method
+def test_scores_depend_on_the_seed_and_on_no_global_state(method):
+    X, Y = dense_problem(n=120, q=7)
+
+    def scores(seed):
+        model = make_estimator(method, SETTINGS_WITH_CHANCE.get(method), seed=seed)
+        return model.fit(X[:80], Y[:80]).predict_scores(X[80:])
+
+    def global_state():
+        return pickle.dumps((np.random.get_state(), random.getstate()))
+
+    before = global_state()
+    first, again, other = scores(7), scores(7), scores(8)
+    assert global_state() == before
+    np.testing.assert_array_equal(again, first)
+    assert np.array_equal(other, first) == (method in WITHOUT_CHANCE)

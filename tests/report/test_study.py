@@ -9,7 +9,7 @@ from labelweave.core.metrics import METRICS
 from labelweave.report.study import study_files
 from labelweave.report.study_results import Ranking, Study, Sweep
 from labelweave.report.study_tables import outcome_table, sweep_table
-from labelweave.report.tables import Best, Table
+from labelweave.report.tables import Best, ReportTable
 
 ODD_METHOD, ODD_DATA = "<script>a|b_$1$</script>", "=1+1"
 
@@ -68,7 +68,7 @@ def test_names_stay_text_in_every_file_and_a_part_finished_method_has_no_mean():
 
 
 def test_latex_escapes_each_special_sign():
-    latex = Table("50%", ["a"], [[Best("[1] R&D #_{x}\n$ ~^\\")]]).latex()
+    latex = ReportTable("50%", ["a"], [[Best("[1] R&D #_{x}\n$ ~^\\")]]).latex()
     assert r"\caption{50\%." in latex
     assert (
         r"\textbf{{[}1{]} R\&D \#\_\{x\} \$ \textasciitilde{}\textasciicircum{}\textbackslash{}} \\" in latex
@@ -78,7 +78,7 @@ def test_latex_escapes_each_special_sign():
 @pytest.mark.parametrize("n_datasets", [1, 20])
 def test_better_means_higher_for_a_score_and_lower_for_a_loss(n_datasets):
     study = made_up_study({"middle": 0.5, "high": 0.7, "low": 0.3}, [f"set {i}" for i in range(n_datasets)])
-    rows = outcome_table(*study.verdicts[0]).rows
+    rows = outcome_table(*study.tests[0]).rows
     tests = 1 if n_datasets == 1 else 2
     assert rows[0] == ["Micro F1", *["low", "high"] * tests]
     assert rows[1] == ["Hamming loss", *["high", "low"] * tests]
@@ -86,9 +86,9 @@ def test_better_means_higher_for_a_score_and_lower_for_a_loss(n_datasets):
 
 def test_no_pair_is_significant_unless_friedmans_test_is():
     study = made_up_study({"high": 0.7, "low": 0.3}, list("abcd"))
-    ranking, verdicts = study.verdicts[0]
-    assert verdicts[0].contrasts[0].holm_p < 0.05 < verdicts[0].friedman.p
-    assert outcome_table(ranking, verdicts).rows[0] == ["Micro F1", *"––––"]
+    ranking, tests = study.tests[0]
+    assert tests[0].contrasts[0].holm_p < 0.05 < tests[0].friedman.p
+    assert outcome_table(ranking, tests).rows[0] == ["Micro F1", *"––––"]
 
 
 def test_a_long_sweep_shows_its_extremes():

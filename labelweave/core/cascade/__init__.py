@@ -1,1 +1,1 @@
-"""The three-way cascade: membership, selection, and IFTWLE."""
+"""IFTWLE, and the fuzzy membership degrees by which it and Weave choose the rows to score again."""

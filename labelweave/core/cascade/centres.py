@@ -1,6 +1,7 @@
 """Distances to the centres of the pseudo-classes, for a block of labels at once (equations 10-18).
 
-Both kinds give an n × 3 × q array: to the pseudo-negative centre, the pseudo-positive, and that of all rows.
+A label's two pseudo-classes are the rows that the first stage predicts without it and with it. Distances
+are n × 3 × q: to the negative centre, the positive centre, and the centre of all rows.
 """
 
 from dataclasses import dataclass

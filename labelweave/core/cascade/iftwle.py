@@ -35,7 +35,7 @@ class IFTWLE(MultiLabelClassifier):
     delta, eta : float or "auto"
         LLSF's penalties.
     radius : float or "auto"
-        Of the neighbourhoods. "auto" is each label's 5% quantile of the distances that are not zero.
+        How far a row's neighbourhood extends. "auto" is each label's 5% quantile of nonzero distances.
     reference : "train" or "batch"
         The rows that give the centres, the neighbours and the mean count. "batch" is the published rule,
         under which a row's prediction depends on the rows that are predicted with it.
@@ -107,7 +107,7 @@ class IFTWLE(MultiLabelClassifier):
             {"expert": lambda: self.expert_.fit(X, Y), "LLSF": lambda: self._fit_first_stage(X, Y, runner)}
         )
 
-    def _fit_first_stage(self, X: Matrix, Y: Array, runner: Runner) -> Any:
+    def _fit_first_stage(self, X: Matrix, Y: Array, runner: Runner) -> None:
         self.base_.fit(X, Y)
         if self.reference == "batch":
             return
@@ -143,8 +143,8 @@ class IFTWLE(MultiLabelClassifier):
             scores = scores.copy()
             scores[deferred] = self.expert_.predict_scores(X[deferred])
         prediction = self._prediction(scores >= THRESHOLD, scores)
-        # Equation 29 takes ν ≥ μ for sure. A person should still see a row that no expert did, where that is
-        # so for a label that it was given, or for an outlier on most labels.
+        # Equation 29 never defers on ν ≥ μ, though that is the least certain case. So a row that was not
+        # deferred is marked for review if ν ≥ μ for one of its predicted labels, or for most labels.
         worst = (explanation.non_membership >= explanation.membership) & (self.constant_ < 0)
         missed = (worst & (prediction.labels == 1)).any(axis=1) | (worst.mean(axis=1) > 0.5)
         missed &= ~explanation.deferred
@@ -153,7 +153,7 @@ class IFTWLE(MultiLabelClassifier):
 
 
 def _mean_count(membership: Array, non_membership: Array) -> float:
-    """Of the rows with any candidate label (equation 31). With no such row, one candidate will do."""
+    """The mean number of candidate labels, among rows that have any (equation 31), or else 1."""
     counts = candidates(membership, non_membership).sum(axis=1)
     return float(counts[counts > 0].mean()) if counts.any() else 1.0
 

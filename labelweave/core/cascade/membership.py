@@ -35,7 +35,7 @@ class Explanation:
 
 
 def candidates(membership: Array, non_membership: Array) -> Array:
-    """The paper's label-level selection (equation 29)."""
+    """Which cells are uncertain enough to count towards deferring their row (equation 29)."""
     return (membership > non_membership) & (non_membership > 0)
 
 
@@ -52,7 +52,7 @@ class Settings:
 @stored("cascade.profile")
 @dataclass
 class Profile:
-    """All that is kept of the reference rows for one block of labels."""
+    """The reference rows, centres and radii that give μ and ν for one block of labels."""
 
     first_label: int
     origin: Array | None  # dense rows are shifted by this, to lose less to rounding
@@ -95,7 +95,7 @@ class Profile:
     def degrees(self, X: Matrix, scores: Array, new_rows: bool, wanted: Array | None) -> tuple[Array, Array]:
         """μ and ν for this block's labels, given the first stage's `scores` for all labels.
 
-        `new_rows` says that they are not the reference rows. ν is found only for the `wanted` cells.
+        `new_rows` says that `X` is not the reference rows. Outside the mask `wanted`, ν is left at 0.
         """
         scores = scores[:, self.labels]
         X = X if self.origin is None else X - self.origin
@@ -139,11 +139,11 @@ def find_degrees(
     new_rows: bool = True,
     wanted: Array | None = None,
 ) -> tuple[Array, Array]:
-    """μ and ν, each n × q."""
+    """Membership μ and non-membership ν, each n × q. See `Profile.degrees` for the options."""
     parts = [profile.labels for profile in profiles]
     seconds = 3e-6 * scores.size / len(parts)
     found = runner.map(
-        "membership", _degrees, parts, profiles, X, scores, new_rows, wanted, seconds=seconds
+        "membership", _degrees, parts, profiles, X, scores, new_rows=new_rows, wanted=wanted, seconds=seconds
     ).result()
     return np.hstack([mu for mu, _ in found]), np.hstack([nu for _, nu in found])
 

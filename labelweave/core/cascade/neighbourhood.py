@@ -17,7 +17,7 @@ _MOST_ROWS_FOR_RADIUS = 200
 @stored("cascade.neighbourhood")
 @dataclass
 class Neighbourhood:
-    """The reference rows are a sample of each pseudo-class, and stand for all of its rows."""
+    """One label's reference rows: a sample of each pseudo-class, weighted to stand for all of it."""
 
     features: Array
     members: Array  # indices of reference rows
@@ -30,7 +30,10 @@ class Neighbourhood:
     def disagreement(
         self, X: Matrix, rows: Array, scores: Array, reference: Matrix, counts_itself: bool
     ) -> Array:
-        """ρ for `X[rows]`, given their `scores`. `counts_itself` is for rows outside the reference."""
+        """ρ for `X[rows]`: the weighted share of neighbours in the other pseudo-class.
+
+        With `counts_itself`, for rows that are not reference rows, each is also its own neighbour.
+        """
         rho = np.zeros(len(rows))
         if not len(self.features) or not self.class_sizes.all():
             return rho
@@ -63,7 +66,7 @@ class Neighbourhood:
 def find_neighbourhood(
     X: Matrix, weights: Array, scores: Array, order: Array, radius: float | str, class_limit: int | None
 ) -> Neighbourhood:
-    """Samples are the first rows of the permutation `order`, so that labels share most of theirs."""
+    """Samples one label's reference rows from the front of `order`, so that labels share most of them."""
     features = np.flatnonzero(weights)
     positive = scores[order] >= THRESHOLD
     members = np.sort(np.concatenate([order[~positive][:class_limit], order[positive][:class_limit]]))

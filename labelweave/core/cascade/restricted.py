@@ -1,4 +1,4 @@
-"""Distances between rows over one label's specific features only."""
+"""Distances between rows over only the features that the first stage uses for one label."""
 
 import numpy as np
 from scipy import sparse

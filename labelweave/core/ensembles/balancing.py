@@ -10,7 +10,7 @@ THRESHOLDS = np.arange(1, 20) / 20
 
 
 class BalancedEnsemble(Ensemble):
-    """Models on balanced samples overrate rare labels, so each label gets a threshold of its own.
+    """An ensemble fitted on balanced samples. These overrate rare labels, so each has its own threshold.
 
     Attributes
     ----------
@@ -36,7 +36,7 @@ class BalancedEnsemble(Ensemble):
 
 
 def undersample(classes: Array, n_classes: int, rng: np.random.Generator, rows: Array | None = None) -> Array:
-    """How often each row is in a sample that has as many of each class as the rarest class present.
+    """A balanced sample, as a count for each row: every class is cut to the size of the rarest one present.
 
     It draws without replacement from `rows`, which may repeat a row and by default has each once.
     """

@@ -1,4 +1,4 @@
-"""What all ensembles share: the choice of base classifier, one preparation, and prediction in blocks."""
+"""The base class of the ensembles: it picks the base learner, prepares features and predicts in blocks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils._param_validation import HasMethods
 
-from labelweave.core.arrays import Array, Matrix, blocks, stored_values
+from labelweave.core.arrays import Array, Matrix, blocks, stored_values, take_rows
 from labelweave.core.base import FeatureView, MultiLabelClassifier
-from labelweave.core.ensembles.learners import ClassifierLearner, Committee, Learner, TreeLearner, accepts
+from labelweave.core.ensembles.learners import ClassifierLearner, FittedModels, Learner, TreeLearner, accepts
 from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
 from labelweave.core.parallel.seeds import resolve_seed
@@ -16,7 +16,7 @@ from labelweave.core.runner import Handle, Runner
 from labelweave.core.trees.c45 import C45
 from labelweave.core.trees.features import nominal_mask
 
-# The sorted columns, their flags, and the lists of a growing tree.
+# Memory for each stored feature value: the sorted columns, their flags, and the lists of a growing tree.
 _BYTES_PER_VALUE = 64
 _CELLS_PER_BLOCK = 1 << 21
 _ROWS_PER_BLOCK = 4096
@@ -45,7 +45,9 @@ class Ensemble(MultiLabelClassifier):
         "estimator": [HasMethods(["fit", "predict"]), None],
         "categorical_features": ["array-like", None],
     }
-    models_: Committee
+    # Whether scores are probabilities whenever the base classifier gives them. Votes are not.
+    _keeps_probabilities = False
+    models_: FittedModels
 
     def __init__(
         self,
@@ -79,11 +81,11 @@ class Ensemble(MultiLabelClassifier):
         return self._uses_trees or accepts(self.estimator, "allow_nan")
 
     @property
-    def _base_gives_probabilities(self) -> bool:
-        return self.estimator is None or hasattr(self.estimator, "predict_proba")
+    def _scores_are_probabilities(self) -> bool:  # type: ignore[override]
+        return self._keeps_probabilities and (self._uses_trees or hasattr(self.estimator, "predict_proba"))
 
     def _prepare(self, X: Matrix, runner: Runner, n_extra: int = 0) -> tuple[Learner, Handle[Any]]:
-        """The base learner, and its one preparation of the features."""
+        """The base learner, and a handle to the features as it prepared them for all of its models."""
         learner = self._learner(X.shape[1])
         seconds = 5e-8 * stored_values(X)
         if self._uses_trees:
@@ -106,21 +108,26 @@ class Ensemble(MultiLabelClassifier):
         return ClassifierLearner(self.estimator, resolve_seed(self.random_state))
 
     def _by_blocks(
-        self, runner: Runner, function: Callable[..., Array], X: Matrix, *shared: Any, width: int
+        self, runner: Runner, score: Callable[..., Array], X: Matrix, *, width: int, **keywords: Any
     ) -> Array:
-        """`function(rows of X, self.models_, *shared)`, stacked. A row needs `width` cells of memory."""
+        """`score(rows, self.models_, **keywords)` on blocks of `X`, stacked. A row needs `width` numbers."""
         parts = blocks(X.shape[0], min(_ROWS_PER_BLOCK, _CELLS_PER_BLOCK // width))
         seconds = self.models_.seconds_per_row() * X.shape[0] / len(parts)
-        arguments = (function, X, self.models_, *shared)
-        return np.vstack(
-            runner.map("predict", _on_rows, parts, *arguments, unit="rows", seconds=seconds).result()
+        scores = runner.map(
+            "predict", _on_rows, parts, score, X, self.models_, unit="rows", seconds=seconds, **keywords
+        )
+        return np.vstack(scores.result())
+
+    def _mean_probabilities(self, X: Matrix, runner: Runner, targets: Array, chained: bool = False) -> Array:
+        return self._by_blocks(
+            runner, mean_probabilities, X, width=self.n_labels_, targets=targets, chained=chained
         )
 
 
 def mean_probabilities(
-    X: Matrix, models: Committee, targets: Array, chained: bool, extra: Any = None
+    X: Matrix, models: FittedModels, targets: Array, *, chained: bool = False, extra: Array | None = None
 ) -> Array:
-    """For each label, the mean probability that the models with that target give it."""
+    """Each label's mean probability over its models. `targets` names the label of each model."""
     counts = np.bincount(targets)
     return models.positive_sums(X, targets, len(counts), extra, chained) / counts
 
@@ -129,5 +136,5 @@ def _prepare(learner: Learner, X: Matrix, n_extra: int) -> Any:
     return learner.prepare(X, n_extra)
 
 
-def _on_rows(rows: slice, function: Callable[..., Array], X: Matrix, *shared: Any) -> Array:
-    return function(X if rows.stop - rows.start == X.shape[0] else X[rows], *shared)
+def _on_rows(rows: slice, score: Callable[..., Array], X: Matrix, models: Any, **keywords: Any) -> Array:
+    return score(take_rows(X, rows), models, **keywords)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.ensembles.base import Ensemble, mean_probabilities
-from labelweave.core.ensembles.learners import Learner, Problem
+from labelweave.core.ensembles.base import Ensemble
+from labelweave.core.ensembles.learners import Learner, Subproblem
 from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
 
@@ -20,9 +20,7 @@ class BinaryRelevance(Ensemble):
     of `Ensemble`.
     """
 
-    @property
-    def _scores_are_probabilities(self) -> bool:  # type: ignore[override]
-        return self._base_gives_probabilities
+    _keeps_probabilities = True
 
     def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
         learner, prepared = self._prepare(X, runner)
@@ -33,9 +31,8 @@ class BinaryRelevance(Ensemble):
         self.models_ = learner.join(models.result())
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
-        targets = np.arange(self.n_labels_)
-        return self._by_blocks(runner, mean_probabilities, X, targets, False, width=self.n_labels_)
+        return self._mean_probabilities(X, runner, np.arange(self.n_labels_))
 
 
 def _fit_label(label: int, learner: Learner, prepared: Any, Y: Array) -> Any:
-    return learner.fit(prepared, Problem((label,), Y[:, label], 2))
+    return learner.fit(prepared, Subproblem((label,), Y[:, label], 2))

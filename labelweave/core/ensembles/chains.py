@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from labelweave.core.arrays import Array, Matrix
-from labelweave.core.ensembles.base import Ensemble, mean_probabilities
-from labelweave.core.ensembles.learners import Learner, Problem
+from labelweave.core.ensembles.base import Ensemble
+from labelweave.core.ensembles.learners import Learner, Subproblem
 from labelweave.core.errors import UserError
 from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner
@@ -17,14 +17,12 @@ from labelweave.core.stored import stored
 
 
 class _Chains(Ensemble):
-    """Links learn from the true earlier labels, so they all train at once, and predict in sequence."""
+    """Chains of binary models, or *links*. Links train in parallel, on true labels, and predict in order."""
 
-    @property
-    def _scores_are_probabilities(self) -> bool:  # type: ignore[override]
-        return self._base_gives_probabilities
+    _keeps_probabilities = True
 
     def _draw_chains(self, n: int, q: int) -> tuple[Array, Array | None]:
-        """Each chain's order of labels, and how often it has each row, if not once."""
+        """Each chain's label order, and how often each row is in its sample (None if all are in once)."""
         raise NotImplementedError
 
     def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
@@ -37,9 +35,7 @@ class _Chains(Ensemble):
         self.models_ = learner.join(models.result())
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
-        return self._by_blocks(
-            runner, mean_probabilities, X, self.orders_.ravel(), True, width=self.n_labels_
-        )
+        return self._mean_probabilities(X, runner, self.orders_.ravel(), chained=True)
 
     def _decide(self, scores: Array) -> Array:
         return scores >= 0.5
@@ -141,4 +137,4 @@ def _fit_link(
     chain, position = link
     weights = None if samples is None else samples[chain]
     classes = Y[:, orders[chain, position]]
-    return learner.fit(prepared, Problem(link, classes, 2, weights, Y, orders[chain, :position]))
+    return learner.fit(prepared, Subproblem(link, classes, 2, weights, Y, orders[chain, :position]))

@@ -9,8 +9,7 @@ from sklearn.utils._param_validation import Interval
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.ensembles.balancing import BalancedEnsemble, undersample
-from labelweave.core.ensembles.base import mean_probabilities
-from labelweave.core.ensembles.learners import Learner, Problem
+from labelweave.core.ensembles.learners import Learner, Subproblem
 from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Handle, Runner
 from labelweave.core.stored import stored
@@ -81,7 +80,7 @@ class COCOA(BalancedEnsemble):
         return np.arange(self.n_labels_).repeat(self.partners_.shape[1] + 1)
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
-        return self._by_blocks(runner, mean_probabilities, X, self._targets(), False, width=self.n_labels_)
+        return self._mean_probabilities(X, runner, self._targets())
 
 
 def _fit_label(
@@ -92,7 +91,7 @@ def _fit_label(
 
     def fit(partner: int, classes: Array, n_classes: int) -> Any:
         weights = undersample(classes, n_classes, rng)
-        return learner.fit(prepared, Problem((label, partner), classes, n_classes, weights, extra, usable))
+        return learner.fit(prepared, Subproblem((label, partner), classes, n_classes, weights, extra, usable))
 
     # Class 1 is the label in every model, and class 2 is the partner without it.
     coupled = [fit(partner, np.where(on, on, 2 * Y[:, partner]), 3) for partner in partners[label]]

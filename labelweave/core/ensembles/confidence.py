@@ -1,4 +1,4 @@
-"""How likely the label powerset models of an ensemble find each label, beyond the class they vote for."""
+"""Orders tied votes: estimates each label's probability from the leaves that a row reaches."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import kernel
-from labelweave.core.trees.forest import Verdicts
+from labelweave.core.trees.forest import LeafPredictions
 from labelweave.core.trees.layout import read_only
 
 if TYPE_CHECKING:
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 _PRIOR_ROWS = 10.0
 
 
-def label_confidence(verdicts: Verdicts, ballots: "Ballots") -> Array:
-    """n × q, from 0 to 1: each label's smoothed share of the leaves that a row reaches, over its voters."""
-    patterns, n = ballots.patterns, len(verdicts.leaves)
+def label_confidence(predicted: LeafPredictions, ballots: "Ballots") -> Array:
+    """Each label's smoothed frequency in the row's leaves, averaged over its voters: n × q, 0 to 1."""
+    patterns, n = ballots.patterns, len(predicted.leaves)
     tables = ballots.holds, ballots.repeats, ballots.first_class, ballots.example
-    arrays = *verdicts[1:], *tables, patterns.indptr, patterns.indices
+    arrays = *predicted[1:], *tables, patterns.indptr, patterns.indices
     shares, prior_weight = np.zeros((n, len(ballots.voters))), np.zeros(n)
     _add_shares(*map(read_only, arrays), shares, prior_weight)
     shares /= np.maximum(ballots.voters, 1)
@@ -35,7 +35,7 @@ def _add_shares(
     holds: Array, repeats: Array, first_class: Array, example: Array, starts: Array, labels: Array,
     shares: Array, prior_weight: Array,
 ) -> None:  # fmt: skip
-    """A leaf's labels are summed once, for all the rows that reach it."""
+    """Adds each leaf's label frequencies to the rows that reach it, summing each leaf only once."""
     n, q = shares.shape
     last_row, row_before = np.full(len(cell_start), -1, np.int32), np.empty(n, np.int32)
     sums, found = np.zeros(q), np.empty(q, np.uint32)

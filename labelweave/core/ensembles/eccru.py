@@ -9,8 +9,7 @@ from sklearn.utils._param_validation import Interval, Options
 
 from labelweave.core.arrays import Array, Matrix, stored_values
 from labelweave.core.ensembles.balancing import BalancedEnsemble, undersample
-from labelweave.core.ensembles.base import mean_probabilities
-from labelweave.core.ensembles.learners import Learner, Problem
+from labelweave.core.ensembles.learners import Learner, Subproblem
 from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner, check_cancelled
 from labelweave.core.stored import stored
@@ -78,17 +77,15 @@ class ECCRU(BalancedEnsemble):
         ]
         learner, prepared = self._prepare(X, runner, n_extra=Y.shape[1])
         link_seconds = 0.3 * learner.seconds(X) + 2e-9 * stored_values(X)
+        chains = [(i, tuple(order.tolist())) for i, order in enumerate(self.orders_)]
+        seconds = [link_seconds * len(order) for order in self.orders_]
         models = runner.map(
-            "train chains",
-            _fit_chain,
-            [(i, tuple(order.tolist())) for i, order in enumerate(self.orders_)],
-            *(learner, prepared, X, Y, seed),
-            unit="chains",
-            seconds=[link_seconds * len(order) for order in self.orders_],
+            "train chains", _fit_chain, chains, learner, prepared, X, Y, seed, unit="chains", seconds=seconds
         )
         self.models_ = learner.join(list(chain.from_iterable(models.result())))
 
     def _chains_per_label(self, Y: Array) -> Array:
+        """How many chains each label is in: for variants 2 and 3, inversely to its minority count."""
         positives = Y.sum(axis=0, dtype=np.int64)
         minority = np.minimum(positives, len(Y) - positives)
         counts, varied = np.full(Y.shape[1], self.n_chains), minority > 0
@@ -99,9 +96,7 @@ class ECCRU(BalancedEnsemble):
         return counts
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
-        return self._by_blocks(
-            runner, mean_probabilities, X, np.concatenate(self.orders_), True, width=self.n_labels_
-        )
+        return self._mean_probabilities(X, runner, np.concatenate(self.orders_), chained=True)
 
 
 def _fit_chain(
@@ -115,10 +110,9 @@ def _fit_chain(
         check_cancelled()
         classes = Y[:, label].copy()
         weights = undersample(classes, 2, rng, bootstrap)
-        models.append(
-            learner.fit(prepared, Problem((number, label), classes, 2, weights, decisions, order[:position]))
-        )
+        link = Subproblem((number, label), classes, 2, weights, decisions, order[:position])
+        models.append(learner.fit(prepared, link))
         if position + 1 < len(order):
-            link = learner.join(models[-1:])
-            decisions[:, label] = link.positive_sums(X, np.zeros(1, np.int64), 1, decisions)[:, 0] >= 0.5
+            fitted = learner.join(models[-1:])
+            decisions[:, label] = fitted.positive_sums(X, np.zeros(1, np.int64), 1, decisions)[:, 0] >= 0.5
     return models

@@ -10,7 +10,7 @@ import numpy as np
 from labelweave.core.arrays import Array, Matrix, label_counts
 from labelweave.core.ensembles.base import Ensemble
 from labelweave.core.ensembles.confidence import label_confidence
-from labelweave.core.ensembles.learners import Committee, Learner, Problem
+from labelweave.core.ensembles.learners import FittedModels, Learner, Subproblem
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
@@ -21,23 +21,23 @@ from labelweave.core.validation import check_sparse_labels
 @stored("Ballots")
 @dataclass
 class Ballots:
-    """Which labels each class of each model stands for.
+    """The tables that turn the class predicted by each labelset model into votes for labels.
 
-    A class is kept as one row of labels that belongs to it, read through the model's labelset, so its
-    size does not grow with the labelset's.
+    A class is stored as one training row that belongs to it. Masking that row's labels with the model's
+    labelset gives the class's labels, so the storage does not grow with the size of a labelset.
     """
 
-    holds: Array  # models × q, packed into bits
+    holds: Array  # models × q, packed into bits: whether the model's labelset has the label
     repeats: Array  # how often each model votes
     voters: Array  # for each label, the number of votes that it can get
     first_class: Array  # where each model's classes start in `example`
     example: Array  # for each class, a row of `patterns`
-    patterns: Matrix
+    patterns: Matrix  # the labels of the example rows
     rates: Array  # the share of training rows with each label; None in a model that cannot order ties
 
 
 class LabelsetEnsemble(Ensemble):
-    """A subclass chooses the labelsets.
+    """Fits a label powerset model on each labelset. A subclass chooses the labelsets.
 
     Attributes
     ----------
@@ -72,24 +72,24 @@ class LabelsetEnsemble(Ensemble):
     def _vote(self, X: Matrix, runner: Runner, with_confidence: bool) -> tuple[Array, Array | None]:
         width = self.n_labels_ + len(self.ballots_.repeats)
         if not with_confidence:
-            return self._by_blocks(runner, _votes, X, self.ballots_, width=width), None
+            return self._by_blocks(runner, _votes, X, ballots=self.ballots_, width=width), None
         width += 0 if self._uses_trees else len(self.ballots_.example)
-        both = self._by_blocks(runner, _votes_and_confidence, X, self.ballots_, width=width)
+        both = self._by_blocks(runner, _votes_and_confidence, X, ballots=self.ballots_, width=width)
         return both[:, 0], both[:, 1]
 
 
-def _votes(X: Matrix, models: Committee, ballots: Ballots) -> Array:
+def _votes(X: Matrix, models: FittedModels, ballots: Ballots) -> Array:
     return _vote_shares(models.winners(X), ballots)
 
 
-def _votes_and_confidence(X: Matrix, models: Committee, ballots: Ballots) -> Array:
-    """n × 2 × q."""
-    verdicts = models.verdicts(X)
-    return np.stack([_vote_shares(verdicts.winners, ballots), label_confidence(verdicts, ballots)], axis=1)
+def _votes_and_confidence(X: Matrix, models: FittedModels, ballots: Ballots) -> Array:
+    """The vote shares and the confidence that orders their ties, stacked as n × 2 × q."""
+    predicted = models.leaf_predictions(X)
+    return np.stack([_vote_shares(predicted.winners, ballots), label_confidence(predicted, ballots)], axis=1)
 
 
 def _vote_shares(winners: Array, ballots: Ballots) -> Array:
-    """For each label, the share of the models holding it whose likeliest class has it."""
+    """For each row and label, the share of the models covering that label that vote for it."""
     patterns = ballots.patterns
     tables = (ballots.holds, ballots.repeats, ballots.first_class, ballots.example)
     votes = np.zeros((len(winners), len(ballots.voters)))
@@ -103,7 +103,7 @@ def list_positives(Y: Matrix) -> Matrix:
 
 
 def powerset_classes(positives: Matrix, labelset: Array) -> tuple[Array, Array]:
-    """Each row's class, and a row of each class. Commoner classes come first, so they win ties."""
+    """Each row's powerset class, and an example row of each. Commoner classes come first, to win ties."""
     return _group_rows(
         read_only(positives.indptr), read_only(positives.indices), labelset, positives.shape[1]
     )
@@ -111,7 +111,7 @@ def powerset_classes(positives: Matrix, labelset: Array) -> tuple[Array, Array]:
 
 def _fit_labelset(labelset: tuple[int, ...], learner: Learner, prepared: Any, positives: Matrix) -> Any:
     classes, examples = powerset_classes(positives, np.array(labelset))
-    return learner.fit(prepared, Problem(labelset, classes, len(examples))), examples
+    return learner.fit(prepared, Subproblem(labelset, classes, len(examples))), examples
 
 
 def _ballots(distinct: Counter[tuple[int, ...]], examples: list[Array], Y: Matrix) -> Ballots:

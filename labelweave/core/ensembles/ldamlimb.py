@@ -10,7 +10,7 @@ from labelweave.core.arrays import Array, Matrix
 from labelweave.core.ensembles.balancing import undersample
 from labelweave.core.ensembles.base import mean_probabilities
 from labelweave.core.ensembles.cocoa import COCOA
-from labelweave.core.ensembles.learners import Committee, Learner, Problem
+from labelweave.core.ensembles.learners import FittedModels, Learner, Subproblem
 from labelweave.core.ensembles.topics import topic_bits, topic_shares
 from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner
@@ -73,28 +73,30 @@ class LDAMLIMB(COCOA):
 
     def _fit_models(self, X: Matrix, Y: Array, runner: Runner) -> None:
         seed, self.n_topics_ = resolve_seed(self.random_state), int(self.n_topics)
-        priors = [
-            float(prior or 1 / self.n_topics_) for prior in (self.doc_topic_prior, self.topic_word_prior)
-        ]
+        uniform = 1 / self.n_topics_
         topics = runner.submit(
-            "find topics", _find_topics, Y, self.n_topics_, *priors, seed, seconds=1e-5 * len(Y)
+            "find topics",
+            _find_topics,
+            Y,
+            self.n_topics_,
+            row_prior=float(self.doc_topic_prior or uniform),
+            label_prior=float(self.topic_word_prior or uniform),
+            seed=seed,
+            seconds=1e-5 * len(Y),
         )
         learner, prepared = self._prepare(X, runner, n_extra=self.n_topics_)
-        shared = (learner, prepared, topics, seed)
+        each, cost = range(self.n_topics_), learner.seconds(X)
         models = runner.map(
-            "train topics",
-            _fit_topic,
-            range(self.n_topics_),
-            *shared,
-            unit="topics",
-            seconds=learner.seconds(X),
+            "train topics", _fit_topic, each, learner, prepared, topics, seed, unit="topics", seconds=cost
         )
-        self._fit_couples(X, Y, runner, learner, prepared, seed, topics)
+        self._fit_couples(X, Y, runner, learner, prepared, seed, extra=topics)
         self.topic_models_ = learner.join(models.result())
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
-        shared = (self._targets(), self.topic_models_, self.n_topics_)
-        return self._by_blocks(runner, _scores_with_topics, X, *shared, width=self.n_labels_)
+        topics = {"topic_models": self.topic_models_, "n_topics": self.n_topics_}
+        return self._by_blocks(
+            runner, _scores_with_topics, X, width=self.n_labels_, targets=self._targets(), **topics
+        )
 
 
 def _find_topics(Y: Array, n_topics: int, row_prior: float, label_prior: float, seed: int) -> Array:
@@ -103,11 +105,11 @@ def _find_topics(Y: Array, n_topics: int, row_prior: float, label_prior: float, 
 
 def _fit_topic(topic: int, learner: Learner, prepared: Any, topics: Array, seed: int) -> Any:
     weights = undersample(topics[:, topic], 2, stream(seed, "topic sample", topic))
-    return learner.fit(prepared, Problem(("topic", topic), topics[:, topic], 2, weights))
+    return learner.fit(prepared, Subproblem(("topic", topic), topics[:, topic], 2, weights))
 
 
 def _scores_with_topics(
-    X: Matrix, models: Committee, targets: Array, topic_models: Committee, n_topics: int
+    X: Matrix, models: FittedModels, targets: Array, topic_models: FittedModels, n_topics: int
 ) -> Array:
-    topics = mean_probabilities(X, topic_models, np.arange(n_topics), False) > 0.5
-    return mean_probabilities(X, models, targets, False, topics.astype(np.uint8))
+    topics = mean_probabilities(X, topic_models, np.arange(n_topics)) > 0.5
+    return mean_probabilities(X, models, targets, extra=topics.astype(np.uint8))

@@ -14,18 +14,18 @@ from labelweave.core.arrays import Array, Matrix, stored_values
 from labelweave.core.memory import require_memory
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.stored import stored
-from labelweave.core.trees.features import Features, prepare_features
-from labelweave.core.trees.forest import Forest, Tree, Verdicts
+from labelweave.core.trees.features import SortedFeatures, prepare_features
+from labelweave.core.trees.forest import Forest, LeafPredictions, Tree
 from labelweave.core.trees.induction import TreeSettings, fit_tree
 
-# How many rows the probabilities of a user's classifier count as, where a tree has a leaf's weight.
+# Ordering tied votes weighs a leaf by its rows. Another classifier's probabilities count as this many.
 _ROWS_BEHIND_PROBABILITIES = 100
 
 
-class Problem(NamedTuple):
-    """One single-label problem on the ensemble's rows."""
+class Subproblem(NamedTuple):
+    """One single-label training problem that an ensemble poses on its rows."""
 
-    identity: tuple[int | str, ...]  # names its random stream
+    identity: tuple[int | str, ...]  # selects its random stream
     classes: Array  # 0 … n_classes − 1 for each row
     n_classes: int
     weights: Array | None = None  # how often each row is in the sample
@@ -33,12 +33,12 @@ class Problem(NamedTuple):
     usable: Sequence[int] | Array = ()  # the columns of `extra` that this model sees
 
 
-class Committee(Protocol):
-    """Fitted models that predict together. `Forest` documents the methods."""
+class FittedModels(Protocol):
+    """An ensemble's fitted models, which predict together. `Forest` documents the methods."""
 
     def winners(self, X: Matrix) -> Array: ...
 
-    def verdicts(self, X: Matrix) -> Verdicts: ...
+    def leaf_predictions(self, X: Matrix) -> LeafPredictions: ...
 
     def probabilities(self, X: Matrix, n_classes: int) -> Array: ...
 
@@ -51,11 +51,11 @@ class Committee(Protocol):
 
 class Learner(Protocol):
     def prepare(self, X: Matrix, n_extra: int) -> Any:
-        """What all models on these rows share."""
+        """The features in the form that all models on these rows share, with room for `n_extra` more."""
 
-    def fit(self, prepared: Any, problem: Problem) -> Any: ...
+    def fit(self, prepared: Any, problem: Subproblem) -> Any: ...
 
-    def join(self, models: list[Any]) -> Committee: ...
+    def join(self, models: list[Any]) -> FittedModels: ...
 
     def seconds(self, X: Matrix) -> float:
         """A rough cost of one model on all of `X`."""
@@ -66,10 +66,10 @@ class TreeLearner:
     settings: TreeSettings
     nominal: Array
 
-    def prepare(self, X: Matrix, n_extra: int) -> Features:
+    def prepare(self, X: Matrix, n_extra: int) -> SortedFeatures:
         return prepare_features(X, self.nominal, n_extra)
 
-    def fit(self, prepared: Features, problem: Problem) -> Tree:
+    def fit(self, prepared: SortedFeatures, problem: Subproblem) -> Tree:
         _, classes, n_classes, weights, extra, usable = problem
         return fit_tree(prepared, classes, n_classes, self.settings, weights, extra, usable)
 
@@ -86,9 +86,9 @@ class ClassifierLearner:
     seed: int
 
     def prepare(self, X: Matrix, n_extra: int) -> Matrix:
-        return _suited(self.estimator, X)
+        return _dense_if_needed(self.estimator, X)
 
-    def fit(self, prepared: Matrix, problem: Problem) -> "Member":
+    def fit(self, prepared: Matrix, problem: Subproblem) -> "Member":
         X, classes = prepared, problem.classes.astype(np.int64)
         usable = np.array(problem.usable, dtype=np.int64)
         rows: Any = slice(None)
@@ -109,7 +109,7 @@ class ClassifierLearner:
             estimator.set_params(**dict.fromkeys(unseeded, seed))
         extra = None if problem.extra is None else problem.extra[rows]
         # Some classifiers insist on classes numbered without gaps.
-        estimator.fit(_widened(X, extra, usable), np.searchsorted(present, classes))
+        estimator.fit(_with_extra_columns(X, extra, usable), np.searchsorted(present, classes))
         return Member(estimator, present, usable)
 
     def join(self, models: list["Member"]) -> "Members":
@@ -134,10 +134,10 @@ class Member:
         return self.classes[np.ravel(self.estimator.predict(X)).astype(np.int64)]
 
     def probabilities(self, X: Matrix, extra: Array | None = None) -> Array:
-        """One column for each of `classes`. Without `predict_proba`, a stand-in that keeps the decision."""
+        """One column for each of `classes`. Without `predict_proba`, they come from margins or decisions."""
         if self.estimator is None:
             return np.ones((X.shape[0], 1))
-        X = _widened(X, extra, self.usable)
+        X = _with_extra_columns(X, extra, self.usable)
         if hasattr(self.estimator, "predict_proba"):
             return self.estimator.predict_proba(X)
         if len(self.classes) == 2 and hasattr(self.estimator, "decision_function"):
@@ -151,28 +151,28 @@ class Members:
     members: list[Member]
 
     def winners(self, X: Matrix) -> Array:
-        X = self._suited(X)
+        X = self._dense_if_needed(X)
         return np.column_stack([member.winners(X) for member in self.members]).astype(np.uint32)
 
-    def verdicts(self, X: Matrix) -> Verdicts:
-        """Each row has a leaf of its own in each member."""
-        X, n = self._suited(X), X.shape[0]
+    def leaf_predictions(self, X: Matrix) -> LeafPredictions:
+        """Presents each member's probabilities for a row as if they were the class weights of a leaf."""
+        X, n = self._dense_if_needed(X), X.shape[0]
         weights = np.hstack([member.probabilities(X) for member in self.members]).astype(float).ravel()
         classes = np.tile(np.concatenate([member.classes for member in self.members]).astype(np.uint32), n)
         sizes = np.tile([len(member.classes) for member in self.members], n).astype(np.uint32)
         stops, leaves = sizes.cumsum(dtype=np.uint32), np.arange(len(sizes), dtype=np.uint32).reshape(n, -1)
         weights *= _ROWS_BEHIND_PROBABILITIES
-        return Verdicts(self.winners(X), leaves, stops - sizes, stops, classes, weights)
+        return LeafPredictions(self.winners(X), leaves, stops - sizes, stops, classes, weights)
 
     def probabilities(self, X: Matrix, n_classes: int) -> Array:
         probabilities = np.zeros((X.shape[0], n_classes))
-        probabilities[:, self.members[0].classes] = self.members[0].probabilities(self._suited(X))
+        probabilities[:, self.members[0].classes] = self.members[0].probabilities(self._dense_if_needed(X))
         return probabilities
 
     def positive_sums(
         self, X: Matrix, targets: Array, width: int, extra: Array | None = None, chained: bool = False
     ) -> Array:
-        X = self._suited(X)
+        X = self._dense_if_needed(X)
         sums, decisions = np.zeros((X.shape[0], width)), np.zeros((X.shape[0], width), np.uint8)
         for member, target in zip(self.members, targets, strict=True):
             positive = member.probabilities(X, decisions if chained else extra) @ (member.classes == 1)
@@ -183,9 +183,9 @@ class Members:
     def seconds_per_row(self) -> float:
         return 2e-6 * len(self.members)
 
-    def _suited(self, X: Matrix) -> Matrix:
+    def _dense_if_needed(self, X: Matrix) -> Matrix:
         fitted = next((member.estimator for member in self.members if member.estimator is not None), None)
-        return X if fitted is None else _suited(fitted, X)
+        return X if fitted is None else _dense_if_needed(fitted, X)
 
 
 def accepts(estimator: Any, kind: str) -> bool:
@@ -193,7 +193,7 @@ def accepts(estimator: Any, kind: str) -> bool:
     return hasattr(estimator, "__sklearn_tags__") and getattr(get_tags(estimator).input_tags, kind)
 
 
-def _suited(estimator: Any, X: Matrix) -> Matrix:
+def _dense_if_needed(estimator: Any, X: Matrix) -> Matrix:
     if not sparse.issparse(X) or (accepts(estimator, "sparse") and not np.isnan(X.data).any()):
         return X
     what = f"A dense copy of the features for {type(estimator).__name__}"
@@ -203,7 +203,7 @@ def _suited(estimator: Any, X: Matrix) -> Matrix:
     return X.toarray()
 
 
-def _widened(X: Matrix, extra: Array | None, usable: Array) -> Matrix:
+def _with_extra_columns(X: Matrix, extra: Array | None, usable: Array) -> Matrix:
     if extra is None or not len(usable):
         return X
     if sparse.issparse(X):

@@ -5,7 +5,7 @@ import numpy as np
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.base import Prediction
 from labelweave.core.ensembles.labelsets import Ballots, LabelsetEnsemble
-from labelweave.core.ensembles.learners import Committee
+from labelweave.core.ensembles.learners import FittedModels
 from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
 
@@ -19,21 +19,19 @@ class LabelPowerset(LabelsetEnsemble):
     parameters are those of `Ensemble`.
     """
 
-    @property
-    def _scores_are_probabilities(self) -> bool:  # type: ignore[override]
-        return self._base_gives_probabilities
+    _keeps_probabilities = True
 
     def _choose_labelsets(self, Y: Matrix, runner: Runner) -> list[Array]:
         return [np.arange(Y.shape[1])]
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
         width = self.n_labels_ + len(self.ballots_.example)
-        return self._by_blocks(runner, _marginals, X, self.ballots_, width=width)
+        return self._by_blocks(runner, _marginals, X, ballots=self.ballots_, width=width)
 
     def _predict(self, X: Matrix, runner: Runner) -> Prediction:
-        return self._prediction(self._vote(X, runner, False)[0] > 0, self._scores(X, runner))
+        return self._prediction(self._vote(X, runner, with_confidence=False)[0] > 0, self._scores(X, runner))
 
 
-def _marginals(X: Matrix, models: Committee, ballots: Ballots) -> Array:
+def _marginals(X: Matrix, models: FittedModels, ballots: Ballots) -> Array:
     probabilities = models.probabilities(X, len(ballots.example))
     return np.minimum(probabilities @ ballots.patterns[ballots.example], 1.0)

@@ -69,7 +69,7 @@ def _fit(
 
 @kernel
 def _exp_digamma(x: float) -> float:
-    """By the recurrence up to 6, and the asymptotic series from there."""
+    """exp(ψ(x)), by the recurrence up to 6 and the asymptotic series from there."""
     shift = 0.0
     while x < 6:
         shift -= 1 / x

@@ -1,4 +1,4 @@
-"""What the samplers share: which labels are rare, and handing rows back in the caller's container."""
+"""The base class of the samplers, the test for rare labels, and row selection from any container."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from labelweave.core.validation import check_labels
 
 
 class Sampler(BaseEstimator):
-    """A subclass fills in `_resample`, and has a `random_state` parameter."""
+    """Base class of the samplers. A subclass implements `_resample` and has a `random_state`."""
 
     _parameter_constraints: dict[str, Any] = {"random_state": ["random_state"]}
     random_state: Any
@@ -29,7 +29,7 @@ class Sampler(BaseEstimator):
         """New features and labels, in the kinds of container that `X` (n × d) and `y` (n × q) came in."""
         Y = self._check(X, y)
         if type(y) is np.ndarray and (y.dtype, y.shape) == (Y.dtype, Y.shape):
-            # The same values, in the order from which rows are quick to take.
+            # The same values in C order, from which rows are copied faster.
             y = Y
         return self._resample(X, y, Y, resolve_seed(self.random_state))
 
@@ -51,7 +51,8 @@ class Sampler(BaseEstimator):
 def minority_labels(Y: Array) -> tuple[Array, Array, float]:
     """The labels whose IRLbl is above MeanIR, every label's count, and the count at which IRLbl is MeanIR.
 
-    IRLbl is the largest count over a label's own. Labels with no positive are left out.
+    IRLbl, a label's imbalance ratio, is the commonest label's count divided by its own. MeanIR is the mean
+    of those ratios. Labels with no positive row are left out.
     """
     n, q = Y.shape
     counts = np.zeros(q, np.uint32)
@@ -78,12 +79,12 @@ def carries_any(Y: Array, labels: Array) -> Array:
     return found
 
 
-def budget(share: float, n: int) -> int:
-    """⌊share × n⌋, where 0.29 × 100 is 29."""
+def row_budget(share: float, n: int) -> int:
+    """⌊share × n⌋, safe from rounding error: 0.29 × 100 gives 29, not 28."""
     return int(share * n + 1e-9)
 
 
-def take_rows(table: Any, rows: Array) -> Any:
+def select_rows(table: Any, rows: Array) -> Any:
     if isinstance(table, np.ndarray):
         return table.take(rows, axis=0)
     if hasattr(table, "iloc"):

@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.parallel.seeds import stream
-from labelweave.core.sampling.base import Sampler, budget, carries_any, minority_labels, take_rows
+from labelweave.core.sampling.base import Sampler, carries_any, minority_labels, row_budget, select_rows
 from labelweave.core.stored import stored
 
 
@@ -18,7 +18,7 @@ class MLROS(Sampler):
     """Multi-label random oversampling (Charte, Rivera, del Jesus and Herrera, Neurocomputing 163, 2015).
 
     Goes round the labels that are rarer than average, copying a random row of each, until they are rare
-    no longer or the budget is spent. The copies follow the original rows. Features may be of any type.
+    no longer or the row_budget is spent. The copies follow the original rows. Features may be of any type.
 
     Parameters
     ----------
@@ -44,16 +44,16 @@ class MLROS(Sampler):
     def _resample(self, X: Any, y: Any, Y: Array, seed: int) -> tuple[Any, Any]:
         minority, counts, enough = minority_labels(Y)
         # Every copy brings a label one row nearer to enough, which bounds even a huge share.
-        most = min(budget(self.share, len(Y)), len(minority) * int(enough + 1))
+        most = min(row_budget(self.share, len(Y)), len(minority) * int(enough + 1))
         self.sample_indices_ = _rows_and_copies(
             Y, minority, counts, enough, stream(seed, "mlros").random(most)
         )
-        return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
+        return select_rows(X, self.sample_indices_), select_rows(y, self.sample_indices_)
 
 
 @kernel
 def _rows_and_copies(Y: Array, minority: Array, counts: Array, enough: float, draws: Array) -> Array:
-    """Every row and then those to copy, given one uniform draw for each possible copy."""
+    """The numbers of all rows, then of those to copy. `draws` has a uniform number for each copy."""
     n, q = len(Y), len(minority)
     # Written whether or not the row has the label, which spares a branch that cannot be predicted.
     bags, sizes = np.empty((q, int(enough) + 2), np.int64), np.zeros(q, np.int64)

@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.parallel.seeds import stream
-from labelweave.core.sampling.base import Sampler, budget, carries_any, minority_labels, take_rows
+from labelweave.core.sampling.base import Sampler, carries_any, minority_labels, row_budget, select_rows
 from labelweave.core.stored import stored
 
 
@@ -42,11 +42,11 @@ class MLRUS(Sampler):
         self.random_state = random_state
 
     def _resample(self, X: Any, y: Any, Y: Array, seed: int) -> tuple[Any, Any]:
-        most = min(budget(self.share, len(Y)), len(Y) - 1)
+        most = min(row_budget(self.share, len(Y)), len(Y) - 1)
         self.sample_indices_ = _kept_rows(
             carries_any(Y, minority_labels(Y)[0]), stream(seed, "mlrus").random(most)
         )
-        return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
+        return select_rows(X, self.sample_indices_), select_rows(y, self.sample_indices_)
 
 
 @kernel

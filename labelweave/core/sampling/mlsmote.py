@@ -1,4 +1,4 @@
-"""MLSMOTE: made-up rows between neighbours that share a rare label."""
+"""MLSMOTE: synthetic rows between neighbours that share a rare label."""
 
 from numbers import Integral
 from typing import Any
@@ -12,7 +12,7 @@ from labelweave.core.baselines.layout import as_csr, compact
 from labelweave.core.errors import UserError
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import running
-from labelweave.core.sampling.base import Sampler, carries_any, minority_labels, take_rows
+from labelweave.core.sampling.base import Sampler, carries_any, minority_labels, select_rows
 from labelweave.core.sampling.synthesis import join, new_rows
 from labelweave.core.sampling.tables import append_labels, append_rows, as_numbers
 from labelweave.core.stored import stored
@@ -64,39 +64,37 @@ class MLSMOTE(Sampler):
 
     def _resample(self, X: Any, y: Any, Y: Array, seed: int) -> tuple[Any, Any]:
         numbers, categories = as_numbers(X)
-        coded = self._declared(X, numbers.shape[1])
+        coded = self._categorical_mask(X, numbers.shape[1])
         coded[list(categories)] = True
         minority, counts, _ = minority_labels(Y)
         minority = minority[counts[minority] > 1]
         if not len(minority):
-            return take_rows(X, np.arange(len(Y))), take_rows(y, np.arange(len(Y)))
+            return select_rows(X, np.arange(len(Y))), select_rows(y, np.arange(len(Y)))
 
         low, high, mean, binary = _describe_columns(numbers)
         used = np.flatnonzero(carries_any(Y, minority))
-        rows = take_rows(numbers, used)
+        rows = select_rows(numbers, used)
         space = _distance_space(rows, low, high, mean, coded & ~binary)
+        seconds = 3e-4 + counts[minority] * (5e-9 * counts[minority] + 5e-8 * stored_values(rows) / len(used))
         with running(self.n_jobs) as runner:
             parts = runner.map(
                 "new rows",
                 new_rows,
                 minority.tolist(),
-                as_csr(rows),
-                space,
-                Y[used],
-                coded | binary,
-                self.k,
-                self.labels,
-                seed,
-                seconds=3e-4
-                + counts[minority] * (5e-9 * counts[minority] + 5e-8 * stored_values(rows) / len(used)),
+                X=as_csr(rows),
+                space=space,
+                Y=Y[used],
+                nominal=coded | binary,
+                k=self.k,
+                rule=self.labels,
+                seed=seed,
+                seconds=seconds,
             ).result()
         sources = used[np.concatenate([part.sources for part in parts])]
-        labels = np.vstack([part.labels for part in parts])
-        return append_rows(X, join(parts, numbers.shape[1]), sources, categories), append_labels(
-            y, labels, sources
-        )
+        features, labels = join(parts, numbers.shape[1]), np.vstack([part.labels for part in parts])
+        return append_rows(X, features, sources, categories), append_labels(y, labels, sources)
 
-    def _declared(self, X: Any, width: int) -> Array:
+    def _categorical_mask(self, X: Any, width: int) -> Array:
         chosen = np.asarray([] if self.categorical_features is None else self.categorical_features)
         if chosen.dtype.kind in "UO":
             names = list(getattr(X, "columns", ()))
@@ -112,20 +110,20 @@ class MLSMOTE(Sampler):
 
 
 def _describe_columns(X: Matrix) -> tuple[Array, Array, Array, Array]:
-    """Each column's least, greatest and mean value, gaps aside, and whether it holds only 0 and 1."""
+    """Each column's minimum, maximum and mean, ignoring NaN, and whether it holds only 0 and 1."""
     n, d = X.shape
     if sparse.issparse(X):
-        low, high, total, gaps, others = _tally_columns(X.indices, X.data, d)
+        low, high, total, gaps, others = _sparse_statistics(X.indices, X.data, d)
         has_zero = np.bincount(X.indices, minlength=d) < n
         low, high = np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high)
     else:
-        low, high, total, gaps, others = _tally_dense_columns(X)
+        low, high, total, gaps, others = _dense_statistics(X)
     return low, high, total / np.maximum(n - gaps, 1), others == 0
 
 
 @kernel(inline="always")
-def _tally(tallies: tuple[Array, Array, Array, Array, Array], column: int, value: float) -> None:
-    low, high, total, gaps, others = tallies
+def _add_value(sums: tuple[Array, Array, Array, Array, Array], column: int, value: float) -> None:
+    low, high, total, gaps, others = sums
     known = value == value
     low[column] = value if value < low[column] else low[column]
     high[column] = value if value > high[column] else high[column]
@@ -135,25 +133,25 @@ def _tally(tallies: tuple[Array, Array, Array, Array, Array], column: int, value
 
 
 @kernel
-def _tally_columns(columns: Array, values: Array, d: int) -> tuple[Array, Array, Array, Array, Array]:
-    tallies = np.full(d, np.inf), np.full(d, -np.inf), np.zeros(d), np.zeros(d), np.zeros(d)
+def _sparse_statistics(columns: Array, values: Array, d: int) -> tuple[Array, Array, Array, Array, Array]:
+    sums = np.full(d, np.inf), np.full(d, -np.inf), np.zeros(d), np.zeros(d), np.zeros(d)
     for at in range(len(values)):
-        _tally(tallies, columns[at], values[at])
-    return tallies
+        _add_value(sums, columns[at], values[at])
+    return sums
 
 
 @kernel
-def _tally_dense_columns(X: Array) -> tuple[Array, Array, Array, Array, Array]:
+def _dense_statistics(X: Array) -> tuple[Array, Array, Array, Array, Array]:
     n, d = X.shape
-    tallies = np.full(d, np.inf), np.full(d, -np.inf), np.zeros(d), np.zeros(d), np.zeros(d)
+    sums = np.full(d, np.inf), np.full(d, -np.inf), np.zeros(d), np.zeros(d), np.zeros(d)
     for row in range(n):
         for column in range(d):
-            _tally(tallies, column, X[row, column])
-    return tallies
+            _add_value(sums, column, X[row, column])
+    return sums
 
 
 def _distance_space(rows: Matrix, low: Array, high: Array, mean: Array, coded: Array) -> Matrix:
-    """Rows placed so that each feature adds at most 1 to a squared distance, as do two unequal codes."""
+    """Rescales and one-hot encodes `rows`, so that each feature adds at most 1 to a squared distance."""
     scales = np.divide(1, high - low, out=np.zeros(len(low)), where=(high > low) & ~coded)
     # A column that is never 0 can be centred for free, and a large offset would swamp its differences.
     origin = np.where((low > 0) | (high < 0), mean, 0)

@@ -70,20 +70,20 @@ class Resampled(MultiLabelClassifier):
             self._validate_params()
             self.sampler = self._sampler()
         if any(name.startswith("estimator__") for name in nested):
-            self.estimator = self._inner()
+            self.estimator = self._estimator()
         return super().set_params(**nested)
 
     @property
     def feature_view(self) -> FeatureView:
-        return getattr(self._inner(), "feature_view", "scaled")
+        return getattr(self._estimator(), "feature_view", "scaled")
 
     @property
     def _scores_are_probabilities(self) -> bool:  # type: ignore[override]
-        return hasattr(self._inner(), "predict_proba")
+        return hasattr(self._estimator(), "predict_proba")
 
     @property
     def _accepts_missing(self) -> bool:  # type: ignore[override]
-        return get_tags(self._inner()).input_tags.allow_nan
+        return get_tags(self._estimator()).input_tags.allow_nan
 
     def linear_view(self, X: Any) -> tuple[Matrix, Matrix] | None:
         X = self._check(X)
@@ -96,11 +96,11 @@ class Resampled(MultiLabelClassifier):
 
     def _fit(self, X: Matrix, Y: Array, runner: Runner) -> None:
         seed = resolve_seed(self.random_state)
-        sampler = self._set_up(self._sampler(), seed)
+        sampler = self._configured_clone(self._sampler(), seed)
         self.n_rows_ = len(Y)
         X, Y = runner.submit("resample", _resample, sampler, X, Y, seconds=2e-8 * stored_values(X)).result()
         self.n_resampled_rows_ = len(Y)
-        estimator = self._set_up(self._inner(), seed)
+        estimator = self._configured_clone(self._estimator(), seed)
         if isinstance(estimator, MultiLabelClassifier):
             self.estimator_ = estimator.fit(X, Y)
         else:
@@ -114,11 +114,8 @@ class Resampled(MultiLabelClassifier):
     def _threshold(self) -> float | Array:
         if isinstance(self.estimator_, MultiLabelClassifier):
             return self.estimator_._threshold()
-        return (
-            0.0
-            if hasattr(self.estimator_, "decision_function") and not self._scores_are_probabilities
-            else 0.5
-        )
+        has_margins = hasattr(self.estimator_, "decision_function") and not self._scores_are_probabilities
+        return 0.0 if has_margins else 0.5
 
     def _predict(self, X: Matrix, runner: Runner) -> Prediction:
         if isinstance(self.estimator_, MultiLabelClassifier):
@@ -129,11 +126,11 @@ class Resampled(MultiLabelClassifier):
     def _sampler(self) -> Any:
         return SAMPLERS[self.sampler]() if isinstance(self.sampler, str) else self.sampler
 
-    def _inner(self) -> Any:
+    def _estimator(self) -> Any:
         # A wrong `estimator` must reach parameter validation, which names it, though tags are read first.
         return self.estimator if hasattr(self.estimator, "fit") else make_estimator("br", seed=None)
 
-    def _set_up(self, part: Any, seed: int) -> Any:
+    def _configured_clone(self, part: Any, seed: int) -> Any:
         part = clone(part)
         own = part.get_params(deep=False)
         shared = {"random_state": seed, "categorical_features": self.categorical_features}

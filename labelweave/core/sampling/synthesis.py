@@ -28,7 +28,7 @@ class NewRows(NamedTuple):
 def new_rows(
     label: int, X: Matrix, space: Matrix, Y: Array, nominal: Array, k: int, rule: str, seed: int
 ) -> NewRows:
-    """One new row for each row of the bag. `space` is `X` made fit for Euclidean distance."""
+    """One new row for each row that has `label`. Neighbours are found in `space`, a rescaled `X`."""
     bag = np.flatnonzero(Y[:, label])
     k = min(k, len(bag) - 1)
     if sparse.issparse(space) and len(bag) <= SMALL_BAG:
@@ -44,13 +44,13 @@ def new_rows(
     partners = rng.integers(1, k + 1, len(bag))
     if not nominal.any():
         # The other neighbours would only vote on nominal features.
-        members, partners = (
-            np.column_stack([bag, members[np.arange(len(bag)), partners]]),
-            np.ones_like(partners),
-        )
+        members = np.column_stack([bag, members[np.arange(len(bag)), partners]])
+        partners = np.ones_like(partners)
     room = _most_values(X.indptr, members, len(nominal))
     steps = rng.random(min(room, len(bag) * int(np.count_nonzero(~nominal))))
-    lengths, columns, values = _blend(X.indptr, X.indices, X.data, members, partners, nominal, steps, room)
+    lengths, columns, values = _interpolate(
+        X.indptr, X.indices, X.data, members, partners, nominal, steps, room
+    )
     return NewRows(bag, lengths, columns, values, labels)
 
 
@@ -105,7 +105,7 @@ def _used_columns(starts: Array, columns: Array, values: Array, rows: Array, wid
 
 @kernel(inline="always")
 def _commonest(values: Array) -> float:
-    """Among the neighbours, `values[1:]`. Ties go to the row's own value, then to the nearest neighbour's."""
+    """The commonest of the neighbours' `values[1:]`. Ties go to the row's own, then to the nearest."""
     best, most = values[0], 0
     for candidate in range(len(values)):
         count = 0
@@ -125,7 +125,7 @@ def _entries(starts: Array, row: int) -> range:
 
 
 @kernel
-def _blend(
+def _interpolate(
     starts: Array,
     columns: Array,
     values: Array,
@@ -135,7 +135,7 @@ def _blend(
     steps: Array,
     room: int,
 ) -> tuple[Array, Array, Array]:
-    """Each line of `members` is a row and then its neighbours; `partners` picks one of those."""
+    """The new rows, as CSR parts. A line of `members` is a row and its neighbours; `partners` picks one."""
     n, size = members.shape
     lengths, new_columns, new_values = np.zeros(n, np.int64), np.empty(room, columns.dtype), np.empty(room)
     table, holders = np.zeros((len(nominal), size)), np.zeros(len(nominal), np.int64)

@@ -1,4 +1,4 @@
-"""From the caller's table to numbers, and from new rows of numbers back to the caller's kind of table."""
+"""Converts the caller's table to numbers for MLSMOTE, and appends new rows in the caller's format."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.errors import UserError
-from labelweave.core.sampling.base import take_rows
+from labelweave.core.sampling.base import select_rows
 
 # For each column of a frame that holds no numbers, its distinct values in the order of their codes.
 Categories = dict[int, Any]
@@ -60,7 +60,7 @@ def append_labels(y: Any, labels: Array, sources: Array) -> Any:
     new = np.where(labels, 1, -1) if (old == -1).any() else labels
     joined = np.concatenate([old, new.astype(old.dtype)])
     if hasattr(y, "iloc"):
-        index = y.index.append(take_rows(y, sources).index)
+        index = y.index.append(select_rows(y, sources).index)
         return type(y)(joined, index=index, columns=y.columns).astype(y.dtypes)
     return joined.tolist() if isinstance(y, list | tuple) else joined
 

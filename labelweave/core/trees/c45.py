@@ -80,7 +80,7 @@ class C45(ClassifierMixin, BaseEstimator):
         self.categorical_features = categorical_features
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A row of weight 2 counts as two rows, so weights should average about 1."""
+        """Grows and prunes the tree. A row of weight 2 counts as two, so weights should average about 1."""
         settings = self._settings()
         y = validate_data(self, y=y)
         X = check_features(self, X, reset=True)

@@ -1,7 +1,7 @@
-"""The gain of every flag, from counts of the rows that carry it.
+"""Scores the splits of columns with few values, from counts of rows by class and flag (see `features`).
 
-Trees on sparse features are deep and lopsided: each split peels off a few rows. So the counts are built
-once for a node and then follow its largest child, by taking away the rows that go elsewhere.
+Trees on sparse features are deep and lopsided: each split removes only a few rows. So the counts of a node
+are reused for its largest child, by subtracting the rows that go to the other children.
 """
 
 from typing import Any, NamedTuple
@@ -12,9 +12,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import inlined, inner
 from labelweave.core.trees.features import Flags
-from labelweave.core.trees.layout import EPSILON, Tally, log2, split_information, xlogx
+from labelweave.core.trees.layout import EPSILON, ClassWeights, log2, split_information, xlogx
 
-_NOTHING = 1e-9
+_ZERO_WEIGHT = 1e-9
 
 
 class Extra(NamedTuple):
@@ -24,8 +24,8 @@ class Extra(NamedTuple):
     usable: Array  # the extra columns that this tree may split on
 
 
-class Counts(NamedTuple):
-    """A *cell* is the weight of one class's rows that carry one flag. Cells are grouped by class."""
+class FlagCounts(NamedTuple):
+    """A sparse class × flag table of row weights for one node. Its cells are grouped by class."""
 
     cell_flag: Array
     cell_weight: Array
@@ -40,8 +40,8 @@ class Counts(NamedTuple):
 
 
 @inner
-def count_flags(members: Array, flags: Flags, extra: Extra, tally: Tally, counts: Counts) -> int:
-    """Counts afresh for `members`, which are grouped by class. Returns the number of active flags."""
+def count_flags(members: Array, flags: Flags, extra: Extra, tally: ClassWeights, counts: FlagCounts) -> int:
+    """Rebuilds the counts from `members`, grouped by class. Returns the number of active flags."""
     for flag in counts.touched[: _list_seen(counts.seen, counts.touched)]:
         counts.carried[flag] = 0
         counts.within[flag] = 0
@@ -67,7 +67,7 @@ def count_flags(members: Array, flags: Flags, extra: Extra, tally: Tally, counts
 
 @inner
 def remove_members(
-    members: Array, flags: Flags, extra: Extra, tally: Tally, counts: Counts, min_leaf: float
+    members: Array, flags: Flags, extra: Extra, tally: ClassWeights, counts: FlagCounts, min_leaf: float
 ) -> None:
     """Takes `members`, which are grouped by class, out of the class totals and the counts."""
     while len(members):
@@ -89,7 +89,7 @@ def remove_members(
             counts.within[flag] += change - xlogx(table, total - weight)
             counts.cell_flag[kept], counts.cell_weight[kept] = flag, weight
             # A flag that has become too rare to split on stays so.
-            kept += np.uint64((weight > _NOTHING) & (counts.carried[flag] >= min_leaf - EPSILON))
+            kept += np.uint64((weight > _ZERO_WEIGHT) & (counts.carried[flag] >= min_leaf - EPSILON))
         counts.cell_stop[label] = kept
         for flag in counts.touched[:n_touched]:
             counts.scratch[flag] = 0
@@ -100,26 +100,26 @@ def remove_members(
 def score_flags(
     active: Array,
     flags: Flags,
-    counts: Counts,
+    counts: FlagCounts,
     table: Array,
     weight: Any,
     min_leaf: float,
     min_side: float,
     candidates: Array,
 ) -> tuple[Any, Any]:
-    """Lists the valid splits and drops spent flags from `active`. Returns how many there are of each."""
+    """Fills `candidates` and drops flags too rare to split on. Returns (active flags, candidates)."""
     i = n_active = n_candidates = np.uint64(0)
     one, end = np.uint64(1), np.uint64(len(active))
     while i < end:
         flag = active[i]
         column = flags.column[flag]
         if i + one < end and flags.column[active[i + one]] != column:
-            # A column with one flag, as most are, needs no search and so no branch.
+            # A column with one flag, as most are, needs no search, so this path avoids conditional jumps.
             carried = counts.carried[flag]
             smaller = min(carried, weight - carried) + EPSILON
             information = split_information(table, carried, weight)
             gain = information - counts.within[flag]
-            _propose(candidates[n_candidates], column, flags.below[flag], gain, information)
+            _set_candidate(candidates[n_candidates], column, flags.below[flag], gain, information)
             valid = flags.nominal[flag] | ((smaller >= min_side) & (gain > EPSILON * weight))
             active[n_active] = flag
             n_active += np.uint64(smaller >= min_leaf)
@@ -140,7 +140,7 @@ def score_flags(
             n_active += one
             left = carried if flags.marks_left[flag] else weight - carried
             # Where no row of the node has a value, the cuts on either side of it are one cut.
-            if (smaller < min_side and not nominal) or left - last_left < _NOTHING:
+            if (smaller < min_side and not nominal) or left - last_left < _ZERO_WEIGHT:
                 continue
             cuts, last_left = cuts + 1, left
             information = split_information(table, carried, weight)
@@ -149,24 +149,20 @@ def score_flags(
                 best_gain, best_information, best_below = gain, information, flags.below[flag]
         if cuts > 1:
             best_gain -= log2(table, cuts)
-        _propose(candidates[n_candidates], column, best_below, best_gain, best_information)
+        _set_candidate(candidates[n_candidates], column, best_below, best_gain, best_information)
         n_candidates += np.uint64((cuts > 0) & (nominal | (best_gain > EPSILON * weight)))
     return np.int64(n_active), np.int64(n_candidates)
 
 
 @inlined
-def _propose(candidate: Any, column: int, below: float, gain: float, information: float) -> None:
-    candidate.column, candidate.below, candidate.gain, candidate.information = (
-        column,
-        below,
-        gain,
-        information,
-    )
+def _set_candidate(candidate: Any, column: int, below: float, gain: float, information: float) -> None:
+    candidate.column, candidate.below = column, below
+    candidate.gain, candidate.information = gain, information
 
 
 @inner
-def _add_first_class(members: Array, flags: Flags, extra: Extra, counts: Counts) -> tuple[Any, Any]:
-    """Sums the flags of the leading class into `scratch`. Returns how many members and flags it has."""
+def _add_first_class(members: Array, flags: Flags, extra: Extra, counts: FlagCounts) -> tuple[Any, Any]:
+    """Adds the first class's rows to `scratch`, by flag. Returns the numbers of rows and of flags."""
     first_extra = len(flags.column) - extra.values.shape[1]
     size, n_touched = 0, np.uint64(0)
     for member in members:
@@ -184,7 +180,7 @@ def _add_first_class(members: Array, flags: Flags, extra: Extra, counts: Counts)
 
 
 @inlined
-def _add(counts: Counts, flag: int, weight: Any, n_touched: Any) -> Any:
+def _add(counts: FlagCounts, flag: int, weight: Any, n_touched: Any) -> Any:
     before = counts.scratch[flag]
     counts.scratch[flag] = before + weight
     counts.touched[n_touched] = flag

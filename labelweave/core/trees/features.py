@@ -1,7 +1,7 @@
-"""The one preparation of the features that serves every tree on the same rows.
+"""Sorts and indexes the features once, for all the trees that are grown on the same rows.
 
-Each column is sorted once. A column with few values (words present, word counts, yes or no) becomes
-*flags*, one for each possible cut, which trees only count. Any other column is *swept* in sorted order.
+A column with few values (word counts, yes or no) becomes *flags*: a 0/1 indicator for each possible cut,
+whose gain comes from counts alone. Any other column is *swept*: scanned in sorted order for its best cut.
 """
 
 from typing import Any, NamedTuple
@@ -37,7 +37,7 @@ class Columns(NamedTuple):
 
 
 class Flags(NamedTuple):
-    """Cuts in column order, and for each row the cuts on whose smaller side it lies."""
+    """Cuts in column order, and the flags that each row has: the cuts whose smaller side it is on."""
 
     column: Array
     below: Array  # the largest value left of the cut
@@ -47,7 +47,9 @@ class Flags(NamedTuple):
     of_rows: Array
 
 
-class Features(NamedTuple):
+class SortedFeatures(NamedTuple):
+    """The training features by row, by sorted column and as flags."""
+
     rows: Rows
     columns: Columns
     flags: Flags
@@ -75,7 +77,7 @@ def nominal_mask(categorical_features: Any, n_features: int) -> Array:
     return mask
 
 
-def prepare_features(X: Matrix, nominal: Array, n_extra: int = 0) -> Features:
+def prepare_features(X: Matrix, nominal: Array, n_extra: int = 0) -> SortedFeatures:
     """Sort and index `X`, leaving room for `n_extra` 0/1 columns that each tree may bring along."""
     X = _sparse_if_mostly_zero(X)
     n, d = X.shape
@@ -90,7 +92,7 @@ def prepare_features(X: Matrix, nominal: Array, n_extra: int = 0) -> Features:
         order += starts[:-1, None]
         values = transposed.take(order.ravel())
 
-    is_swept, gaps, level_counts, levels, cuts = _survey(starts, values, read_only(nominal), n)
+    is_swept, gaps, level_counts, levels, cuts = _classify_columns(starts, values, read_only(nominal), n)
     column, begin, end = cuts[:, :3].T.astype(np.int64, order="C")
     columns = Columns(
         starts,
@@ -112,11 +114,11 @@ def prepare_features(X: Matrix, nominal: Array, n_extra: int = 0) -> Features:
     return _frozen(matrix, columns, flags, xlogy(whole, whole) / np.log(2), bool(np.isnan(values).any()))
 
 
-def _frozen(rows: Rows, columns: Columns, flags: Flags, table: Array, any_missing: bool) -> Features:
-    """The same array types whether or not the features came from another process."""
+def _frozen(rows: Rows, columns: Columns, flags: Flags, table: Array, any_missing: bool) -> SortedFeatures:
+    """Makes the arrays read-only, as they are after unpickling, so that kernels compile only once."""
     rows = Rows(read_only(rows.values), read_only(rows.columns), rows.starts.copy(), rows.height, rows.width)
     columns, flags = Columns(*map(read_only, columns)), Flags(*map(read_only, flags))
-    return Features(rows, columns, flags, read_only(table), any_missing)
+    return SortedFeatures(rows, columns, flags, read_only(table), any_missing)
 
 
 def _sparse_if_mostly_zero(X: Matrix) -> Matrix:
@@ -133,7 +135,7 @@ def _sparse_if_mostly_zero(X: Matrix) -> Matrix:
 
 @kernel
 def _by_column(matrix: Rows, order: Array) -> tuple[Array, Array, Array]:
-    """Deals the stored values out to their columns, taking them in the given order."""
+    """Converts CSR to CSC (starts, rows, values), visiting the stored values in the given order."""
     row_of = np.empty(len(order), np.uint32)
     starts = np.zeros(matrix.width + 2, np.int64)
     for row in range(matrix.height):
@@ -150,7 +152,7 @@ def _by_column(matrix: Rows, order: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _survey(starts: Array, values: Array, nominal: Array, n: int) -> tuple[Array, ...]:
+def _classify_columns(starts: Array, values: Array, nominal: Array, n: int) -> tuple[Array, ...]:
     """Which columns to sweep, their gaps, the levels of nominal columns, and the cuts that become flags.
 
     A cut is its column, the range of `values` on its flagged side, the value below it, and whether

@@ -15,10 +15,10 @@ NO_EXTRA = np.empty((0, 0), np.uint8)
 
 
 class Tree(NamedTuple):
-    """The first six arrays are as in `layout.NODE`.
+    """One fitted tree as parallel arrays. The first six are the node fields in `layout.NODE`.
 
     A *cell* is the weight of one class in one leaf. The cells under a node are one range, so a split has
-    a class distribution without storing one. A leaf's first cell is its winner.
+    a class distribution without storing one. A leaf's first cell is its *winner*, the commonest class.
     """
 
     feature: Array
@@ -33,8 +33,8 @@ class Tree(NamedTuple):
     cell_weight: Array
 
 
-class Verdicts(NamedTuple):
-    """What each of several models makes of n rows. The cells are as in `Tree`."""
+class LeafPredictions(NamedTuple):
+    """Each model's predicted class and leaf for n rows. The cells (see `Tree`) hold the class weights."""
 
     winners: Array  # n × models
     leaves: Array  # n × models, indices of `cell_start`. A row with a missing value has its likeliest.
@@ -47,7 +47,7 @@ class Verdicts(NamedTuple):
 @stored("Forest")
 @dataclass
 class Forest:
-    """Trees laid end to end. `arrays` has the fields of `Tree`, and `roots` each tree's first node."""
+    """Many trees in one set of arrays: `arrays` has the fields of `Tree`, and `roots` each first node."""
 
     arrays: dict[str, Array]
     roots: Array
@@ -68,17 +68,17 @@ class Forest:
 
     def winners(self, X: Matrix) -> Array:
         """Each tree's likeliest class, n × trees, the lowest on ties."""
-        return self.verdicts(X).winners
+        return self.leaf_predictions(X).winners
 
-    def verdicts(self, X: Matrix) -> Verdicts:
-        """The winners, with the class weights behind them."""
+    def leaf_predictions(self, X: Matrix) -> LeafPredictions:
+        """Each tree's likeliest class, with the leaf that gave it and that leaf's class weights."""
         nodes = self._nodes()
-        found = _winners(nodes, read_only(self.roots), as_rows(X), self._room(), self.n_classes, NO_EXTRA)
-        return Verdicts(found[0], found[1], *nodes[6:])
+        found = _winners(nodes, read_only(self.roots), as_rows(X), self._buffer(), self.n_classes, NO_EXTRA)
+        return LeafPredictions(found[0], found[1], *nodes[6:])
 
     def probabilities(self, X: Matrix, n_classes: int) -> Array:
         """The first tree's class probabilities, n × n_classes."""
-        return _probabilities(self._nodes(), as_rows(X), self._room(), n_classes, NO_EXTRA)
+        return _probabilities(self._nodes(), as_rows(X), self._buffer(), n_classes, NO_EXTRA)
 
     def positive_sums(
         self, X: Matrix, targets: Array, width: int, extra: Array | None = None, chained: bool = False
@@ -90,7 +90,9 @@ class Forest:
         extra = np.zeros((X.shape[0], width), np.uint8) if chained else NO_EXTRA if extra is None else extra
         roots, targets = read_only(self.roots), targets.astype(np.uint32)
         extra = np.require(extra, np.uint8, ["C", "W"])
-        return _positive_sums(self._nodes(), roots, as_rows(X), self._room(), targets, width, extra, chained)
+        return _positive_sums(
+            self._nodes(), roots, as_rows(X), self._buffer(), targets, width, extra, chained
+        )
 
     def seconds_per_row(self) -> float:
         return 1e-8 * len(self.roots) * float(np.log2(self.largest + 1))
@@ -98,7 +100,7 @@ class Forest:
     def _nodes(self) -> Tree:
         return Tree(*(read_only(self.arrays[name]) for name in Tree._fields))
 
-    def _room(self) -> Arrivals:
+    def _buffer(self) -> Arrivals:
         return Arrivals(np.empty(self.largest + 1, np.uint32), np.empty(self.largest + 1))
 
 
@@ -213,7 +215,7 @@ def _add_distributions(nodes: Tree, arrivals: Arrivals, count: int, sums: Array)
 
 @inner
 def _take_winner(nodes: Tree, arrivals: Arrivals, count: int, sums: Array) -> Any:
-    """The class of largest sum, which also clears the sums."""
+    """Returns the class with the largest sum, the lowest on ties, and resets `sums` to zero."""
     winner, top = np.int64(0), 0.0
     for i in range(count):
         for cell in _cells(nodes, arrivals.node[i]):

@@ -1,7 +1,8 @@
 """Growing a C4.5 tree to its full size.
 
-The loop follows the largest child of each split, whose lists shrink in place, and the other children wait
-on a stack. A row therefore starts afresh at most log₂(n) times, however deep the tree is.
+A node has two lists: its *members* (its rows, grouped by class) and its *entries* (their values in the swept
+columns, sorted). The largest child of a split reuses both in place, and the other children wait on a stack.
+A row is therefore copied and recounted at most log₂(n) times, however deep the tree is.
 """
 
 from typing import Any
@@ -10,41 +11,47 @@ import numpy as np
 
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import inner, kernel
-from labelweave.core.trees.counting import Counts, Extra, count_flags, remove_members, score_flags
-from labelweave.core.trees.features import Columns, Features
+from labelweave.core.trees.counting import Extra, FlagCounts, count_flags, remove_members, score_flags
+from labelweave.core.trees.features import Columns, SortedFeatures
 from labelweave.core.trees.layout import (
     CANDIDATE,
     ENTRY,
     EPSILON,
     LEAF,
     NODE,
-    Tally,
+    ClassWeights,
     copy_entries,
     enlarged,
     put,
 )
-from labelweave.core.trees.partition import assign_branches, count_missing, deal, read_column, scale_missing
+from labelweave.core.trees.partition import (
+    assign_branches,
+    count_missing,
+    partition_entries,
+    read_column,
+    scale_missing,
+)
 from labelweave.core.trees.sweeping import OpenNode, min_side, score_columns
 from labelweave.core.trees.tabled_sweep import Terms
 
-# A nominal feature with this many values for each row has a gain too flattering to count in the mean.
+# A nominal feature with this many values for each row has an inflated gain, left out of the mean gain.
 MANY_VALUES = 0.3
 MEAN_GAIN_SLACK = 1e-3
 
-# A node that waits, and where its lists end on the two stacks. They start where the one before ends.
+# A node still to be split, and where its two lists end. They start where the previous node's end.
 _WAITING = np.dtype([("node", np.int64), ("members", np.int64), ("entries", np.int64)], align=True)
 
 
 @kernel
 def grow(
-    features: Features, extra: Extra, classes: Array, n_classes: int, weights: Array, min_leaf: float
+    features: SortedFeatures, extra: Extra, classes: Array, n_classes: int, weights: Array, min_leaf: float
 ) -> tuple[Array, Array]:
-    """The nodes, parents first, and the members of the leaves, each with its leaf as its key.
+    """Grows an unpruned tree. Returns its nodes, parents first, and its rows, each keyed by its leaf.
 
     `weights` may be int32 only if no value is missing and their sum is at most the number of rows.
     """
     columns, flags, n = features.columns, features.flags, len(classes)
-    tally = Tally(
+    tally = ClassWeights(
         np.empty(n, np.uint32),
         np.empty(n, weights.dtype),
         np.empty(n_classes, weights.dtype),
@@ -53,7 +60,7 @@ def grow(
     )
     n_flags = len(flags.column)
     most_cells = min(len(flags.of_rows) + n * len(extra.usable), n_classes * n_flags)
-    counts = Counts(
+    counts = FlagCounts(
         np.empty(most_cells, np.uint32),
         np.empty(most_cells, weights.dtype),
         np.zeros(n_classes, np.uint64),
@@ -77,25 +84,25 @@ def grow(
     values = np.empty(n, np.float64)
     member_ends, entry_ends = np.empty(n + 2, np.int64), np.empty(n + 2, np.int64)
 
-    # One block for all the lists, which the allocator can hand to the next tree whole.
+    # One allocation holds all four lists, so that the allocator can reuse it for the next tree.
     room = _swept_size(columns) + 1
     block = np.empty(2 * room + 2 * n + 1, ENTRY)
     entries, waiting_entries = block[:room], block[room : 2 * room]
     members, waiting_members = block[2 * room : 2 * room + n], block[2 * room + n :]
-    nodes, stack, settled = np.empty(256, NODE), np.empty(64, _WAITING), np.empty(n, ENTRY)
+    nodes, stack, leaf_rows = np.empty(256, NODE), np.empty(64, _WAITING), np.empty(n, ENTRY)
 
     n_members, root_weight = _list_members(classes, weights, np.zeros(n_classes + 1, np.int64), members)
     n_entries = _list_entries(columns, weights, entries)
     many_values = _many_values(columns, features.rows.width, root_weight)
     nodes[0].feature, nodes[0].parent, nodes[0].share, nodes[0].bound = LEAF, -1, 1.0, 0.0
     stack[0].members = stack[0].entries = 0
-    node = depth = n_settled = n_active = np.int64(0)
+    node = depth = n_leaf_rows = n_active = np.int64(0)
     n_nodes, counted = 1, False
     n_labels = _number_classes(members[:n_members], tally, class_of_label)
 
     while True:
         here, top = members[:n_members], stack[depth]
-        weight = _describe(nodes[node], tally.total[:n_labels], class_of_label)
+        weight = _record_leaders(nodes[node], tally.total[:n_labels], class_of_label)
         column, below = np.int64(LEAF), 0.0
         if weight >= 2 * min_leaf - EPSILON and weight - nodes[node].top >= EPSILON:
             if n_flags and not counted:
@@ -119,16 +126,16 @@ def grow(
             read_column(here, column, features, extra, values)
             fresh = nodes[n_nodes : n_nodes + n_branches]
             n_missing = assign_branches(here, values, column, below, features, branch, fresh)
-            kept = _adopt(fresh, node)
+            kept = _init_children(fresh, node)
             nodes[node].nominal = n_levels > 0
 
         if kept == LEAF:
-            if n_settled + n_members > len(settled):
-                settled = enlarged(settled, n_settled + n_members)
-            _settle(here, node, settled[n_settled:])
-            n_settled += n_members
+            if n_leaf_rows + n_members > len(leaf_rows):
+                leaf_rows = enlarged(leaf_rows, n_leaf_rows + n_members)
+            _assign_to_leaf(here, node, leaf_rows[n_leaf_rows:])
+            n_leaf_rows += n_members
             if depth == 0:
-                return nodes[:n_nodes], settled[:n_settled]
+                return nodes[:n_nodes], leaf_rows[:n_leaf_rows]
             depth -= 1
             under = stack[depth]
             node, n_members, n_entries = top.node, top.members - under.members, top.entries - under.entries
@@ -151,8 +158,8 @@ def grow(
             stack = enlarged(stack, depth + n_branches)
 
         leaving_members, leaving_entries = waiting_members[member_base:], waiting_entries[entry_base:]
-        n_members = deal(here, branch, children, kept, any_missing, leaving_members, member_ends)
-        n_entries = deal(
+        n_members = partition_entries(here, branch, children, kept, any_missing, leaving_members, member_ends)
+        n_entries = partition_entries(
             entries[:n_entries], branch, children, kept, any_missing, leaving_entries, entry_ends
         )
         for child in range(n_branches):
@@ -218,8 +225,8 @@ def _many_values(columns: Columns, width: int, weight: float) -> float:
 
 
 @inner
-def _number_classes(members: Array, tally: Tally, class_of_label: Array) -> int:
-    """Fills the tally for a new node, so that only the classes it has cost time. Returns their number."""
+def _number_classes(members: Array, tally: ClassWeights, class_of_label: Array) -> int:
+    """Numbers the node's classes from 0 in `tally`, so absent ones cost nothing. Returns how many."""
     label = -1
     for member in members:
         if label < 0 or member.key != class_of_label[label]:
@@ -231,7 +238,7 @@ def _number_classes(members: Array, tally: Tally, class_of_label: Array) -> int:
 
 
 @inner
-def _describe(node: Any, totals: Array, class_of_label: Array) -> Any:
+def _record_leaders(node: Any, totals: Array, class_of_label: Array) -> Any:
     """Records the node's weight and its leading classes, and returns the weight."""
     weight = top = rival = 0 * totals[0]
     winner = 0
@@ -269,8 +276,8 @@ def _choose(candidates: Array, level_starts: Array, many_values: float, weight: 
 
 
 @inner
-def _adopt(children: Array, parent: int) -> int:
-    """Makes the children empty leaves. Returns the largest, or LEAF if it would take every row."""
+def _init_children(children: Array, parent: int) -> int:
+    """Resets new child nodes. Returns the largest, or LEAF if it would take every row."""
     largest, n_filled = 0, 0
     for i in range(len(children)):
         child = children[i]
@@ -282,6 +289,6 @@ def _adopt(children: Array, parent: int) -> int:
 
 
 @inner
-def _settle(members: Array, leaf: int, settled: Array) -> None:
+def _assign_to_leaf(members: Array, leaf: int, leaf_rows: Array) -> None:
     for i in range(len(members)):
-        put(settled[i], members[i].row, leaf, members[i].value)
+        put(leaf_rows[i], members[i].row, leaf, members[i].value)

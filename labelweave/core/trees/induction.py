@@ -9,16 +9,16 @@ import numpy as np
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import inner, kernel
 from labelweave.core.trees.counting import Extra
-from labelweave.core.trees.features import Features
+from labelweave.core.trees.features import SortedFeatures
 from labelweave.core.trees.forest import NO_EXTRA, Tree
 from labelweave.core.trees.growth import grow
 from labelweave.core.trees.layout import EPSILON, LEAF, read_only
 from labelweave.core.trees.pruning import END, Confidence, add_classes, prune
 
-# Pruning again after every raise is cubic in a tree's depth, so it has an allowance that is linear in the
-# rows. Only trees that are hundreds of levels deep use it up.
+# Pruning again after every raise is cubic in a tree's depth, so its steps are limited in proportion to
+# the rows. Only trees that are hundreds of levels deep reach the limit.
 FREE_STEPS, STEPS_PER_ROW = 20_000_000, 1_000
-_NOTHING_EXTRA = Extra(read_only(NO_EXTRA), np.empty(0, np.uint32))
+_NO_EXTRA_COLUMNS = Extra(read_only(NO_EXTRA), np.empty(0, np.uint32))
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class TreeSettings:
 
 
 def fit_tree(
-    features: Features,
+    features: SortedFeatures,
     classes: Array,
     n_classes: int,
     settings: TreeSettings,
@@ -49,23 +49,23 @@ def fit_tree(
     )
     weight_type = np.int32 if whole else np.float64
     weights = np.ones(n, weight_type) if weights is None else weights.astype(weight_type)
-    more = _NOTHING_EXTRA if extra is None else Extra(read_only(extra), np.array(usable, dtype=np.uint32))
+    more = _NO_EXTRA_COLUMNS if extra is None else Extra(read_only(extra), np.array(usable, dtype=np.uint32))
     confidence = Confidence(settings.confidence, -NormalDist().inv_cdf(settings.confidence))
 
-    nodes, settled = grow(features, more, classes, n_classes, weights, settings.min_leaf)
+    nodes, leaf_rows = grow(features, more, classes, n_classes, weights, settings.min_leaf)
     pruning, raising = settings.prune, settings.subtree_raising
     steps = FREE_STEPS + STEPS_PER_ROW * n
     items, states = prune(
-        nodes, settled, features.rows, more.values, classes, n_classes, confidence, pruning, raising, steps
+        nodes, leaf_rows, features.rows, more.values, classes, n_classes, confidence, pruning, raising, steps
     )
     return _pack(nodes, states, items, classes, n_classes)
 
 
 @kernel
 def _pack(nodes: Array, states: Array, items: Array, classes: Array, n_classes: int) -> Tree:
-    """Drops what pruning cut off, and empty branches. Leaves list their classes in depth-first order."""
+    """Converts node records to a `Tree`, without pruned or empty branches. Cells are in depth-first order."""
     source, stack = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
-    size, n_items = _measure(nodes, states, items, source)
+    size, n_items = _pruned_size(nodes, states, items, source)
     tree = Tree(
         np.empty(size, np.int32),
         np.zeros(size, np.uint32),
@@ -109,7 +109,7 @@ def _pack(nodes: Array, states: Array, items: Array, classes: Array, n_classes: 
 
 
 @inner
-def _measure(nodes: Array, states: Array, items: Array, queue: Array) -> tuple[int, int]:
+def _pruned_size(nodes: Array, states: Array, items: Array, queue: Array) -> tuple[int, int]:
     """How many nodes and items the pruned tree has."""
     size, done, n_items = 1, 0, 0
     while done < size:

@@ -14,7 +14,7 @@ from labelweave.core.parallel.compiled import inlined, inner, kernel
 EPSILON = 1e-6
 LEAF = -1
 
-# A row's place in a list. In a sorted column, `key` is the column and `value` the feature's value.
+# One element of a node's lists. In a sorted column, `key` is the column and `value` the feature's value.
 # Among a node's members, `key` is the class and `value` the weight.
 ENTRY = np.dtype([("row", np.uint32), ("key", np.uint32), ("value", np.float64)], align=True)
 
@@ -52,7 +52,7 @@ class Rows(NamedTuple):
     width: int
 
 
-class Tally(NamedTuple):
+class ClassWeights(NamedTuple):
     """The classes of the node being split. Weights are int32 if all are whole, and else float64."""
 
     label: Array  # each row's class, numbered within the node
@@ -63,7 +63,7 @@ class Tally(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """What a cut in one numeric column of a node must respect."""
+    """The constraints on a cut in one numeric column of a node."""
 
     known: Any  # the weight of the rows with a value
     min_side: float
@@ -79,7 +79,7 @@ def as_rows(X: Matrix) -> Rows:
 
 
 def read_only(array: Array) -> Array:
-    """Arrays from a file or another process are read-only. If all are, no kernel compiles twice."""
+    """A read-only view. numba compiles again for read-only arrays, as loaded ones are, so all are made so."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
@@ -131,7 +131,7 @@ def count_up_to(values: Array, x: float) -> int:
 
 @inlined
 def put(entry: Any, row: int, key: int, value: float) -> None:
-    """Entries are copied field by field, since numba copies a whole record byte by byte."""
+    """Sets an `ENTRY` field by field, since numba copies a whole record byte by byte."""
     entry.row, entry.key, entry.value = row, key, value
 
 

@@ -1,4 +1,4 @@
-"""Sending a node's rows to its children, so that every list keeps its order."""
+"""Divides a node's rows among its children, keeping every list in its sorted order."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import inlined, inner
 from labelweave.core.trees.counting import Extra
-from labelweave.core.trees.features import Columns, Features
+from labelweave.core.trees.features import Columns, SortedFeatures
 from labelweave.core.trees.layout import LEAF, count_up_to, put
 
 MISSING = -1
@@ -17,7 +17,7 @@ _LEAST_WEIGHT = 1e-200
 
 
 @inner
-def read_column(members: Array, column: int, features: Features, extra: Extra, values: Array) -> None:
+def read_column(members: Array, column: int, features: SortedFeatures, extra: Extra, values: Array) -> None:
     """Sets `values[row]` to the column's value for each member."""
     rows, columns = features.rows, features.columns
     if column >= rows.width:
@@ -45,7 +45,7 @@ def assign_branches(
     values: Array,
     column: int,
     below: float,
-    features: Features,
+    features: SortedFeatures,
     branch: Array,
     children: Array,
 ) -> int:
@@ -108,16 +108,16 @@ def count_missing(entries: Array, branch: Array) -> int:
 
 
 @inner
-def deal(
+def partition_entries(
     entries: Array, branch: Array, children: Array, kept: int, any_missing: bool, waiting: Array, ends: Array
 ) -> Any:
     """Packs the entries of child `kept` at the front of `entries`, and returns their number.
 
-    Those of the other children go to `waiting`, child after child, and `ends` says where each child's end.
+    Those of the other children go to `waiting`, child after child, and `ends` marks where each stops.
     A row with a missing value goes to every child that has a share.
     """
     if len(children) > 2 or any_missing:
-        return _deal_generally(entries, branch, children, kept, waiting, ends)
+        return _partition_generally(entries, branch, children, kept, waiting, ends)
     n_kept = n_waiting = np.uint64(0)
     for entry in entries:
         # Writing to both sides costs less than a branch that cannot be predicted.
@@ -132,7 +132,7 @@ def deal(
 
 
 @inlined
-def _deal_generally(
+def _partition_generally(
     entries: Array, branch: Array, children: Array, kept: int, waiting: Array, ends: Array
 ) -> Any:
     ends[: len(children)] = 0

@@ -1,7 +1,8 @@
-"""Collapsing, and error-based pruning with subtree raising.
+"""C4.5's two passes over a grown tree: collapsing useless splits, then error-based pruning.
 
-Each leaf keeps its rows in a linked list. To try raising the largest child, only the rows of the other
-children, the *guests*, are sent down it. After a raise, only the nodes that they passed are pruned again.
+Each leaf keeps its rows in a linked list of *items*. Subtree raising replaces a node by its largest child.
+To try it, only the other children's rows, the *guests*, are sent down that child to its leaves, the *hosts*.
+After a raise, only the nodes that the guests passed are pruned again.
 """
 
 from typing import Any, NamedTuple
@@ -56,7 +57,7 @@ class _Work(NamedTuple):
 @kernel
 def prune(
     nodes: Array,
-    settled: Array,
+    leaf_rows: Array,
     rows: Rows,
     extra: Array,
     classes: Array,
@@ -66,12 +67,12 @@ def prune(
     raising: bool,
     steps_left: int,
 ) -> tuple[Array, Array]:
-    """Changes `nodes` in place. Returns the items, and each node's state, which has a leaf's first item.
+    """Prunes `nodes` in place. Returns the rows as linked lists, and node states with each list's head.
 
     Once rows have taken `steps_left` steps down branches, a raised subtree is not pruned again.
     """
     size = len(nodes)
-    states, items = np.zeros(size, _STATE), np.empty(2 * len(settled), ITEM)
+    states, items = np.zeros(size, _STATE), np.empty(2 * len(leaf_rows), ITEM)
     work = _Work(
         nodes,
         states,
@@ -83,9 +84,9 @@ def prune(
         np.zeros(rows.width, np.float64),
         Arrivals(np.empty(size + 1, np.uint32), np.empty(size + 1, np.float64)),
     )
-    _link(settled, states, items)
+    _link(leaf_rows, states, items)
     _collapse(work, items)
-    n_items = np.int64(len(settled))
+    n_items = np.int64(len(leaf_rows))
     stack, depth = np.zeros(size, np.int64), 1 if pruning else 0
     while depth:
         node = stack[depth - 1]
@@ -104,7 +105,7 @@ def prune(
         as_tree = as_raised = np.inf
         largest = n_guests = np.int64(0)
         if nodes[node].feature != LEAF:
-            as_tree, largest = _survey_children(work, node)
+            as_tree, largest = _sum_children(work, node)
             if raising and nodes[largest].feature != LEAF:
                 n_guests = _send_guests(work, items, n_items, node, largest, rows, extra)
                 if n_guests < 0:
@@ -160,12 +161,12 @@ def _children(nodes: Array, node: int) -> Any:
 
 
 @inner
-def _link(settled: Array, states: Array, items: Array) -> None:
+def _link(leaf_rows: Array, states: Array, items: Array) -> None:
     for state in states:
         state.head = state.guests = END
-    for i in range(len(settled)):
-        items[i].row, items[i].weight = settled[i].row, settled[i].value
-        _prepend(states[settled[i].key], items, i, i)
+    for i in range(len(leaf_rows)):
+        items[i].row, items[i].weight = leaf_rows[i].row, leaf_rows[i].value
+        _prepend(states[leaf_rows[i].key], items, i, i)
 
 
 @inlined
@@ -219,7 +220,7 @@ def _make_leaf(work: _Work, items: Array, node: int) -> None:
 
 
 @inner
-def _survey_children(work: _Work, node: int) -> tuple[float, Any]:
+def _sum_children(work: _Work, node: int) -> tuple[float, Any]:
     """The children's estimated errors, and the largest child, the last on ties."""
     errors, height, largest = 0.0, 0, np.int64(work.nodes[node].first)
     for child in _children(work.nodes, node):
@@ -259,7 +260,7 @@ def _leaders(work: _Work, count: int) -> tuple[int, float, float]:
 
 @inner
 def _recount(work: _Work, items: Array, node: int) -> int:
-    """Finds the node's winner again, after guests may have changed it. Returns the steps taken."""
+    """Finds the node's commonest class again, which guests may have changed. Returns the steps taken."""
     count, n_leaves = np.int64(0), _list_leaves(work, node, node)
     for leaf in work.leaves[:n_leaves]:
         count = add_classes(
@@ -328,7 +329,7 @@ def _guests_errors(work: _Work, items: Array, start: int, n_guests: int, confide
 
 @inner
 def _raise(work: _Work, items: Array, start: int, n_guests: int, node: int, largest: int) -> None:
-    """Puts `largest` in the node's place, and lets the guests stay."""
+    """Replaces the node by its child `largest`, and adds the guests to the leaves that they reached."""
     nodes, raised = work.nodes, work.nodes[largest]
     nodes[node].feature, nodes[node].nominal = raised.feature, raised.nominal
     nodes[node].first, nodes[node].branches = raised.first, raised.branches
@@ -351,7 +352,7 @@ def _raise(work: _Work, items: Array, start: int, n_guests: int, node: int, larg
 
 @inner
 def _refresh_hosts(work: _Work, items: Array, start: int, n_guests: int, confidence: Confidence) -> None:
-    """Where a raised subtree is not pruned again, its leaves still need their new estimates."""
+    """Updates the error estimates of leaves that took guests, where the subtree is not pruned again."""
     for item in range(start, start + n_guests):
         host = np.int64(items[item].leaf)
         leaf, state = work.nodes[host], work.states[host]

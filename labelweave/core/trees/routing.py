@@ -10,7 +10,7 @@ from labelweave.core.trees.layout import LEAF, Rows
 
 
 class Arrivals(NamedTuple):
-    """Where a row ends up, and with what share of its weight. It needs room for a tree's leaves."""
+    """The nodes that one row reaches, and its share of weight at each. Sized for all of a tree's leaves."""
 
     node: Array
     share: Array

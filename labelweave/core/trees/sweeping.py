@@ -12,7 +12,7 @@ import numpy as np
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import inlined, inner
 from labelweave.core.trees.features import Columns
-from labelweave.core.trees.layout import EPSILON, Limits, Tally, log2, split_information, xlogx
+from labelweave.core.trees.layout import EPSILON, ClassWeights, Limits, log2, split_information, xlogx
 from labelweave.core.trees.tabled_sweep import Terms, fill_terms, sweep_with_terms
 
 LARGEST_MIN_SIDE = 25.0
@@ -47,7 +47,7 @@ def score_columns(
     entries: Array,
     columns: Columns,
     node: OpenNode,
-    tally: Tally,
+    tally: ClassWeights,
     terms: Terms,
     candidates: Array,
 ) -> int:
@@ -91,7 +91,7 @@ def _column_size(entries: Array, n_members: int) -> int:
 
 
 @inlined
-def _shift_totals(entries: Array, tally: Tally, sign: int) -> Any:
+def _shift_totals(entries: Array, tally: ClassWeights, sign: int) -> Any:
     weight = 0 * tally.total[0]
     for entry in entries:
         tally.total[tally.label[entry.row]] += sign * tally.weight[entry.row]
@@ -101,7 +101,7 @@ def _shift_totals(entries: Array, tally: Tally, sign: int) -> Any:
 
 @inlined
 def _score_numeric(
-    entries: Array, limits: Limits, has_zeros: bool, node: OpenNode, tally: Tally, candidate: Any
+    entries: Array, limits: Limits, has_zeros: bool, node: OpenNode, tally: ClassWeights, candidate: Any
 ) -> bool:
     nothing = 0 * limits.known
     best = _Best(0.0, nothing, 0.0, 0)
@@ -155,7 +155,7 @@ def _consider(
 
 
 @inlined
-def _move(tally: Tally, label: int, weight: Any) -> float:
+def _move(tally: ClassWeights, label: int, weight: Any) -> float:
     """Adds to a class's weight on the listed side. Returns the change in the information within classes."""
     table, before, total = tally.table, tally.side[label], tally.total[label]
     after = before + weight
@@ -166,7 +166,7 @@ def _move(tally: Tally, label: int, weight: Any) -> float:
 
 
 @inlined
-def _clear_side(entries: Array, tally: Tally, n_classes: int) -> None:
+def _clear_side(entries: Array, tally: ClassWeights, n_classes: int) -> None:
     if n_classes <= len(entries):
         for label in range(n_classes):
             tally.side[label] = 0
@@ -176,8 +176,8 @@ def _clear_side(entries: Array, tally: Tally, n_classes: int) -> None:
 
 
 @inner
-def _score_nominal(entries: Array, known: Any, node: OpenNode, tally: Tally, candidate: Any) -> bool:
-    """Peels off one branch after another. What is left at the end is the branch of unstored zeros."""
+def _score_nominal(entries: Array, known: Any, node: OpenNode, tally: ClassWeights, candidate: Any) -> bool:
+    """Scores a split with one branch for each code, in turn. The rows left over are the unstored zeros."""
     information = within = 0.0
     rest, start, large_branches = known, 0, 0
     while start < len(entries):

@@ -1,7 +1,7 @@
-"""The sweep of a column that every row of the node has, where all rows weigh 1.
+"""A faster sweep, for a column with a stored value in every row of the node, where all rows weigh 1.
 
 This is where trees on dense features spend their time. The entropy terms then depend only on how many
-rows have passed, so they are tabled once for the node, and the loop over a column has no branch.
+rows have passed, so they are computed once for the node, and the loop needs no conditional jump.
 """
 
 from typing import Any, NamedTuple
@@ -10,9 +10,9 @@ import numpy as np
 
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import inlined, inner
-from labelweave.core.trees.layout import Limits, Tally, log2, split_information
+from labelweave.core.trees.layout import ClassWeights, Limits, log2, split_information
 
-# Near ties are settled in order, as in the general sweep, among the cuts this many ties from the best.
+# Among cuts within this many tie tolerances of the best gain, the first wins, as in `sweeping`.
 _TIES_IN_REACH = 4
 
 
@@ -25,8 +25,8 @@ class Terms(NamedTuple):
 
 
 @inner
-def fill_terms(members: Array, n_classes: int, tally: Tally, terms: Terms) -> bool:
-    """Tables the node's terms, if every member weighs 1."""
+def fill_terms(members: Array, n_classes: int, tally: ClassWeights, terms: Terms) -> bool:
+    """Precomputes the node's entropy terms. Returns False, doing nothing, unless every row weighs 1."""
     for member in members:
         if member.value != 1:
             return False
@@ -44,7 +44,7 @@ def fill_terms(members: Array, n_classes: int, tally: Tally, terms: Terms) -> bo
 
 @inner
 def sweep_with_terms(
-    entries: Array, tally: Tally, n_classes: int, terms: Terms, limits: Limits, candidate: Any
+    entries: Array, tally: ClassWeights, n_classes: int, terms: Terms, limits: Limits, candidate: Any
 ) -> bool:
     """Fills in the column's best cut, and returns whether it is valid."""
     size, min_side, tie = len(entries), np.int64(np.ceil(limits.min_side)), limits.tie

@@ -31,7 +31,7 @@ class Standings:
 
 
 def race(n_candidates: int, n_folds: int, evaluate: Evaluate, halving: bool | None = None) -> Standings:
-    """With `halving`, each fold is tried by the best third of the candidates that tried the one before."""
+    """Ranks candidates by `evaluate`. With `halving`, only the best third go on to each next fold."""
     if halving is None:
         halving = n_candidates > MOST_WITHOUT_HALVING
     totals, folds = np.zeros(n_candidates), np.zeros(n_candidates, dtype=int)

@@ -17,9 +17,9 @@ _SCALARS = (type(None), bool, int, float, str, bytes)
 
 
 class ReusingRunner(SerialRunner):
-    """Keeps the results of tasks, and answers a task with an equal function and equal arguments from them.
+    """A serial runner that caches results, and skips any task whose function and arguments it has seen.
 
-    The results unused for longest are dropped once they pass `most_bytes`. By default, one such runner on
+    The least recently used results are dropped beyond `most_bytes`. By default, one such runner on
     each core would together take a quarter of the machine's memory.
     """
 
@@ -29,11 +29,11 @@ class ReusingRunner(SerialRunner):
         self.most_bytes = most_bytes
         self.held_bytes = 0
         self._results: OrderedDict[str, tuple[Any, int]] = OrderedDict()
-        self._names = _Names()
+        self._keys = _TaskKeys()
 
     def start(self, task: Task) -> Handle[Any]:
         try:
-            key = self._names((task.call, task.arguments))
+            key = self._keys((task.call, task.arguments))
         except (pickle.PicklingError, TypeError, AttributeError):
             return super().start(task)
         if key in self._results:
@@ -50,15 +50,15 @@ class ReusingRunner(SerialRunner):
         self._results[key] = result, size
         self.held_bytes += size
         if not isinstance(result, _SCALARS):
-            self._names.origins.setdefault(id(result), key)
+            self._keys.origins.setdefault(id(result), key)
         while self.held_bytes > self.most_bytes:
             _, (dropped, size) = self._results.popitem(last=False)
-            self._names.origins.pop(id(dropped), None)
+            self._keys.origins.pop(id(dropped), None)
             self.held_bytes -= size
 
 
-class _Names(Fingerprints):
-    """Names a kept result by the task that made it, which saves reading a kernel matrix or a forest."""
+class _TaskKeys(Fingerprints):
+    """Fingerprints a cached result by the key of its task, which saves hashing a large array again."""
 
     def __init__(self) -> None:
         super().__init__()

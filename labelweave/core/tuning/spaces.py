@@ -18,7 +18,7 @@ def _powers_of_two(first: int, last: int, step: int = 1) -> list[float]:
     return [2.0**power for power in range(first, last + 1, step)]
 
 
-# Where the method does not list a nested setting, the first value here is its default.
+# The first value of a nested setting must be its default, since `get_params` may not list it.
 _TREE: Space = {"estimator__confidence": [0.25, 0.05, 0.5], "estimator__min_leaf": [2, 5, 15]}
 
 DEFAULT_SPACES: dict[str, Space] = {
@@ -60,13 +60,13 @@ PAPER_SPACES: dict[str, Space] = {
 
 
 def entry_for(estimator: Any, table: Mapping[str, Any]) -> Any:
-    """What `table` has under the name of the labelweave class that `estimator` is, or derives from."""
+    """The entry of `table` for the estimator's class or its nearest labelweave base class, or None."""
     ours = [kind.__name__ for kind in type(estimator).__mro__ if kind.__module__.startswith("labelweave.")]
     return next((table[name] for name in ours if name in table), None)
 
 
 def space_for(estimator: Any, space: str | Mapping[str, Any], fixed: Collection[str] = ()) -> Space:
-    """The "default" space, the "paper" one or the user's own, checked. A named one may be empty.
+    """Checks a user's grid, or looks up the "default" or "paper" one, which may be empty.
 
     The settings named in `fixed` are left out of a named space.
     """
@@ -78,7 +78,7 @@ def space_for(estimator: Any, space: str | Mapping[str, Any], fixed: Collection[
     free = {name: v for name, v in named.items() if name not in fixed and _takes(estimator, name, v[0])}
     if space == "paper":
         return free
-    # The method as it stands is the first candidate, so only a better one replaces it.
+    # The current settings are the first candidate, so only better ones replace them.
     current = estimator.get_params()
     return {name: list(dict.fromkeys([current.get(name, v[0]), *v])) for name, v in free.items()}
 
@@ -88,7 +88,7 @@ def candidates_of(space: Space) -> list[Candidate]:
 
 
 def resolved(candidate: Candidate, n_labels: int) -> Candidate:
-    """With each value such as "q/3", a share of the number of labels, made a whole number."""
+    """`candidate`, with each value such as "q/3" (a share of the labels) turned into a whole number."""
     return {name: _resolved(value, n_labels) for name, value in candidate.items()}
 
 
@@ -98,7 +98,7 @@ def _resolved(value: Any, n_labels: int) -> Any:
 
 
 def _takes(estimator: Any, name: str, value: Any) -> bool:
-    """A base learner of the user's own does not have the settings of ours."""
+    """Whether the estimator accepts this setting. A user's own base classifier lacks those of `C45`."""
     try:
         make_estimator(estimator, {name: value})
     except UserError:

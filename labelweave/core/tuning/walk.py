@@ -42,20 +42,20 @@ class Fold:
 
 
 def plan_walks(estimator: Any, candidates: list[Candidate], most: int) -> list[list[int]]:
-    """The numbers of the candidates, in the order to try them, cut into `most` walks or fewer.
+    """Orders the candidates and cuts them into at most `most` *walks*: lists that one task tries in turn.
 
-    No cut parts candidates that differ only in cheap settings, so cuts change no warm start and no score.
+    Candidates that differ only in cheap settings stay in one walk, so `most` changes no warm start or score.
     """
     slow, fast = entry_for(estimator, _SLOW_AND_FAST) or ((), ())
     names = list(candidates[0])
     outer = [name for name in slow if name in names] + [n for n in names if n not in (*slow, *fast)]
     inner = [name for name in fast if name in names]
 
-    def place(number: int, among: list[str]) -> list[tuple[Any, ...]]:
-        return [_place(candidates[number][name]) for name in among]
+    def sort_keys(number: int, among: list[str]) -> list[tuple[Any, ...]]:
+        return [_sort_key(candidates[number][name]) for name in among]
 
-    order = sorted(range(len(candidates)), key=lambda number: place(number, outer + inner))
-    families = [list(family) for _, family in groupby(order, lambda number: place(number, outer))]
+    order = sorted(range(len(candidates)), key=lambda number: sort_keys(number, outer + inner))
+    families = [list(family) for _, family in groupby(order, lambda number: sort_keys(number, outer))]
     cuts = blocks(len(families), -(-len(families) // most))
     return [[number for family in families[cut] for number in family] for cut in cuts]
 
@@ -77,7 +77,7 @@ def walk(estimator: Any, candidates: list[Candidate], fold: Fold) -> list[dict[s
 
 
 class _Fitter:
-    """Fits one candidate after another. LLSF's that differ only in their penalties share a path."""
+    """Fits one candidate after another. LLSF fits that differ only in penalties warm-start each other."""
 
     def __init__(self, estimator: Any, fold: Fold) -> None:
         self._estimator, self._fold = estimator, fold
@@ -88,9 +88,8 @@ class _Fitter:
         fold = self._fold
         if type(self._estimator) is not LLSF:
             model = self._model(settings)
-            return model.fit(
-                fold.X, fold.Y if isinstance(model, MultiLabelClassifier) else fold.Y.astype(int)
-            )
+            Y = fold.Y if isinstance(model, MultiLabelClassifier) else fold.Y.astype(int)
+            return model.fit(fold.X, Y)
         others = dict(settings)
         delta, eta = others.pop("delta", self._estimator.delta), others.pop("eta", self._estimator.eta)
         if self._path is None or others != self._others:
@@ -104,8 +103,8 @@ class _Fitter:
         return model
 
 
-def _place(value: Any) -> tuple[Any, ...]:
-    # Numbers fall: a path of penalties runs from the sparsest model to the densest.
+def _sort_key(value: Any) -> tuple[Any, ...]:
+    # Numbers sort downwards, since a path of penalties runs from the sparsest model to the densest.
     return (1, -float(value)) if isinstance(value, Real) else (0, repr(value))
 
 
