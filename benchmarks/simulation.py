@@ -10,13 +10,13 @@ from typing import Any
 
 import simpy
 
-from labelweave.core.parallel.worker_cache import Shelf
+from labelweave.core.parallel.worker_cache import WorkerCache
 from labelweave.core.runner import Handle, Task
 from labelweave.tasks.dask.payloads import size_of
-from labelweave.tasks.progress import Tally
-from labelweave.tasks.runners.base import JobRunner, Keyed
+from labelweave.tasks.progress import TaskProgress
+from labelweave.tasks.runners.base import JobRunner, KeyedHandle
 from labelweave.tasks.runners.checkpoints import Checkpoints
-from labelweave.tasks.runners.dask import LEAST_SHIPPED_BYTES, DaskRunner
+from labelweave.tasks.runners.dask import LEAST_BROADCAST_BYTES, DaskRunner
 from labelweave.tasks.runners.timeout import Outcome
 
 NETWORK_BYTES_PER_SECOND = 1.25e9  # 10 Gbit/s
@@ -25,7 +25,7 @@ Process = Generator[simpy.Event, Any, None]
 
 
 @dataclass(eq=False)
-class Shelved:
+class CachedValue:
     """A value that each worker makes for itself, before its first task that uses it."""
 
     seconds: float = 0.0
@@ -38,11 +38,11 @@ class Recorded:
     size: int
     needs: list["Recorded"]
     arguments: dict[str, int]  # The bytes of each plain argument, by its content.
-    shelves: list["Shelved"] = field(default_factory=list)
+    cached_values: list["CachedValue"] = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class _Done(Keyed):
+class _Done(KeyedHandle):
     recorder: "Recorder"
     key: str
     task: Recorded
@@ -56,19 +56,19 @@ class _Done(Keyed):
 class Recorder(JobRunner):
     """Runs everything in one thread, divided as for Dask, and writes down the steps.
 
-    A piece of a study that an earlier run left in `checkpoints` is not computed again: it counts for the
+    A task of a study that an earlier run left in `checkpoints` is not computed again: it counts for the
     seconds that it took in that run.
     """
 
     grain = DaskRunner.grain
 
     def __init__(self, checkpoints: Checkpoints | None = None) -> None:
-        super().__init__(checkpoints, Tally())
+        super().__init__(checkpoints, TaskProgress())
         self.steps: Steps = []
         self.tasks: list[Recorded] = []
         self.serial_seconds = 0.0
         self._since = time.perf_counter()
-        self._shelved: dict[Shelf, Shelved] = defaultdict(Shelved)
+        self._cached: dict[WorkerCache, CachedValue] = defaultdict(CachedValue)
 
     def note(self, kind: str, what: Any) -> None:
         busy = time.perf_counter() - self._since
@@ -90,23 +90,23 @@ class Recorder(JobRunner):
             recorded.seconds = value.seconds
         else:
             values = [a.value if isinstance(a, _Done) else a for a in task.arguments]
-            recorded.shelves = self._fill_shelves(task, values)
+            recorded.cached_values = self._fill_worker_caches(task, values)
             value = task.call(*values)
         recorded.size = size_of(value)
         recorded.seconds += time.perf_counter() - self._since
         self._since = time.perf_counter()
         return _Done(self, key, recorded, value)
 
-    def _fill_shelves(self, task: Task, values: list[Any]) -> list[Shelved]:
+    def _fill_worker_caches(self, task: Task, values: list[Any]) -> list[CachedValue]:
         """Ahead of the task, so that their time is recorded apart from its own."""
         used, rest = [], iter(values)
         for shape in task.call.layout:
             parts = list(islice(rest, shape[0] if shape else 1))
-            if shape and parts and isinstance(parts[0], Shelf):
+            if shape and parts and isinstance(parts[0], WorkerCache):
                 start = time.perf_counter()
                 shape[1](parts)
                 seconds = time.perf_counter() - start
-                used.append(self._shelved[parts[0]])
+                used.append(self._cached[parts[0]])
                 used[-1].seconds += seconds
                 self._since += seconds
         return used
@@ -193,7 +193,7 @@ class Simulation:
         for key, size in new.items():
             self._uploads[key] = self.clock.process(self._hold(self._link, size / self.costs.bandwidth))
         # A large argument is one more task for Dask.
-        count = 1 + sum(size >= LEAST_SHIPPED_BYTES for size in new.values())
+        count = 1 + sum(size >= LEAST_BROADCAST_BYTES for size in new.values())
         yield from self._hold(self._coordinator, count * self.costs.bookkeeping)
         self._running[task] = self.clock.process(self._compute(task))
 
@@ -212,8 +212,10 @@ class Simulation:
                     yield self._senders[name].get(1)
                     yield self.clock.timeout(size / self.costs.bandwidth)
                     yield self._senders[name].put(2)
-            yield self.clock.timeout(task.seconds + sum(s.seconds for s in task.shelves if s not in held))
-            self._idle.append(held | {*inputs, *task.shelves, task})
+            yield self.clock.timeout(
+                task.seconds + sum(s.seconds for s in task.cached_values if s not in held)
+            )
+            self._idle.append(held | {*inputs, *task.cached_values, task})
 
     def _hold(self, resource: simpy.Resource, seconds: float) -> Process:
         with resource.request() as turn:

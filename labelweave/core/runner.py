@@ -1,4 +1,4 @@
-"""The seam between algorithms and engines.
+"""The interface through which estimators run work in parallel, whatever the engine.
 
 An estimator hands its independent pieces of work to a `Runner` and gets handles back. A handle given as
 an argument to later work arrives as its value, so results can stay where they were computed. The rules:
@@ -23,7 +23,7 @@ from joblib import effective_n_jobs
 
 from labelweave.core.errors import Cancelled
 from labelweave.core.parallel.blas import single_threaded_blas
-from labelweave.core.parallel.worker_cache import Shelf
+from labelweave.core.parallel.worker_cache import WorkerCache
 
 T = TypeVar("T")
 MOST_TASKS_PER_STAGE = 256
@@ -53,24 +53,20 @@ class Ready(Handle[T]):
         return self.value
 
 
-def _listed(values: list[Any]) -> list[Any]:
-    return values
-
-
 def _chained(values: list[Any]) -> list[Any]:
     return list(chain.from_iterable(values))
 
 
-def _from_shelf(values: list[Any]) -> Any:
+def _from_worker_cache(values: list[Any]) -> Any:
     return values[0].value(values[1:])
 
 
 @dataclass(frozen=True, eq=False)
 class Gathered(Handle[Any]):
-    """Several handles as one value, by default a list. They are joined wherever the value is used."""
+    """Several handles as one. The task that uses it gets `join` of their results, by default a list."""
 
     parts: Sequence[Handle[Any]]
-    join: Callable[[list[Any]], Any] = _listed
+    join: Callable[[list[Any]], Any] = list
 
     def result(self) -> Any:
         return self.join([part.result() for part in self.parts])
@@ -78,7 +74,7 @@ class Gathered(Handle[Any]):
 
 @dataclass(frozen=True)
 class Call:
-    """A task's function, taking its arguments flat: an engine need not look inside containers."""
+    """A task's function. It takes a flat list of arguments, so that an engine can find the handles."""
 
     function: Callable[..., Any]
     # For each argument: None, or the number of parts of a `Gathered` and what joins them.
@@ -113,6 +109,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Task:
+    """One unit of work. `stage` is its kind, `name` is shown to users, and `seconds` is an estimate."""
+
     stage: str
     name: str
     call: Call
@@ -120,11 +118,15 @@ class Task:
     arguments: tuple[Any, ...]
     seconds: float
 
+    def argument_values(self) -> list[Any]:
+        """The arguments, with each handle replaced by its result. Waits for those that are not ready."""
+        return [a.result() if isinstance(a, Handle) else a for a in self.arguments]
+
 
 class Runner(ABC):
     """Runs pieces of work somewhere. An engine implements `start`."""
 
-    # How many tasks can run at once, and how many seconds of work make a task worth its overhead.
+    # `slots` tasks can run at once. A task of `grain` seconds is worth the engine's overhead.
     # Neither may influence a result.
     slots: int = 1
     grain: float = float("inf")
@@ -142,7 +144,7 @@ class Runner(ABC):
         seconds: float = 0.0,
         **keywords: Any,
     ) -> Handle[T]:
-        """One step that does not divide: `function(*arguments, **keywords)`."""
+        """Starts `function(*arguments, **keywords)` as one task, expected to take `seconds`."""
         return self.start(_plan(stage, detail, function, arguments, keywords, seconds, mapped=False))
 
     def map(
@@ -177,13 +179,15 @@ class Runner(ABC):
 
         This is for a value that takes longer to send than to make.
         """
-        shelf = self.submit(stage, Shelf, function, detail="on each worker")
-        return Gathered([shelf, *(a if isinstance(a, Handle) else Ready(a) for a in arguments)], _from_shelf)
+        cache = self.submit(stage, WorkerCache, function, detail="on each worker")
+        return Gathered(
+            [cache, *(a if isinstance(a, Handle) else Ready(a) for a in arguments)], _from_worker_cache
+        )
 
     def concurrently(self, branches: Mapping[str, Callable[[], T]], named: bool = True) -> list[T]:
-        """Run branches, such as folds, that each hand work to this runner and wait for it.
+        """Calls each branch, such as a fold, on a thread from which it can submit tasks and wait.
 
-        If `named`, a branch's key begins the names of its tasks.
+        Returns their results in order. If `named`, the key of a branch is a prefix of its task names.
         """
 
         def run(name: str) -> T:
@@ -206,7 +210,7 @@ class Runner(ABC):
         if not len(costs):
             return []
         total = costs.sum()
-        # An even count shares out well; work of a tenth of the grain is not worth dividing.
+        # An even number of tasks divides well among workers. Work under a tenth of the grain stays whole.
         wanted = 2 * int(np.ceil(total / self.grain / 2)) if total > self.grain / 10 else 1
         count = min(wanted, len(costs), MOST_TASKS_PER_STAGE)
         group = ((np.cumsum(costs) - costs / 2) * (count / total)).astype(int)
@@ -217,7 +221,7 @@ class SerialRunner(Runner):
     """Does each task at once, in the calling thread."""
 
     def start(self, task: Task) -> Handle[Any]:
-        return Ready(task.call(*_values(task)))
+        return Ready(task.call(*task.argument_values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,11 +243,14 @@ class ThreadRunner(Runner):
         self._closed = Event()
 
     def start(self, task: Task) -> Handle[Any]:
-        # Tasks start in order, so whatever one waits for is already running or done.
-        return _Pending(self._pool.submit(copy_context().run, self._run, task))
+        return _Pending(self._enqueue(lambda: self._run(task, task.argument_values())))
 
-    def _run(self, task: Task) -> Any:
-        return task.call(*_values(task), cancelled=self._closed)
+    def _enqueue(self, work: Callable[[], Any]) -> Future[Any]:
+        # Tasks start in order, so whatever one waits for is already running or done.
+        return self._pool.submit(copy_context().run, work)
+
+    def _run(self, task: Task, values: list[Any]) -> Any:
+        return task.call(*values, cancelled=self._closed)
 
     def close(self) -> None:
         self._closed.set()
@@ -278,7 +285,7 @@ def running(n_jobs: int | None = None) -> Iterator[Runner]:
 
 
 def check_cancelled() -> None:
-    """Long loops call this now and then, since no engine can stop a running task."""
+    """Raises `Cancelled` if the job has ended. Long loops call it, since no engine can stop a thread."""
     flag = _cancelled.get()
     if flag is not None and flag.is_set():
         raise Cancelled
@@ -299,7 +306,3 @@ def _plan(
     name = " · ".join(filter(None, (*_scope.get(), stage, detail)))
     values = tuple(a.value if isinstance(a, Ready) else a for a in flat)
     return Task(stage, name, Call(function, layout, mapped, tuple(keywords)), values, seconds)
-
-
-def _values(task: Task) -> list[Any]:
-    return [a.result() if isinstance(a, Handle) else a for a in task.arguments]

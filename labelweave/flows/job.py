@@ -1,4 +1,4 @@
-"""`@job`: a plain function as a flow, with its choice of engines."""
+"""The `@job` decorator, which makes a function a flow that runs directly or on Prefect and Dask."""
 
 import inspect
 import logging
@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar, overload
 from labelweave.core.runner import Runner, use_runner
 from labelweave.flows.inputs.validation import Validation, validating
 from labelweave.tasks.errors import explaining_shortages
-from labelweave.tasks.progress import Tally, show_progress
+from labelweave.tasks.progress import TaskProgress, show_progress
 from labelweave.tasks.redaction import describe
 from labelweave.tasks.runners.checkpoints import Checkpoints
 from labelweave.tasks.runners.direct import DirectRunner
@@ -53,7 +53,7 @@ class Job(Generic[T]):
         return JobCall(self, given, EngineSettings(**chosen))
 
     def run_name(self, shown: dict[str, Any]) -> str:
-        """Such as `train · weave · yeast.arff`, from the arguments as Prefect may see them."""
+        """The flow run's name, such as `train · weave · yeast.arff`, from the redacted arguments."""
         data = shown.get("data", next(iter(shown.values()), None))
         sources = data if isinstance(data, list) else [data]
         names = [PurePath(source.partition("?")[0]).name for source in sources if isinstance(source, str)]
@@ -84,39 +84,39 @@ class JobCall(Generic[T]):
                 self.job.check(**self.arguments)
 
     def run(self, deployed: bool = False) -> T:
-        """If `deployed`, within the flow run that a deployment has started, not as a flow under it."""
+        """Runs the job. If `deployed`, it uses the flow run that a deployment has started, not a new one."""
         if _inside_job.get():
             return self._work()
-        settings, tally = self.settings, Tally()
+        settings, progress = self.settings, TaskProgress()
         checkpoints = Checkpoints.open(reuse=not settings.fresh) if self.job.checkpoints else None
         with ExitStack() as stack:
             stack.enter_context(explaining_shortages())
             stack.callback(end_idle_children)
             if settings.progress:
-                stack.enter_context(show_progress(self.job.name, tally))
+                stack.enter_context(show_progress(self.job.name, progress))
             if settings.direct:
-                with closing(DirectRunner(settings.threads, checkpoints, tally)) as runner:
+                with closing(DirectRunner(settings.threads, checkpoints, progress)) as runner:
                     result = self._work_on(runner)
             else:
-                result = self._orchestrate(checkpoints, tally, deployed)
-        if tally.reused:
+                result = self._orchestrate(checkpoints, progress, deployed)
+        if progress.reused:
             logging.getLogger("labelweave").info(
-                "Took %d of %d tasks from checkpoints.", tally.reused, tally.planned
+                "Took %d of %d tasks from checkpoints.", progress.reused, progress.planned
             )
         return result
 
-    def _orchestrate(self, checkpoints: Checkpoints | None, tally: Tally, deployed: bool) -> T:
+    def _orchestrate(self, checkpoints: Checkpoints | None, progress: TaskProgress, deployed: bool) -> T:
         from labelweave.tasks.prefect.api import prefect_api
 
         with prefect_api("labelweave.tasks.prefect.flow_run") as api:
             from labelweave.tasks.prefect.flow_run import FlowRun, run_as_flow, run_on_dask
 
-            on_dask = partial(run_on_dask, self._work_on, self.settings, checkpoints, tally)
+            on_dask = partial(run_on_dask, self._work_on, self.settings, checkpoints, progress)
             if deployed:
                 return on_dask()
             job, shown = self.job, describe(self.arguments)
             run = FlowRun(job.name, job.description, job.run_name(shown), shown)
-            return run_as_flow(run, on_dask, api, tally)
+            return run_as_flow(run, on_dask, api, progress)
 
     def _work_on(self, runner: Runner) -> T:
         token = _inside_job.set(True)

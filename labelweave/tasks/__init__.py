@@ -1,1 +1,1 @@
-"""Prefect tasks that run the core's steps on Dask."""
+"""The engines behind a job: threads or Dask compute its tasks, and Prefect records them."""

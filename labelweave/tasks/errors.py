@@ -1,4 +1,4 @@
-"""Failures of the machinery, as messages that name the cause and the remedy."""
+"""Failures of the engines, as messages that name the cause and the remedy."""
 
 import errno
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ class RunCancelled(EngineError):
 
 @contextmanager
 def explaining_shortages() -> Iterator[None]:
+    """Turns a lack of memory or disk space into an `EngineError`."""
     try:
         yield
     except MemoryError as error:

@@ -1,4 +1,4 @@
-"""Importing large libraries without the garbage collector, which would find nothing to free."""
+"""Faster imports of large libraries, by pausing the garbage collector while they load."""
 
 import gc
 from collections.abc import Iterator

@@ -11,8 +11,8 @@ from labelweave.core.runner import Task
 SECONDS_BETWEEN_LINES = 15
 
 
-class Tally:
-    """Tasks so far. The total grows as the job plans more of them."""
+class TaskProgress:
+    """Counts of a job's planned, finished and reused tasks. The total grows as the job runs."""
 
     def __init__(self) -> None:
         self.planned = 0
@@ -47,37 +47,37 @@ class Tally:
 
 
 @contextmanager
-def show_progress(title: str, tally: Tally) -> Iterator[None]:
+def show_progress(title: str, progress: TaskProgress) -> Iterator[None]:
     """A live line on a terminal. In a log, a plain line now and then."""
-    with (_live_line if sys.stderr.isatty() else _plain_lines)(title, tally):
+    with (_live_line if sys.stderr.isatty() else _plain_lines)(title, progress):
         yield
 
 
 @contextmanager
-def _live_line(title: str, tally: Tally) -> Iterator[None]:
+def _live_line(title: str, progress: TaskProgress) -> Iterator[None]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = (
         SpinnerColumn(),
         TimeElapsedColumn(),
-        TextColumn("{task.description} · {task.fields[tally]}", markup=False),
+        TextColumn("{task.description} · {task.fields[progress]}", markup=False),
     )
     console = Console(file=sys.stderr)
     with Progress(
         *columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=5
     ) as line:
-        line.add_task(title, total=None, tally=tally)
+        line.add_task(title, total=None, progress=progress)
         yield
 
 
 @contextmanager
-def _plain_lines(title: str, tally: Tally) -> Iterator[None]:
+def _plain_lines(title: str, progress: TaskProgress) -> Iterator[None]:
     stop = Event()
 
     def report() -> None:
         while not stop.wait(SECONDS_BETWEEN_LINES):
-            print(f"{title} · {tally}", file=sys.stderr)
+            print(f"{title} · {progress}", file=sys.stderr)
 
     Thread(target=report, daemon=True, name="labelweave-progress").start()
     try:

@@ -1,4 +1,4 @@
-"""What Prefect may be told. It stores parameters, logs and messages in clear, for all its users to see."""
+"""Removing data and secrets from what goes to Prefect, which shows it in clear to all its users."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ def without_cells(text: str) -> str:
 
 
 def without_data(message: str) -> str:
-    """The first line of a message, without cells, the words of others' errors, or the secrets of URLs."""
+    """The first line of a message, without data values, other libraries' error text or URL secrets."""
     hidden = FOREIGN_FAILURE.sub(rf"\1{_HIDDEN}", without_cells(message))
     return redact(hidden).strip().partition("\n")[0][:_MOST_CHARACTERS]
 

@@ -15,7 +15,7 @@ from labelweave.core.arrays import blocks
 from labelweave.core.distances import nearest_rows
 from labelweave.core.errors import Cancelled
 from labelweave.core.parallel.fingerprint import Fingerprints
-from labelweave.core.parallel.worker_cache import Shelf
+from labelweave.core.parallel.worker_cache import WorkerCache
 from labelweave.core.runner import Gathered, SerialRunner, ThreadRunner, check_cancelled, running
 
 
@@ -57,11 +57,11 @@ def test_a_value_for_each_worker_is_made_once_and_freed_with_its_handle(n_jobs):
     assert made[0]() is None
 
 
-def test_a_shelf_travels_empty_and_never_answers_for_other_arguments():
-    shelf, size = Shelf(np.ones), 10_000
-    assert shelf.value([size]) is shelf.value([size])
-    assert len(pickle.dumps(shelf)) < 200
-    assert shelf.value([2]).tolist() == [1, 1]
+def test_a_worker_cache_is_pickled_empty_and_never_answers_for_other_arguments():
+    cache, size = WorkerCache(np.ones), 10_000
+    assert cache.value([size]) is cache.value([size])
+    assert len(pickle.dumps(cache)) < 200
+    assert cache.value([2]).tolist() == [1, 1]
 
 
 def test_tasks_are_grouped_by_cost_and_named_for_what_they_hold():

@@ -1,4 +1,4 @@
-"""How hot loops are compiled: on first use, once per machine, and without the GIL."""
+"""Decorators that compile hot loops with numba: on first use, cached on disk, and without the GIL."""
 
 import logging
 from collections.abc import Callable
@@ -8,7 +8,9 @@ from typing import Any
 
 import numba
 from numba.core import event
-from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
+
+from labelweave.core.parallel.compat import BARE_FUNCTION, cache_on_disk
 
 _without_cache: set[str] = set()
 
@@ -19,8 +21,11 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher = compile_(function)
-        if isinstance(dispatcher, Dispatcher) and options.get("cache", True):
-            _keep_on_disk(dispatcher)
+        if is_jitted(dispatcher) and options.get("cache", True):
+            # numba drops a cached kernel when its own file changes, but not when one that it calls does.
+            stamp = [(file.name, file.stat().st_mtime) for file in _imported_kernel_files(function)]
+            if not cache_on_disk(dispatcher, stamp):
+                _without_cache.add(function.__module__)
         return dispatcher
 
     return decorate if function is None else decorate(function)
@@ -28,22 +33,9 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 # For kernels that only other kernels call and that never allocate. Without reference counts, handing
 # them a tuple of arrays costs nothing, and without wrappers they compile much sooner.
-INNER: dict[str, Any] = {"cache": False, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INNER: dict[str, Any] = {"cache": False, **BARE_FUNCTION}
 inner = kernel(**INNER)
 inlined = kernel(**INNER, forceinline=True)
-
-
-def _keep_on_disk(dispatcher: Any) -> None:
-    try:
-        dispatcher.enable_caching()
-    except RuntimeError:
-        # numba found no folder that it may write to, so each process compiles for itself.
-        _without_cache.add(dispatcher.py_func.__module__)
-        return
-    if others := _imported_kernel_files(dispatcher.py_func):
-        # numba drops a cached kernel when its own file changes, but not when one that it calls does.
-        index = dispatcher._cache._cache_file
-        index._source_stamp = index._source_stamp, [(file.name, file.stat().st_mtime) for file in others]
 
 
 def _imported_kernel_files(function: Callable[..., Any]) -> list[Path]:
@@ -51,7 +43,7 @@ def _imported_kernel_files(function: Callable[..., Any]) -> list[Path]:
     reached, waiting = {function.__code__.co_filename}, [function]
     while waiting:
         for value in waiting.pop().__globals__.values():
-            if isinstance(value, Dispatcher) and (file := value.py_func.__code__.co_filename) not in reached:
+            if is_jitted(value) and (file := value.py_func.__code__.co_filename) not in reached:
                 reached.add(file)
                 waiting.append(value.py_func)
     return sorted(map(Path, reached - {function.__code__.co_filename}))

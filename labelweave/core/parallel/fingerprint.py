@@ -1,4 +1,4 @@
-"""Names for values by their content, so that equal work has an equal name."""
+"""Content hashes of Python values, by which equal tasks and arguments are recognised."""
 
 import hashlib
 import weakref
@@ -11,6 +11,13 @@ import numpy as np
 from scipy import sparse
 
 _WORTH_REMEMBERING = 50_000
+
+
+def is_plain_array(value: Any) -> bool:
+    """Whether `value` is a dense or compressed sparse array whose bytes are its whole content."""
+    if type(value) is np.ndarray:
+        return value.dtype.kind in "biufU"
+    return sparse.issparse(value) and value.format in ("csr", "csc")
 
 
 class Fingerprints:
@@ -28,9 +35,9 @@ class Fingerprints:
         digest.update(type(value).__qualname__.encode() + b"(")
         if value is None or isinstance(value, (bool, int, float, str, bytes, slice, range, np.generic)):
             digest.update(repr(value).encode())
-        elif type(value) is np.ndarray and value.dtype.kind in "biufU":
+        elif type(value) is np.ndarray and is_plain_array(value):
             digest.update(self._array(value).encode())
-        elif sparse.issparse(value) and value.format in ("csr", "csc"):
+        elif is_plain_array(value):
             self._feed((value.shape, value.data, value.indices, value.indptr), digest)
         elif isinstance(value, (list, tuple)):
             for part in value:

@@ -1,4 +1,4 @@
-"""Random streams that depend on the seed and a piece's identity, never on who runs it or when."""
+"""Random generators that depend on the seed and the task, never on the worker or the order of work."""
 
 from numbers import Integral
 from typing import Any

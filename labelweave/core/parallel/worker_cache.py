@@ -1,4 +1,4 @@
-"""A place where a process keeps one value that it made for itself."""
+"""A value that each worker process computes once and keeps, for `Runner.on_each_worker`."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -6,8 +6,8 @@ from threading import Lock
 from typing import Any
 
 
-class Shelf:
-    """Travels empty, so each process that is sent one fills its own."""
+class WorkerCache:
+    """Holds the last result of `function`. It is pickled empty, so each process fills its own copy."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -15,11 +15,11 @@ class Shelf:
         self._held: tuple[Sequence[Any], Any] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shelf, (self.function,)
+        return WorkerCache, (self.function,)
 
     def value(self, arguments: Sequence[Any]) -> Any:
         with self._lock:
-            # A runner that does equal work once may hand out this shelf again, for other arguments.
+            # A runner that reuses the results of equal tasks may return this cache for other arguments.
             held = self._held
             if (
                 held is None

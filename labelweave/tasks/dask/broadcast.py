@@ -1,4 +1,4 @@
-"""Sending a job's large arguments to the cluster, once for each content."""
+"""Sending each large argument to the Dask cluster once, however many tasks use it."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -12,44 +12,45 @@ from labelweave.tasks.dask.payloads import Packed, packed_size
 
 
 @dataclass(frozen=True, eq=False)
-class Shipment:
+class Broadcast:
     future: Future
     size: int
 
 
-class Shipments:
-    """Arguments on the cluster. One stays while a handle that used it lives, or while it is recent.
+class BroadcastCache:
+    """The arguments on the cluster, by content hash. Each stays while it is in use or was used recently.
 
-    A shipment is a task, not scattered data: the scheduler keeps a task's input, so it outlives any worker.
+    They are sent as tasks, not with `Client.scatter`: the scheduler keeps a task's input, so it survives
+    the death of any worker.
     """
 
     def __init__(self, send: Callable[[Packed], Future], recent_bytes: float) -> None:
         self._send = send
-        self._alive: WeakValueDictionary[str, Shipment] = WeakValueDictionary()
-        self._recent: OrderedDict[str, Shipment] = OrderedDict()
+        self._alive: WeakValueDictionary[str, Broadcast] = WeakValueDictionary()
+        self._recent: OrderedDict[str, Broadcast] = OrderedDict()
         self._most_bytes = recent_bytes
         self._lock = Lock()
 
-    def find(self, key: str) -> Shipment | None:
+    def find(self, key: str) -> Broadcast | None:
         with self._lock:
-            return self._remember(key, shipment) if (shipment := self._alive.get(key)) else None
+            return self._remember(key, broadcast) if (broadcast := self._alive.get(key)) else None
 
-    def send(self, key: str, packed: Packed) -> Shipment:
+    def send(self, key: str, packed: Packed) -> Broadcast:
         with self._lock:
             return self._remember(
-                key, self._alive.get(key) or Shipment(self._send(packed), packed_size(packed))
+                key, self._alive.get(key) or Broadcast(self._send(packed), packed_size(packed))
             )
 
-    def _remember(self, key: str, shipment: Shipment) -> Shipment:
+    def _remember(self, key: str, broadcast: Broadcast) -> Broadcast:
         is_new = key not in self._recent
-        self._alive[key] = self._recent[key] = shipment
+        self._alive[key] = self._recent[key] = broadcast
         self._recent.move_to_end(key)
         if is_new:
-            self._most_bytes = max(self._most_bytes, 2 * shipment.size)
+            self._most_bytes = max(self._most_bytes, 2 * broadcast.size)
             excess = sum(recent.size for recent in self._recent.values()) - self._most_bytes
             while excess > 0:
                 excess -= self._recent.popitem(last=False)[1].size
-        return shipment
+        return broadcast
 
     def clear(self) -> None:
         with self._lock:

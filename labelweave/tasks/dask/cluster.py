@@ -11,29 +11,16 @@ from typing import Any
 
 import dask
 from distributed import Client, Security
-from distributed.comm.addressing import parse_address, parse_host_port
-from distributed.utils import silence_logging_cmgr
 
 from labelweave.core.errors import UserError
-from labelweave.tasks.dask.connection import Connection, patience
-from labelweave.tasks.dask.local_cluster import FORGETFUL, TLS_FILES, embedded_cluster, read_security
+from labelweave.tasks.dask import compat
+from labelweave.tasks.dask.connection import Connection, connect_timeout
+from labelweave.tasks.dask.local_cluster import NO_MESSAGE_LOG, TLS_FILES, embedded_cluster, read_security
 from labelweave.tasks.dask.versions import check_workers
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.processes.service import running_service
 from labelweave.tasks.redaction import redact
 from labelweave.tasks.settings import EngineSettings
-
-SECONDS_TO_CLOSE = 5
-
-
-class _Client(Client):
-    def start(self, **options: Any) -> None:
-        # Dask limits the wait for a connection, but not for the first answer on it.
-        try:
-            super().start(callback_timeout=patience() + 1, **options)
-        except TimeoutError:
-            _close(self)
-            raise
 
 
 @contextmanager
@@ -43,21 +30,21 @@ def connect(settings: EngineSettings) -> Iterator[Connection]:
     # Large arguments go through the scheduler on purpose: there they outlive any worker.
     warnings.filterwarnings("ignore", "Sending large graph", UserWarning, "distributed")
     with ExitStack() as stack:
-        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
+        stack.enter_context(compat.silence_logging_cmgr(logging.CRITICAL))
         embedded = cluster is None
         if embedded:
             cluster = stack.enter_context(embedded_cluster(settings.threads))
-        with dask.config.set(FORGETFUL):
+        with dask.config.set(NO_MESSAGE_LOG):
             client = open_client(cluster, tls)
-        stack.callback(_close, client)
+        stack.callback(compat.close_quietly, client)
         if not embedded:
             with suppress(TimeoutError):  # A worker too busy to answer is checked at its first task.
-                check_workers(client, patience())
+                check_workers(client, connect_timeout())
         connection = Connection(client, None if embedded else _dashboard(client))
         if not embedded and client.amm.running():
             # Dask's memory manager drops a worker's copy of the data between stages, to be sent again.
             client.amm.stop()
-            stack.callback(connection.try_to, lambda: client.scheduler.amm_handler(method="start"))
+            stack.callback(connection.try_to, client.amm.start)
         stack.callback(connection.end)
         yield connection
 
@@ -83,8 +70,8 @@ def open_client(cluster: Any, tls: Any = None) -> Client:
             f"cluster must be an address, a Dask client or a Dask cluster, not {type(cluster).__name__}."
         )
     try:
-        return _Client(
-            cluster, security=security, set_as_default=False, timeout=patience(), name="labelweave"
+        return compat.TimeLimitedClient(
+            cluster, security=security, set_as_default=False, timeout=connect_timeout(), name="labelweave"
         )
     except (OSError, TimeoutError) as error:
         address = redact(getattr(cluster, "scheduler_address", cluster))
@@ -97,11 +84,11 @@ def open_client(cluster: Any, tls: Any = None) -> Client:
 def _address(typed: str, tls: Any) -> str:
     shown = redact(typed)
     try:
-        scheme, place = parse_address(
+        scheme, place = compat.parse_address(
             typed.strip().rstrip("/") if "://" in typed else f"{'tls' if tls else 'tcp'}://{typed.strip()}"
         )
         if scheme in ("tcp", "tls"):
-            parse_host_port(place)
+            compat.parse_host_port(place)
     except ValueError:
         raise UserError(f"{shown} is not a scheduler's address. Write it as tls://HOST:PORT.") from None
     if scheme in ("http", "https"):
@@ -128,8 +115,3 @@ def _dashboard(client: Client) -> str | None:
     with suppress(KeyError):
         return client.dashboard_link
     return None
-
-
-def _close(client: Client) -> None:
-    with suppress(OSError, TimeoutError):
-        client.close(timeout=SECONDS_TO_CLOSE)

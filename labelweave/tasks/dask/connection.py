@@ -1,11 +1,11 @@
-"""A job's own Dask client, on which no wait outlasts the cluster."""
+"""A job's Dask client, wrapped so that waits end with an error when the cluster is lost."""
 
 import asyncio
 import logging
 import os
 import time
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future as Answer
+from concurrent.futures import Future as ThreadFuture
 from concurrent.futures import wait
 from contextlib import suppress
 from threading import Event, Thread
@@ -16,6 +16,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, Future
 
 from labelweave.core.errors import Cancelled
+from labelweave.tasks.dask.compat import event_loop
 from labelweave.tasks.errors import RESUME, EngineError
 from labelweave.tasks.redaction import redact
 
@@ -25,8 +26,8 @@ SECONDS_BETWEEN_PINGS = 1.0
 log = logging.getLogger("labelweave")
 
 
-def patience() -> float:
-    """The seconds that a scheduler may take to answer, which is Dask's own setting."""
+def connect_timeout() -> float:
+    """The seconds that a scheduler may take to answer, from Dask's configuration."""
     return float(parse_timedelta(dask.config.get("distributed.comm.timeouts.connect")))
 
 
@@ -59,16 +60,15 @@ class Connection:
         return self._await(lambda: self.client.gather(future, asynchronous=True))
 
     def try_to(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> None:
-        """A last request to a scheduler that may be gone."""
+        """Makes a request, waits briefly, and ignores failure: the scheduler may be gone."""
         with suppress(Exception):
             self._begin(call).result(SECONDS_BETWEEN_PINGS)
 
-    def _begin(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> Answer[Any]:
+    def _begin(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> ThreadFuture[Any]:
         async def run() -> Any:
             return await call()
 
-        tornado_loop: Any = self.client.loop
-        return asyncio.run_coroutine_threadsafe(run(), tornado_loop.asyncio_loop)
+        return asyncio.run_coroutine_threadsafe(run(), event_loop(self.client))
 
     def _await(self, call: Callable[[], Coroutine[Any, Any, Any]], timeout: float = float("inf")) -> Any:
         self.check()
@@ -81,15 +81,15 @@ class Connection:
 
     def _count_threads(self) -> int:
         # A scheduler that is taking in a large argument is slow to answer.
-        timeout = float("inf") if self.embedded else 2 * patience()
+        timeout = float("inf") if self.embedded else 2 * connect_timeout()
         try:
-            return sum(self._await(lambda: self.client.scheduler.ncores(), timeout).values())
+            return sum(self._await(lambda: self.client.nthreads(asynchronous=True), timeout).values())
         except Exception:
             raise self.lost() from None
 
     def _watch(self) -> None:
-        """Dask notices a closed connection, but neither a silent scheduler nor a cluster without workers."""
-        staffed, told = time.monotonic(), False
+        """Polls for a silent scheduler or a cluster without workers, which Dask does not notice."""
+        had_workers_at, told = time.monotonic(), False
         while not self._ended.wait(SECONDS_BETWEEN_PINGS):
             try:
                 self.threads = self._count_threads()
@@ -97,8 +97,8 @@ class Connection:
                 self.end(error)
                 return
             if self.threads:
-                staffed, told = time.monotonic(), False
-            elif time.monotonic() - staffed > self._worker_wait:
+                had_workers_at, told = time.monotonic(), False
+            elif time.monotonic() - had_workers_at > self._worker_wait:
                 self.end(
                     EngineError(
                         f"The Dask scheduler at {self.address} has had no workers for "

@@ -1,4 +1,4 @@
-"""Values on their way between processes."""
+"""Serialising tasks' arguments and results for Dask, without copying their arrays."""
 
 import pickle
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _ALIGNMENT = 16
 
 
 def pack(value: Any) -> Packed:
-    """Copies no array, so sending is free inside one process."""
+    """Pickles `value`, with its arrays as separate buffers that share their memory."""
     buffers: list[pickle.PickleBuffer] = []
     header = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     return [np.frombuffer(part, np.uint8) for part in (header, *(buffer.raw() for buffer in buffers))]
@@ -31,8 +31,8 @@ def packed_size(packed: Packed) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Parcel:
-    """A value as a worker holds it. Dask logs the arguments of a failed task, so it does not show."""
+class Payload:
+    """A value on a worker, and its size. The repr hides it, since Dask logs the arguments of failed tasks."""
 
     value: Any = field(repr=False)
     size: int
@@ -41,11 +41,11 @@ class Parcel:
         return self.size
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_parcel, (pack(self.value),)
+        return load_payload, (pack(self.value),)
 
 
-def open_parcel(packed: Packed) -> Parcel:
-    return Parcel(unpack(packed), packed_size(packed))
+def load_payload(packed: Packed) -> Payload:
+    return Payload(unpack(packed), packed_size(packed))
 
 
 def size_of(value: Any) -> int:

@@ -1,6 +1,6 @@
-"""Making sure that workers run the same labelweave as the flow.
+"""Checking that workers run the same labelweave as the job.
 
-The functions made here travel by value, so they work where labelweave is missing and can say so.
+The checks are closures, which are pickled by value, so they run on a worker that lacks labelweave.
 """
 
 import pickle
@@ -42,9 +42,10 @@ def check_workers(client: Client, seconds: float) -> None:
 
 
 def worker_entry() -> Task:
-    """Calls a function of `tasks.worker` by name, after the same check: a worker may join at any time.
+    """The callable of every Dask task: it checks the version, then calls a function of `dask.worker` by name.
 
-    It is pickled here and unpickled by the worker, or Dask would pickle it for each step of each task's way.
+    Each task checks because a worker may join at any time. The callable is pickled once here, or Dask would
+    pickle it again for every task.
     """
     read = _version_reader()
     ours, prefix, remedy = read(), MISMATCH, REMEDY

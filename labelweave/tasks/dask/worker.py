@@ -6,58 +6,57 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from distributed import Reschedule, Status, Worker, get_worker
+from distributed import Reschedule, Worker, get_worker
 
 from labelweave.core.errors import Cancelled, remember_causes
 from labelweave.core.runner import Call
-from labelweave.tasks.dask.payloads import Packed, Parcel, open_parcel, size_of, unpack
+from labelweave.tasks.dask.compat import is_abandoned
+from labelweave.tasks.dask.payloads import Packed, Payload, load_payload, size_of, unpack
 from labelweave.tasks.runners.threads import no_nested_threads
 from labelweave.tasks.runners.timeout import failure_of
 
 TOPIC = "labelweave"
-_current: ContextVar["_Running | None"] = ContextVar("running_task", default=None)
+_current: ContextVar["_RunningTask | None"] = ContextVar("running_task", default=None)
 
 
 @dataclass(frozen=True)
-class Order:
-    """A task as it travels. The arguments at `gaps` come separately, as parcels that workers hold."""
+class TaskRequest:
+    """What a worker needs to run a task. The arguments at `payload_positions` arrive separately."""
 
     name: str
     call: Call
     arguments: list[Any]
-    gaps: list[int]
+    payload_positions: list[int]
 
 
 @dataclass(frozen=True)
-class _Running:
+class _RunningTask:
     worker: Worker
     key: Any
     relays_messages: bool
 
     def is_set(self) -> bool:
         """Whether nobody wants the result any more. Dask notices that even if the flow was killed."""
-        task = self.worker.state.tasks.get(self.key)
-        return (
-            task is None or task.state == "cancelled" or self.worker.status in (Status.closing, Status.closed)
-        )
+        return is_abandoned(self.worker, self.key)
 
-    def report(self, **news: Any) -> None:
-        self.worker.log_event(TOPIC, {"key": self.key, **news})
+    def report(self, **fields: Any) -> None:
+        self.worker.log_event(TOPIC, {"key": self.key, **fields})
 
 
-def hold(packed: Packed) -> Parcel:
-    return open_parcel(packed)
+def load_argument(packed: Packed) -> Payload:
+    return load_payload(packed)
 
 
-def execute(packed_order: Packed, *parcels: Parcel) -> Parcel:
-    order: Order = unpack(packed_order)
-    arguments = list(order.arguments)
-    for gap, parcel in zip(order.gaps, parcels, strict=True):
-        arguments[gap] = parcel.value
+def execute(packed_request: Packed, *payloads: Payload) -> Payload:
+    """Runs one task, and reports its start, log messages and duration as Dask events."""
+    request: TaskRequest = unpack(packed_request)
+    arguments = list(request.arguments)
+    for position, payload in zip(request.payload_positions, payloads, strict=True):
+        arguments[position] = payload.value
 
     worker = get_worker()
     remote = not worker.address.startswith("inproc")
-    running = _Running(worker, worker.get_current_task(), relays_messages=remote)
+    running = _RunningTask(worker, worker.get_current_task(), relays_messages=remote)
     if remote:
         _log.setLevel(logging.INFO)
         _log.addHandler(_relay)
@@ -65,19 +64,19 @@ def execute(packed_order: Packed, *parcels: Parcel) -> Parcel:
     token, start = _current.set(running), time.perf_counter()
     try:
         with no_nested_threads():
-            value = order.call(*arguments, cancelled=running)
+            value = request.call(*arguments, cancelled=running)
     except Cancelled:
         # Dask drops the task, unless it has come to be wanted again in the meantime.
         raise Reschedule from None
     except Exception as error:
         remember_causes(error)
-        error.add_note(f"In the task {order.name}, on worker {worker.name}.")
+        error.add_note(f"In the task {request.name}, on worker {worker.name}.")
         raise
     finally:
         _current.reset(token)
     seconds, size = time.perf_counter() - start, size_of(value)
     running.report(seconds=seconds, size=size, failure=failure_of(value))
-    return Parcel(value, size)
+    return Payload(value, size)
 
 
 class _Relay(logging.Handler):

@@ -1,4 +1,4 @@
-"""Runs whose process was killed, which Prefect would show as running for ever."""
+"""Marking flow runs whose process was killed as Crashed. Prefect would show them as running for ever."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,28 +16,28 @@ from labelweave.tasks.processes.home import private_folder
 
 
 @contextmanager
-def sign_of_life() -> Iterator[None]:
-    """A file named for the current flow run, under a lock that goes with this process."""
+def holding_run_lock() -> Iterator[None]:
+    """Keeps a locked marker file for the current flow run. An unlocked one means that its process died."""
     context = FlowRunContext.get()
     assert context is not None and context.flow_run is not None
-    sign = private_folder("runs") / f"{context.flow_run.id}.run"
-    with FileLock(sign.with_suffix(".lock")):
-        sign.touch()
+    marker = private_folder("runs") / f"{context.flow_run.id}.run"
+    with FileLock(marker.with_suffix(".lock")):
+        marker.touch()
         try:
             yield
         finally:
-            sign.unlink(missing_ok=True)
-    sign.with_suffix(".lock").unlink(missing_ok=True)
+            marker.unlink(missing_ok=True)
+    marker.with_suffix(".lock").unlink(missing_ok=True)
 
 
 def crash_abandoned_runs() -> None:
-    for sign in private_folder("runs").glob("*.run"):
+    for marker in private_folder("runs").glob("*.run"):
         with suppress(Timeout):
-            with FileLock(sign.with_suffix(".lock"), timeout=0), suppress(ObjectNotFound):
-                if sign.exists():
-                    _crash(UUID(sign.stem))
-            sign.unlink(missing_ok=True)
-            sign.with_suffix(".lock").unlink(missing_ok=True)
+            with FileLock(marker.with_suffix(".lock"), timeout=0), suppress(ObjectNotFound):
+                if marker.exists():
+                    _crash(UUID(marker.stem))
+            marker.unlink(missing_ok=True)
+            marker.with_suffix(".lock").unlink(missing_ok=True)
 
 
 def _crash(run_id: UUID) -> None:

@@ -5,13 +5,12 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from queue import Empty, Queue
-from threading import Lock, Thread
+from threading import Lock
 from typing import Any
 from uuid import UUID
 
@@ -22,8 +21,6 @@ from labelweave.tasks.processes.home import private_folder
 from labelweave.tasks.processes.prefect_server import start_server
 from labelweave.tasks.processes.service import password, running_service
 from labelweave.tasks.redaction import redact
-
-SECONDS_TO_DELIVER = 30
 
 log = logging.getLogger("labelweave")
 _lock = Lock()
@@ -46,7 +43,7 @@ class Api:
 
 @contextmanager
 def prefect_api(*modules: str, api: Api | None = None) -> Iterator[Api]:
-    """Points Prefect at `PREFECT_API_URL`, `labelweave up`, the Prefect profile's server or an embedded one.
+    """Points Prefect at a server: `PREFECT_API_URL`, `labelweave up`, the profile's, or an embedded one.
 
     `modules` are imported while an embedded server starts.
     """
@@ -59,6 +56,8 @@ def prefect_api(*modules: str, api: Api | None = None) -> Iterator[Api]:
         _users += 1
     from prefect import settings
 
+    from labelweave.tasks.prefect.compat import flush_senders
+
     own: dict[Any, Any] = {
         settings.PREFECT_API_URL: api.url,
         settings.PREFECT_API_AUTH_STRING: password(),
@@ -68,13 +67,13 @@ def prefect_api(*modules: str, api: Api | None = None) -> Iterator[Api]:
     try:
         with settings.temporary_settings(own):
             if not api.embedded:
-                _greet(api)
+                _check_reachable(api)
             yield api
     finally:
         with _lock:
             _users -= 1
             if _users == 0:
-                _deliver()
+                flush_senders()
 
 
 def _find_api(modules: tuple[str, ...]) -> Api:
@@ -104,12 +103,6 @@ def _embedded_url(modules: tuple[str, ...]) -> str:
     return _embedded[home][1]
 
 
-def stop_embedded() -> None:
-    with _lock:
-        while _embedded:
-            _embedded.popitem()[1][0].stop()
-
-
 def _import(modules: tuple[str, ...]) -> None:
     for module in ("prefect.main", *modules):
         import_module(module)
@@ -117,7 +110,7 @@ def _import(modules: tuple[str, ...]) -> None:
 
 @contextmanager
 def _loading_prefect() -> Iterator[None]:
-    """Without telemetry, and without its console log unless the program uses Prefect for itself."""
+    """Prefect is imported in here without telemetry and, unless already loaded, without its console log."""
     _prepare_environment()
     first = "prefect.main" not in sys.modules
     root = logging.getLogger()
@@ -127,10 +120,10 @@ def _loading_prefect() -> Iterator[None]:
             yield
     finally:
         if first:
+            from labelweave.tasks.prefect.compat import silence_console_log
+
+            silence_console_log()
             root.handlers[:], root.level = handlers, level
-            for name in ("prefect", "prefect._internal"):
-                logging.getLogger(name).handlers[:] = [logging.NullHandler()]
-                logging.getLogger(name).propagate = False
 
 
 @cache
@@ -142,7 +135,7 @@ def _prepare_environment() -> None:
         os.environ["no_proxy"] = ",".join(filter(None, [direct, "127.0.0.1"]))
 
 
-def _greet(api: Api) -> None:
+def _check_reachable(api: Api) -> None:
     import httpx
     from prefect.client.orchestration import get_client
 
@@ -157,30 +150,3 @@ def _greet(api: Api) -> None:
     except (httpx.HTTPError, httpx.InvalidURL, RuntimeError):
         advice = "Restart `labelweave up`" if api.ours else "Start it, unset PREFECT_API_URL"
         raise EngineError(f"Cannot reach {where}. {advice}, or use --direct.") from None
-
-
-def _deliver() -> None:
-    """Send what is queued. Prefect's senders keep their first server, and the next job may have another."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    def drain() -> None:
-        senders = list(EventsWorker._instances.values())  # type: ignore[misc]
-        APILogWorker.drain_all(timeout=SECONDS_TO_DELIVER)
-        EventsWorker.drain_all(timeout=SECONDS_TO_DELIVER)
-        # If the server is gone, Prefect would retry each event in turn, and keep Python from exiting.
-        for sender in senders:
-            if isinstance(sender, (APILogWorker, EventsWorker)):
-                _drop_unsent(sender._queue)
-
-    # On a thread, since under a notebook's event loop these calls would only return coroutines.
-    thread = Thread(target=drain, daemon=True)
-    thread.start()
-    thread.join()
-
-
-def _drop_unsent(items: Queue[Any]) -> None:
-    with suppress(Empty):
-        while True:
-            items.get_nowait()
-    items.put_nowait(None)  # The sign for the sender to stop.

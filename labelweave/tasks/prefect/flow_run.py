@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 import httpx
-from prefect import Flow, get_client
+from prefect import get_client
 from prefect.artifacts import create_link_artifact
 from prefect.context import FlowRunContext
 from prefect.exceptions import Abort, PrefectException
@@ -21,11 +21,12 @@ from labelweave.core.runner import Runner
 from labelweave.tasks.dask.cluster import connect
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.prefect import artifacts
-from labelweave.tasks.prefect.abandoned import crash_abandoned_runs, sign_of_life
+from labelweave.tasks.prefect.abandoned import crash_abandoned_runs, holding_run_lock
 from labelweave.tasks.prefect.api import Api
+from labelweave.tasks.prefect.compat import JsonParametersFlow
 from labelweave.tasks.prefect.run_watch import watching
 from labelweave.tasks.prefect.task_runs import TaskRuns, copy_to_run_log, state_of
-from labelweave.tasks.progress import Tally
+from labelweave.tasks.progress import TaskProgress
 from labelweave.tasks.redaction import redact
 from labelweave.tasks.runners.checkpoints import Checkpoints
 from labelweave.tasks.runners.dask import DaskRunner
@@ -47,25 +48,22 @@ class FlowRun:
     parameters: dict[str, Any]
 
 
-class _DescribedFlow(Flow[..., Any]):
-    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """They are JSON values already, and Prefect would import FastAPI to find that out."""
-        return parameters
-
-
 def run_on_dask(
-    work: Callable[[Runner], T], settings: EngineSettings, checkpoints: Checkpoints | None, tally: Tally
+    work: Callable[[Runner], T],
+    settings: EngineSettings,
+    checkpoints: Checkpoints | None,
+    progress: TaskProgress,
 ) -> T:
-    """Does `work` within the current flow run."""
+    """Connects to a cluster and calls `work` with a `DaskRunner`, inside the current flow run."""
     log.addFilter(copy_to_run_log)
     if log.level == logging.NOTSET:
         log.setLevel(logging.INFO)
     with (
         artifacts.publishing(),
-        sign_of_life(),
+        holding_run_lock(),
         connect(settings) as connection,
-        watching(connection, tally),
-        closing(DaskRunner(connection, checkpoints, tally, TaskRuns())) as runner,
+        watching(connection, progress),
+        closing(DaskRunner(connection, checkpoints, progress, TaskRuns())) as runner,
     ):
         if connection.dashboard:
             with suppress(httpx.HTTPError):
@@ -75,7 +73,7 @@ def run_on_dask(
         return result
 
 
-def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, tally: Tally) -> T:
+def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, progress: TaskProgress) -> T:
     """Does `work` as a new flow run. Its result or error reaches the caller, but never Prefect."""
     results: list[T] = []
     errors: list[Exception] = []
@@ -92,11 +90,11 @@ def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, tally: Tally) -> 
             return state_of(error)
         finally:
             if api.embedded:
-                _wait_until_recorded(context.flow_run.id, tally.finished)
-        return Completed(message=summary(tally))
+                _wait_until_recorded(context.flow_run.id, progress.finished)
+        return Completed(message=f"{progress.planned} tasks, {progress.reused} of them from checkpoints.")
 
     body.__signature__ = Signature([Parameter(name, Parameter.KEYWORD_ONLY) for name in run.parameters])  # type: ignore[attr-defined]
-    flow = _DescribedFlow(
+    flow = JsonParametersFlow(
         body,
         name=run.flow,
         description=run.description,
@@ -122,10 +120,6 @@ def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, tally: Tally) -> 
     if not results:
         raise EngineError("The Prefect server did not let the run start. Its page in the UI says why.")
     return results.pop()
-
-
-def summary(tally: Tally) -> str:
-    return f"{tally.planned} tasks, {tally.reused} of them from checkpoints."
 
 
 def _wait_until_recorded(run_id: UUID, count: int) -> None:

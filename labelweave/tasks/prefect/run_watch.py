@@ -1,4 +1,4 @@
-"""A run's link with the Prefect UI while it lasts: progress goes out, and a cancellation comes in."""
+"""A thread that publishes the progress of a flow run, and polls Prefect for its cancellation."""
 
 import time
 from collections.abc import Iterator
@@ -15,21 +15,21 @@ from prefect.exceptions import PrefectException
 
 from labelweave.tasks.dask.connection import Connection
 from labelweave.tasks.errors import RunCancelled
-from labelweave.tasks.progress import Tally
+from labelweave.tasks.progress import TaskProgress
 from labelweave.tasks.redaction import redact
 
-SECONDS_BETWEEN_LOOKS = 2.0
+SECONDS_BETWEEN_POLLS = 2.0
 SECONDS_BETWEEN_UPDATES = 5.0
 
 
-class _Watch:
-    def __init__(self, connection: Connection, tally: Tally) -> None:
+class _RunWatcher:
+    def __init__(self, connection: Connection, progress: TaskProgress) -> None:
         context = FlowRunContext.get()
         assert context is not None and context.flow_run is not None
         assert isinstance(context.client, SyncPrefectClient)
         self._client, self._run_id = context.client, context.flow_run.id
-        self._connection, self._tally = connection, tally
-        self._progress: UUID | None = None
+        self._connection, self._progress = connection, progress
+        self._artifact_id: UUID | None = None
         self._shown, self._due = "", 0.0
         self.stop = Event()
 
@@ -45,26 +45,26 @@ class _Watch:
                     self._connection.end(RunCancelled("The run was cancelled in Prefect."))
             if self.stop.is_set():
                 return
-            self.stop.wait(SECONDS_BETWEEN_LOOKS)
+            self.stop.wait(SECONDS_BETWEEN_POLLS)
 
     def _show_progress(self) -> None:
-        text = redact(str(self._tally))
+        text = redact(str(self._progress))
         if text == self._shown or (time.monotonic() < self._due and not self.stop.is_set()):
             return
-        percent = 100 * self._tally.finished / max(self._tally.planned, 1)
-        if self._progress is None:
+        percent = 100 * self._progress.finished / max(self._progress.planned, 1)
+        if self._artifact_id is None:
             first = ArtifactCreate(
                 key="progress", type="progress", data=percent, description=text, flow_run_id=self._run_id
             )
-            self._progress = self._client.create_artifact(first).id
+            self._artifact_id = self._client.create_artifact(first).id
         else:
-            self._client.update_artifact(self._progress, ArtifactUpdate(data=percent, description=text))
+            self._client.update_artifact(self._artifact_id, ArtifactUpdate(data=percent, description=text))
         self._shown, self._due = text, time.monotonic() + SECONDS_BETWEEN_UPDATES
 
 
 @contextmanager
-def watching(connection: Connection, tally: Tally) -> Iterator[None]:
-    watch = _Watch(connection, tally)
+def watching(connection: Connection, progress: TaskProgress) -> Iterator[None]:
+    watch = _RunWatcher(connection, progress)
     thread = Thread(target=copy_context().run, args=[watch.loop], daemon=True, name="labelweave-run-watch")
     thread.start()
     try:

@@ -1,11 +1,11 @@
-"""Each piece of work as a Prefect task, which stands in for it while Dask computes it."""
+"""Recording each Dask task as a Prefect task run, whose body only waits for Dask."""
 
 import logging
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from threading import Event, Lock
+from threading import Lock
 from typing import Any
 
 from prefect import Task, get_run_logger
@@ -13,68 +13,46 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import TaskRun, TaskRunResult
 from prefect.context import FlowRunContext
 from prefect.exceptions import MissingContextError
-from prefect.states import Cancelled, Completed, Failed, Pending, Running, State
-from prefect.task_engine import SyncTaskRunEngine
+from prefect.states import Cancelled, Completed, Failed, Pending, State
 
 from labelweave.core.errors import UserError, explain
 from labelweave.tasks.errors import RunCancelled
 from labelweave.tasks.prefect import artifacts
+from labelweave.tasks.prefect.compat import ROUTINE_LOG_LINES, BriefTaskEngine
 from labelweave.tasks.redaction import log_line, redact, without_data
-from labelweave.tasks.runners.dask import Ending, Piece
+from labelweave.tasks.runners.dask import DaskHandle, FinalState
 
-SECONDS_BEFORE_RUNNING = 0.5
-
-# The wait for the end of the piece that this thread records. A parameter would be walked.
-_followed: ContextVar[Callable[[], Ending]] = ContextVar("followed")
+# Waits for the task that this thread records. Not a parameter, because Prefect inspects those.
+_wait_for_task: ContextVar[Callable[[], FinalState]] = ContextVar("followed")
 
 
 class TaskRuns:
-    """A `Recorder` with one Prefect task for each stage, and one run of it for each piece."""
+    """A `Recorder` with one Prefect task for each stage, and one run of it for each Dask task."""
 
     def __init__(self) -> None:
         self._tasks: dict[str, Task[..., Any]] = {}
         self._lock = Lock()
 
-    def __call__(self, piece: Piece, wait: Callable[[], Ending]) -> None:
+    def __call__(self, handle: DaskHandle, wait: Callable[[], FinalState]) -> None:
         with self._lock:
-            if piece.stage not in self._tasks:
-                self._tasks[piece.stage] = _stage_task(piece.stage)
-        token = _followed.set(wait)
+            if handle.stage not in self._tasks:
+                self._tasks[handle.stage] = _stage_task(handle.stage)
+        token = _wait_for_task.set(wait)
         try:
-            task = self._tasks[piece.stage]
-            _Engine(task, _run_of(task, piece), piece.done).run()
+            task = self._tasks[handle.stage]
+            BriefTaskEngine(task, _run_of(task, handle), handle.done).run()
         finally:
-            _followed.reset(token)
+            _wait_for_task.reset(token)
 
 
-class _Engine(SyncTaskRunEngine[..., Any]):
-    """Reports only the last state of a short task, since each report costs more than Dask's whole part."""
-
-    def __init__(self, task: Task[..., Any], run: TaskRun, done: Event) -> None:
-        super().__init__(task, task_run=run)
-        self._run, self._done = run, done
-
-    def run(self) -> None:
-        with self.start(), self.run_context(), self.transaction_context() as transaction:
-            self.call_task_fn(transaction)
-
-    def begin_run(self) -> None:
-        running: State[Any] = Running()
-        self._run.start_time = running.timestamp  # type: ignore[assignment]
-        if self._done.wait(SECONDS_BEFORE_RUNNING):
-            self._run.state, self._run.run_count = running, 1
-        else:
-            self.set_state(running)
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """A line about the ending of every task would bury the job's own messages, and the state has it."""
-    routine = str(record.msg).startswith(("Finished in state", "Task run failed with"))
-    ours = _followed.get(None) is not None
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Drops Prefect's line about the end of each task, which would bury the job's own messages."""
+    routine = str(record.msg).startswith(ROUTINE_LOG_LINES)
+    ours = _wait_for_task.get(None) is not None
     return not (routine and ours)
 
 
-logging.getLogger("prefect.task_runs").addFilter(_is_news)
+logging.getLogger("prefect.task_runs").addFilter(_is_worth_logging)
 
 
 def _stage_task(stage: str) -> Task[..., Any]:
@@ -83,32 +61,32 @@ def _stage_task(stage: str) -> Task[..., Any]:
     return task
 
 
-def _run_of(task: Task[..., Any], piece: Piece) -> TaskRun:
-    """A run that Prefect made itself would report Pending as well, which would always be out of date."""
+def _run_of(task: Task[..., Any], handle: DaskHandle) -> TaskRun:
+    """Builds the task run. Prefect's own would report a Pending state that is already out of date."""
     context = FlowRunContext.get()
     assert context is not None and context.flow_run is not None
     pending: State[Any] = Pending()
     return TaskRun(
-        id=piece.id,
-        name=redact(piece.name),
+        id=handle.id,
+        name=redact(handle.name),
         flow_run_id=context.flow_run.id,
         task_key=task.task_key,
-        dynamic_key=str(piece.id),
-        task_inputs={"inputs": [TaskRunResult(id=id_) for id_ in dict.fromkeys(piece.inputs)]},
+        dynamic_key=str(handle.id),
+        task_inputs={"inputs": [TaskRunResult(id=id_) for id_ in dict.fromkeys(handle.inputs)]},
         state=pending,
         expected_start_time=pending.timestamp,  # type: ignore[arg-type]
     )
 
 
 def _on_dask() -> State[Any]:
-    ending = _followed.get()()
-    if ending.error is not None:
-        return state_of(ending.error)
-    if ending.state == "failed":
-        return Failed(message=without_data(ending.message))
-    if ending.state == "cancelled":
-        return Cancelled(message=ending.message)
-    return Completed(name=ending.state.capitalize(), message=ending.message)
+    final = _wait_for_task.get()()
+    if final.error is not None:
+        return state_of(final.error)
+    if final.state == "failed":
+        return Failed(message=without_data(final.message))
+    if final.state == "cancelled":
+        return Cancelled(message=final.message)
+    return Completed(name=final.state.capitalize(), message=final.message)
 
 
 def state_of(error: BaseException) -> State[Any]:
@@ -123,7 +101,7 @@ def state_of(error: BaseException) -> State[Any]:
 
 
 def copy_to_run_log(record: logging.LogRecord) -> bool:
-    """A filter for labelweave's logger. A handler would keep Python from showing warnings by default."""
+    """Copies a log record to the flow run. A filter, since a handler would turn off default warnings."""
     if artifacts.active():
         with suppress(MissingContextError):
             get_run_logger().log(record.levelno, "%s", log_line(record))

@@ -19,9 +19,12 @@ MOST_LOG_BYTES = 10e6
 
 
 class Child:
-    """`python -m module`. It says one line when it is ready, and stops when its standard input closes."""
+    """Runs `python -m module`, with `settings` as its only `PREFECT_` variables (given without the prefix).
 
-    def __init__(self, title: str, module: str, arguments: list[str], environment: Mapping[str, str]) -> None:
+    The module prints one line when it is ready, and stops when its standard input closes.
+    """
+
+    def __init__(self, title: str, module: str, arguments: list[str], settings: Mapping[str, str]) -> None:
         self.title = title
         self.log = private_folder("logs") / f"{module.rpartition('.')[2]}.log"
         with suppress(FileNotFoundError):
@@ -30,6 +33,9 @@ class Child:
         # It must find this labelweave, also where only this process's search path leads to it.
         start = f"import runpy, sys; sys.path[:] = {[str(Path(p).absolute()) for p in sys.path]!r}; "
         start += f"runpy.run_module({module!r}, run_name='__main__')"
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+        environment |= {f"PREFECT_{name}": value for name, value in settings.items()}
+        environment |= {"DO_NOT_TRACK": "1", "LABELWEAVE_HOME": str(private_folder())}
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", start, module, *arguments],
@@ -38,7 +44,7 @@ class Child:
                 stderr=log,
                 env=environment,
                 cwd=private_folder("prefect-server"),
-                # Ctrl-C is for the parent, which still needs its server to record the ending.
+                # Ctrl-C is for the parent, which still needs its server to record the end of the run.
                 start_new_session=True,
             )
 
@@ -71,15 +77,24 @@ class Child:
         self._process.stdout.close()
 
 
-def attach_to_parent(stop: Callable[[], None]) -> Callable[[str], None]:
-    """In a child: calls `stop` once the parent is done or dead. Returns the way to say that it is ready."""
-    lifeline, to_parent = os.dup(0), os.dup(1)
+def detach_standard_streams() -> tuple[int, int]:
+    """In a child: moves the pipes from and to its parent off standard input and output, and returns them.
+
+    Printing then cannot corrupt a reply. On Windows, imports hang while a thread waits on standard input.
+    """
+    pipes = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    return pipes
+
+
+def attach_to_parent(stop: Callable[[], None]) -> Callable[[str], None]:
+    """In a child: calls `stop` when the parent ends. Returns a function that reports readiness."""
+    from_parent, to_parent = detach_standard_streams()
 
     def watch() -> None:
-        os.read(lifeline, 1)
-        Timer(SECONDS_TO_STOP, leave, [1]).start()
+        os.read(from_parent, 1)
+        Timer(SECONDS_TO_STOP, exit_with_descendants, [1]).start()
         stop()
 
     def ready(line: str) -> None:
@@ -90,7 +105,7 @@ def attach_to_parent(stop: Callable[[], None]) -> Callable[[str], None]:
     return ready
 
 
-def leave(status: int) -> None:
+def exit_with_descendants(status: int) -> None:
     """End this process and all that it started, without the slow unloading of modules."""
     for descendant in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):

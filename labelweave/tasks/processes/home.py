@@ -22,7 +22,7 @@ def private_folder(*parts: str) -> Path:
     """A folder under `LABELWEAVE_HOME`, made if it is missing."""
     home = os.environ.get("LABELWEAVE_HOME") or user_state_path("labelweave")
     try:
-        return _made(Path(home).expanduser().absolute(), *parts)
+        return _make_private(Path(home).expanduser().absolute(), *parts)
     except (OSError, RuntimeError) as error:  # The latter is for a user who has no home at all.
         raise NoHome(
             f"Cannot write to {home}, where labelweave keeps its state. Set LABELWEAVE_HOME to a folder "
@@ -39,10 +39,10 @@ def lock_folder() -> Path:
         folder = Path(tempfile.gettempdir()) / f"labelweave-{user}"
         if folder.is_symlink():
             raise PermissionError(errno.EACCES, "It is a link", str(folder)) from None
-        return _made(folder.parent, folder.name)
+        return _make_private(folder.parent, folder.name)
 
 
-def _made(folder: Path, *parts: str) -> Path:
+def _make_private(folder: Path, *parts: str) -> Path:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for part in parts:
         folder /= part

@@ -8,7 +8,7 @@ import sys
 
 from filelock import FileLock
 
-from labelweave.tasks.processes.children import Child, attach_to_parent, leave
+from labelweave.tasks.processes.children import Child, attach_to_parent, exit_with_descendants
 from labelweave.tasks.processes.home import private_folder
 from labelweave.tasks.processes.service import password
 
@@ -35,7 +35,7 @@ _SETTINGS = {
 
 
 def start_server(port: int = 0, embedded: bool = False) -> Child:
-    """Its line says the API's address. An embedded server has no UI and fires no schedules."""
+    """Starts the server, whose ready line is its API's URL. An embedded one has no UI or scheduler."""
     home = private_folder("prefect-server")
     settings = {
         **_SETTINGS,
@@ -48,10 +48,7 @@ def start_server(port: int = 0, embedded: bool = False) -> Child:
         settings["SERVER_DATABASE_CONNECTION_URL"] = database.replace(
             "postgresql://", "postgresql+asyncpg://"
         )
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    environment |= {f"PREFECT_{name}": value for name, value in settings.items()}
-    environment |= {"DO_NOT_TRACK": "1", "LABELWEAVE_HOME": str(private_folder())}
-    return Child("The Prefect server", __spec__.name, [str(port), "embedded" * embedded], environment)
+    return Child("The Prefect server", __spec__.name, [str(port), "embedded" * embedded], settings)
 
 
 async def _serve(port: int, embedded: bool) -> None:
@@ -59,7 +56,7 @@ async def _serve(port: int, embedded: bool) -> None:
 
     def stop() -> None:
         if server is None:
-            leave(0)
+            exit_with_descendants(0)
         else:
             server.should_exit = True
 
@@ -84,7 +81,7 @@ async def _serve(port: int, embedded: bool) -> None:
     if server.started:
         ready(f"http://127.0.0.1:{listener.getsockname()[1]}/api")
     await serving
-    leave(0)
+    exit_with_descendants(0)
 
 
 if __name__ == "__main__":

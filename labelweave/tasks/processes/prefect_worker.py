@@ -1,12 +1,11 @@
 """The process that starts the runs of labelweave's deployments, each in a process of its own."""
 
 import asyncio
-import os
 from contextlib import suppress
 
 import psutil
 
-from labelweave.tasks.processes.children import Child, attach_to_parent, leave
+from labelweave.tasks.processes.children import Child, attach_to_parent, exit_with_descendants
 from labelweave.tasks.processes.home import private_folder
 from labelweave.tasks.processes.service import password
 
@@ -15,26 +14,23 @@ SECONDS_TO_END_RUNS = 10
 
 
 def start_worker(api: str) -> Child:
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    environment |= {
-        "DO_NOT_TRACK": "1",
-        "LABELWEAVE_HOME": str(private_folder()),
-        "PREFECT_HOME": str(private_folder("prefect-server")),
-        "PREFECT_API_URL": api,
-        "PREFECT_API_AUTH_STRING": password(),
-        "PREFECT_WORKER_QUERY_SECONDS": "2",
+    settings = {
+        "HOME": str(private_folder("prefect-server")),
+        "API_URL": api,
+        "API_AUTH_STRING": password(),
+        "WORKER_QUERY_SECONDS": "2",
     }
-    return Child("The Prefect worker", __spec__.name, [], environment)
+    return Child("The Prefect worker", __spec__.name, [], settings)
 
 
 def _end_runs() -> None:
-    """Told to terminate, a run records its own end."""
+    """Terminates the running flows, gives them time to record their end, and exits."""
     runs = psutil.Process().children()
     for run in runs:
         with suppress(psutil.NoSuchProcess):
             run.terminate()
     psutil.wait_procs(runs, SECONDS_TO_END_RUNS)
-    leave(0)
+    exit_with_descendants(0)
 
 
 if __name__ == "__main__":

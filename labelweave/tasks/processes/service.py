@@ -32,7 +32,7 @@ def running_service() -> Service | None:
         service = Service(**json.loads((folder / "up.json").read_bytes()))
     except FileNotFoundError:
         return None
-    # The lock goes with its process, however that ends.
+    # The system releases the lock when its process ends, so a free lock means a stale file.
     try:
         with FileLock(folder / "up.lock", timeout=0):
             return None
@@ -42,6 +42,7 @@ def running_service() -> Service | None:
 
 @contextmanager
 def sole_service() -> Iterator[None]:
+    """Holds the lock that allows only one `labelweave up` for each home."""
     folder = private_folder()
     try:
         lock = FileLock(folder / "up.lock", timeout=1).acquire()
@@ -55,6 +56,7 @@ def sole_service() -> Iterator[None]:
 
 @contextmanager
 def announcing(service: Service) -> Iterator[None]:
+    """Writes the addresses to `up.json`, for the length of the context."""
     path = private_folder() / "up.json"
     with private_file(path) as file:
         file.write(json.dumps(asdict(service)).encode())

@@ -1,4 +1,4 @@
-"""What the runners of a job share, on threads or on Dask."""
+"""The base of the direct and Dask runners: checkpoint keys, failed tasks and progress."""
 
 from abc import abstractmethod
 from contextvars import ContextVar
@@ -7,17 +7,16 @@ from threading import Thread
 from typing import Any
 
 from labelweave.core.runner import Handle, Runner, Task, running
-from labelweave.tasks.progress import Tally
+from labelweave.tasks.progress import TaskProgress
 from labelweave.tasks.runners.checkpoints import Checkpoints
 from labelweave.tasks.runners.keys import Keys, code_version
-from labelweave.tasks.runners.timeout import attempt
 
-# By the id of an argument: the argument, so that the id stays its own, and its key.
+# Maps an argument's id to the argument and its key. Holding the argument keeps the id from being reused.
 _stage_keys: ContextVar[dict[int, tuple[Any, str]]] = ContextVar("stage_keys")
 
 
-class Keyed(Handle[Any]):
-    """A handle that knows the name of its result before the result exists."""
+class KeyedHandle(Handle[Any]):
+    """A handle with the checkpoint key of its result, from which the keys of later tasks are made."""
 
     key: str
 
@@ -26,17 +25,12 @@ class JobRunner(Runner):
     # Whether tasks run in other processes.
     remote = False
 
-    def __init__(self, checkpoints: Checkpoints | None, tally: Tally) -> None:
+    def __init__(self, checkpoints: Checkpoints | None, progress: TaskProgress) -> None:
         self.checkpoints = checkpoints
-        self.tally = tally
+        self.progress = progress
         # Keys of results that are failed attempts, or were computed from one.
         self.failed: set[str] = set()
         self._keys = Keys()
-
-    @property
-    def reused(self) -> int:
-        """How many tasks came from checkpoints."""
-        return self.tally.reused
 
     def map(self, *arguments: Any, **options: Any) -> Any:
         # The tasks of one stage share their arguments, which need hashing only once.
@@ -54,17 +48,14 @@ class JobRunner(Runner):
         return [known[id(argument)][1] for argument in task.arguments]
 
     def _argument_key(self, argument: Any) -> str:
-        if isinstance(argument, Keyed):
+        if isinstance(argument, KeyedHandle):
             return argument.key
         return self._keys(argument.result() if isinstance(argument, Handle) else argument)
 
     def key_of(self, task: Task, argument_keys: list[str]) -> str:
-        if task.call.function is attempt and not task.call.mapped:
-            argument_keys = argument_keys[1:]  # A piece that finished is the same under any time limit.
-        return self._keys((code_version(), task.call, argument_keys))
-
-    def follows_failure(self, task: Task) -> bool:
-        return any(isinstance(a, Keyed) and a.key in self.failed for a in task.arguments)
+        """The checkpoint key. A function's `arguments_not_in_key` leaves out that many leading arguments."""
+        skipped = 0 if task.call.mapped else getattr(task.call.function, "arguments_not_in_key", 0)
+        return self._keys((code_version(), task.call, argument_keys[skipped:]))
 
     @abstractmethod
     def close(self) -> None:

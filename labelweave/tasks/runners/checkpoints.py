@@ -1,4 +1,7 @@
-"""Finished results on the coordinator's disk, so that a rerun computes only what is missing."""
+"""Results of finished tasks on the job's disk, so that a rerun computes only what is missing.
+
+diskcache and `joblib.Memory` keep no checksum: given a damaged file, both return a wrong array.
+"""
 
 import logging
 import os
@@ -26,7 +29,7 @@ log = logging.getLogger("labelweave")
 
 
 class Checkpoints:
-    """A bounded folder of pickles, each after its checksum. Those unused for longest go first.
+    """A folder of checksummed pickles, limited in size. The least recently used are deleted first.
 
     Only the user can write to the folder, which is what makes its pickles safe to load.
     """
@@ -70,10 +73,10 @@ class Checkpoints:
         return pickle.loads(content[4:]) if intact else MISSING
 
     def save(self, key: str, value: Any, seconds: float) -> None:
-        """Keeps a result that took `seconds`, if that pays. Failing to do so does not fail the job."""
+        """Keeps a result that took `seconds`, if it is worth keeping. A failure to write only warns."""
         if not self.worth_keeping(seconds, 0):
             return
-        parts = _Limited(min(seconds * MOST_BYTES_PER_SECOND, self._most_bytes / 4))
+        parts = _BoundedBuffer(min(seconds * MOST_BYTES_PER_SECOND, self._most_bytes / 4))
         try:
             pickle.dump(value, parts, protocol=5)
         except (OverflowError, pickle.PicklingError, TypeError, AttributeError):
@@ -111,7 +114,7 @@ class Checkpoints:
         return used
 
 
-class _Limited:
+class _BoundedBuffer:
     """Collects a pickle without copying its arrays, and gives up as soon as it is too large."""
 
     def __init__(self, most_bytes: float) -> None:

@@ -1,7 +1,7 @@
 """The runner that computes tasks on Dask.
 
-A task goes to the scheduler at once. Its record in Prefect follows on a thread of its own, from the
-moment that a worker takes it up, so bookkeeping never delays work.
+A task goes to the scheduler at once. When a worker starts it, a thread records it in Prefect and saves its
+checkpoint, so that bookkeeping never delays work.
 """
 
 import logging
@@ -23,34 +23,35 @@ from distributed import Future, KilledWorker
 from distributed.client import ClosedClientError
 
 from labelweave.core.runner import Handle, Task
-from labelweave.tasks.dask.broadcast import Shipment, Shipments
+from labelweave.tasks.dask.broadcast import Broadcast, BroadcastCache
 from labelweave.tasks.dask.connection import POLL_SECONDS, Connection
 from labelweave.tasks.dask.payloads import pack, packed_size
 from labelweave.tasks.dask.versions import MISMATCH, worker_entry
-from labelweave.tasks.dask.worker import TOPIC, Order
+from labelweave.tasks.dask.worker import TOPIC, TaskRequest
 from labelweave.tasks.errors import EngineError
-from labelweave.tasks.progress import Tally
-from labelweave.tasks.runners.base import JobRunner, Keyed
+from labelweave.tasks.progress import TaskProgress
+from labelweave.tasks.runners.base import JobRunner, KeyedHandle
 from labelweave.tasks.runners.checkpoints import MISSING, Checkpoints
 
 # Anything smaller travels with each task that uses it.
-LEAST_SHIPPED_BYTES = 20_000
-# Arguments that no handle needs, kept for later stages. A job without checkpoints streams, and keeps few.
+LEAST_BROADCAST_BYTES = 20_000
+# How much of the arguments no longer in use stays on the cluster for later stages. Jobs without
+# checkpoints read their data as a stream, and keep only the latest.
 RECENT_BYTES = 500e6
-MOST_FOLLOWED_TASKS = 1024
+MOST_RECORDING_THREADS = 1024
 
 log = logging.getLogger("labelweave")
 
 
 @dataclass(frozen=True)
-class Ending:
+class FinalState:
     state: Literal["completed", "cached", "failed", "cancelled"]
     message: str = ""
     error: BaseException | None = None
 
 
 @dataclass(eq=False)
-class Piece(Keyed):
+class DaskHandle(KeyedHandle):
     """The handle of a task. Workers free its result when the handle is dropped."""
 
     runner: "DaskRunner"
@@ -61,10 +62,10 @@ class Piece(Keyed):
     inputs: list[UUID]
     id: UUID = field(default_factory=uuid4)
     future: Future | None = None
-    shipments: list[Shipment] = field(default_factory=list)
+    broadcasts: list[Broadcast] = field(default_factory=list)
     input_keys: list[str] = field(default_factory=list)
     # What the worker has reported: its name, and later the task's seconds, size and failure.
-    news: dict[str, Any] = field(default_factory=dict)
+    report: dict[str, Any] = field(default_factory=dict)
     value: Any = MISSING
     done: Event = field(default_factory=Event)
     _fetching: Lock = field(default_factory=Lock)
@@ -76,8 +77,8 @@ class Piece(Keyed):
         return self.value
 
 
-# Records a piece while it calls the second argument, which waits for the piece to end.
-Recorder = Callable[[Piece, Callable[[], Ending]], None]
+# Records one task. It must call its second argument, which waits for the task to end.
+Recorder = Callable[[DaskHandle, Callable[[], FinalState]], None]
 
 
 class DaskRunner(JobRunner):
@@ -85,25 +86,33 @@ class DaskRunner(JobRunner):
     grain = 0.5
 
     def __init__(
-        self, connection: Connection, checkpoints: Checkpoints | None, tally: Tally, record: Recorder
+        self,
+        connection: Connection,
+        checkpoints: Checkpoints | None,
+        progress: TaskProgress,
+        record: Recorder,
     ) -> None:
-        super().__init__(checkpoints, tally)
+        super().__init__(checkpoints, progress)
         self._connection = connection
         self.remote = not connection.embedded
         self._record = record
         self._entry = worker_entry()
-        self._shipments = Shipments(partial(self._submit, "data", "hold"), RECENT_BYTES if checkpoints else 0)
+        self._broadcasts = BroadcastCache(
+            partial(self._submit, "data", "load_argument"), RECENT_BYTES if checkpoints else 0
+        )
         self._context = copy_context()
-        self._followers = ThreadPoolExecutor(MOST_FOLLOWED_TASKS, thread_name_prefix="labelweave-task")
-        self._inbox = ThreadPoolExecutor(1, thread_name_prefix="labelweave-news")
+        self._recording_threads = ThreadPoolExecutor(
+            MOST_RECORDING_THREADS, thread_name_prefix="labelweave-task"
+        )
+        self._event_thread = ThreadPoolExecutor(1, thread_name_prefix="labelweave-events")
         self._lock = Lock()
-        # Unfinished pieces by their key in Dask, and those among them that have no follower yet.
-        self._open: dict[Any, Piece] = {}
-        self._unfollowed: set[Piece] = set()
+        # Unfinished tasks by their key in Dask, and those among them with no recording thread yet.
+        self._open: dict[Any, DaskHandle] = {}
+        self._unrecorded: set[DaskHandle] = set()
         self._names: dict[Any, str] = {}
         self._sent_by_value: set[str] = set()
-        self._told: set[str] = set()
-        connection.client.subscribe_topic(TOPIC, self._on_news)
+        self._logged: set[str] = set()
+        connection.client.subscribe_topic(TOPIC, self._on_event)
 
     @property
     def slots(self) -> int:  # type: ignore[override]
@@ -114,31 +123,31 @@ class DaskRunner(JobRunner):
         self._connection.check()
         argument_keys = self.argument_keys(task)
         key = self.key_of(task, argument_keys)
-        inputs = [a for a in task.arguments if isinstance(a, Piece)]
-        piece = Piece(
+        inputs = [a for a in task.arguments if isinstance(a, DaskHandle)]
+        handle = DaskHandle(
             self, key, task.stage, task.name, 0, [a.id for a in inputs], input_keys=[a.key for a in inputs]
         )
-        piece.value = self.checkpoints.load(key) if self.checkpoints else MISSING
-        if piece.value is not MISSING:
-            piece.number = self.tally.plan(task)
-            piece.done.set()
-            self._followers.submit(self._context.copy().run, self._follow, piece)
-            return piece
+        handle.value = self.checkpoints.load(key) if self.checkpoints else MISSING
+        if handle.value is not MISSING:
+            handle.number = self.progress.plan(task)
+            handle.done.set()
+            self._recording_threads.submit(self._context.copy().run, self._record_and_count, handle)
+            return handle
 
-        order, futures = self._order(task, argument_keys, piece)
-        with self._lock:  # News of the task must find it registered.
+        request, futures = self._request(task, argument_keys, handle)
+        with self._lock:  # The task's events must find it registered.
             self._connection.check()
-            piece.future = future = self._submit(task.stage, "execute", pack(order), *futures)
-            piece.number = self.tally.plan(task)
-            self._open[future.key], self._names[future.key] = piece, task.name
-            self._unfollowed.add(piece)
+            handle.future = future = self._submit(task.stage, "execute", pack(request), *futures)
+            handle.number = self.progress.plan(task)
+            self._open[future.key], self._names[future.key] = handle, task.name
+            self._unrecorded.add(handle)
         future.add_done_callback(self._on_done)
-        return piece
+        return handle
 
-    def fetch(self, piece: Piece) -> Any:
-        assert piece.future is not None
+    def fetch(self, handle: DaskHandle) -> Any:
+        assert handle.future is not None
         try:
-            return self._connection.fetch(piece.future).value
+            return self._connection.fetch(handle.future).value
         except Exception as error:
             explained = self._explain(error)
             if explained is error:
@@ -147,44 +156,46 @@ class DaskRunner(JobRunner):
 
     def close(self) -> None:
         self._connection.end()
-        self._inbox.shutdown()
+        self._event_thread.shutdown()
         with self._lock:
-            waiting, self._unfollowed = self._unfollowed, set()
-        for piece in waiting:
-            piece.done.set()  # It will never run.
-            self._followers.submit(self._context.copy().run, self._follow, piece)
-        self._followers.shutdown()
-        self._shipments.clear()
+            waiting, self._unrecorded = self._unrecorded, set()
+        for handle in waiting:
+            handle.done.set()  # It will never run.
+            self._recording_threads.submit(self._context.copy().run, self._record_and_count, handle)
+        self._recording_threads.shutdown()
+        self._broadcasts.clear()
         for package in self._sent_by_value:
             with suppress(ValueError):
                 cloudpickle.unregister_pickle_by_value(sys.modules[package])
 
     def finish(self) -> None:
         """Wait for the tasks whose results the job did not ask for, and for the last checkpoints."""
-        while not self.tally.wait(POLL_SECONDS):
+        while not self.progress.wait(POLL_SECONDS):
             self._connection.check()
 
-    def _order(self, task: Task, argument_keys: list[str], piece: Piece) -> tuple[Order, list[Future]]:
+    def _request(
+        self, task: Task, argument_keys: list[str], handle: DaskHandle
+    ) -> tuple[TaskRequest, list[Future]]:
         if self.remote:
             self._send_own_code_by_value()
         arguments, futures = [], {}
         for position, (argument, key) in enumerate(zip(task.arguments, argument_keys, strict=True)):
             value = None
-            if isinstance(argument, Piece) and argument.future is not None:
+            if isinstance(argument, DaskHandle) and argument.future is not None:
                 futures[position] = argument.future
             else:
                 value = argument.result() if isinstance(argument, Handle) else argument
-                if shipment := self._shipment(key, value):
-                    piece.shipments.append(shipment)
-                    value, futures[position] = None, shipment.future
+                if broadcast := self._broadcast(key, value):
+                    handle.broadcasts.append(broadcast)
+                    value, futures[position] = None, broadcast.future
             arguments.append(value)
-        return Order(task.name, task.call, arguments, list(futures)), list(futures.values())
+        return TaskRequest(task.name, task.call, arguments, list(futures)), list(futures.values())
 
-    def _shipment(self, key: str, value: Any) -> Shipment | None:
-        if shipment := self._shipments.find(key):
-            return shipment
+    def _broadcast(self, key: str, value: Any) -> Broadcast | None:
+        if broadcast := self._broadcasts.find(key):
+            return broadcast
         packed = pack(value)
-        return self._shipments.send(key, packed) if packed_size(packed) >= LEAST_SHIPPED_BYTES else None
+        return self._broadcasts.send(key, packed) if packed_size(packed) >= LEAST_BROADCAST_BYTES else None
 
     def _send_own_code_by_value(self) -> None:
         """Workers have no copy of the module that holds a user's own estimator."""
@@ -201,75 +212,75 @@ class DaskRunner(JobRunner):
         except ClosedClientError:
             raise self._connection.error or self._connection.lost() from None
 
-    def _on_news(self, event: tuple[float, dict[str, Any]]) -> None:
+    def _on_event(self, event: tuple[float, dict[str, Any]]) -> None:
         # This runs on the client's event loop, which must not wait for the lock.
         with suppress(RuntimeError):  # The job is over.
-            self._inbox.submit(self._context.copy().run, self._read_news, event[1])
+            self._event_thread.submit(self._context.copy().run, self._read_event, event[1])
 
     def _on_done(self, future: Future) -> None:
         with suppress(RuntimeError):
-            self._inbox.submit(self._read_done, future.key)
+            self._event_thread.submit(self._read_done, future.key)
 
-    def _read_news(self, news: dict[str, Any]) -> None:
+    def _read_event(self, fields: dict[str, Any]) -> None:
         with self._lock:
-            piece = self._open.get(news["key"])
-        if piece is None:  # Another job's.
+            handle = self._open.get(fields["key"])
+        if handle is None:  # The event is another job's.
             return
-        if "message" not in news:
-            piece.news.update(news)
-            self._start_following(piece)
-        elif news["message"] not in self._told:
-            self._told.add(news["message"])
-            log.log(news["level"], "%s", news["message"])
+        if "message" not in fields:
+            handle.report.update(fields)
+            self._start_recording(handle)
+        elif fields["message"] not in self._logged:
+            self._logged.add(fields["message"])
+            log.log(fields["level"], "%s", fields["message"])
 
     def _read_done(self, key: Any) -> None:
         with self._lock:
-            piece = self._open.pop(key)
-        # In order of completion, so the inputs of a piece are judged before it is.
-        if piece.news.get("failure") or not self.failed.isdisjoint(piece.input_keys):
-            self.failed.add(piece.key)
-        piece.done.set()
-        self._start_following(piece)
+            handle = self._open.pop(key)
+        # Tasks arrive here in order of completion, so failed inputs are already known.
+        if handle.report.get("failure") or not self.failed.isdisjoint(handle.input_keys):
+            self.failed.add(handle.key)
+        handle.done.set()
+        self._start_recording(handle)
 
-    def _start_following(self, piece: Piece) -> None:
+    def _start_recording(self, handle: DaskHandle) -> None:
         with self._lock:
-            if piece in self._unfollowed:
-                self._unfollowed.remove(piece)
-                self._followers.submit(self._context.copy().run, self._follow, piece)
+            if handle in self._unrecorded:
+                self._unrecorded.remove(handle)
+                self._recording_threads.submit(self._context.copy().run, self._record_and_count, handle)
 
-    def _follow(self, piece: Piece) -> None:
+    def _record_and_count(self, handle: DaskHandle) -> None:
         try:
-            self._record(piece, partial(self._wait_for, piece))
+            self._record(handle, partial(self._wait_for, handle))
         finally:
-            self.tally.finish(piece.number, reused=piece.future is None)
+            self.progress.finish(handle.number, reused=handle.future is None)
 
-    def _wait_for(self, piece: Piece) -> Ending:
-        if piece.future is None:
-            return Ending("cached", "Taken from a checkpoint.")
-        while self._connection.error is None and not piece.done.wait(POLL_SECONDS):
+    def _wait_for(self, handle: DaskHandle) -> FinalState:
+        if handle.future is None:
+            return FinalState("cached", "Taken from a checkpoint.")
+        while self._connection.error is None and not handle.done.wait(POLL_SECONDS):
             pass
-        if piece.future.status == "error":
-            return self._failure(piece)
-        if piece.future.status not in ("finished", "lost"):
-            return Ending("cancelled", "The run ended first.")
-        if failure := piece.news.get("failure"):
-            return Ending("failed", failure)
-        seconds, size = piece.news.get("seconds", 0.0), piece.news.get("size", 0)
+        if handle.future.status == "error":
+            return self._failure(handle)
+        if handle.future.status not in ("finished", "lost"):
+            return FinalState("cancelled", "The run ended first.")
+        if failure := handle.report.get("failure"):
+            return FinalState("failed", failure)
+        seconds, size = handle.report.get("seconds", 0.0), handle.report.get("size", 0)
         if (
             self.checkpoints
-            and piece.key not in self.failed
+            and handle.key not in self.failed
             and self.checkpoints.worth_keeping(seconds, size)
         ):
-            with suppress(Exception):  # Whoever needs the result will hear what is wrong.
-                self.checkpoints.save(piece.key, piece.result(), seconds)
-        return Ending("completed", f"{seconds:.2f} s on worker {piece.news.get('worker_name')}.")
+            with suppress(Exception):  # The error is raised again where the result is used.
+                self.checkpoints.save(handle.key, handle.result(), seconds)
+        return FinalState("completed", f"{seconds:.2f} s on worker {handle.report.get('worker_name')}.")
 
-    def _failure(self, piece: Piece) -> Ending:
-        assert piece.future is not None
-        error = piece.future.exception()
-        if not piece.news and piece.inputs and not isinstance(error, KilledWorker):
-            return Ending("cancelled", "A task that it needs failed.")
-        return Ending("failed", error=self._explain(error))
+    def _failure(self, handle: DaskHandle) -> FinalState:
+        assert handle.future is not None
+        error = handle.future.exception()
+        if not handle.report and handle.inputs and not isinstance(error, KilledWorker):
+            return FinalState("cancelled", "A task that it needs failed.")
+        return FinalState("failed", error=self._explain(error))
 
     def _explain(self, error: Exception) -> Exception:
         if isinstance(error, KilledWorker):

@@ -1,4 +1,4 @@
-"""Names for tasks: equal only if the function, the content of the arguments and the code are equal."""
+"""Checkpoint keys, which are equal only if the function, its arguments and the source code are equal."""
 
 import hashlib
 import io
@@ -15,13 +15,12 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from scipy import sparse
 
 import labelweave
-from labelweave.core.parallel.fingerprint import Fingerprints
+from labelweave.core.parallel.fingerprint import Fingerprints, is_plain_array
 
 _NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
-_WORTH_SUMMING = 50_000
+_LEAST_SUMMED_BYTES = 50_000
 _PLAIN = (type(None), bool, int, float, str, bytes, slice, range, np.generic, list, tuple, dict)
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
@@ -41,7 +40,7 @@ def code_version() -> str:
 class Keys(Fingerprints):
     """Fingerprints that also cover the code behind a value, such as a user's own estimator.
 
-    A value whose code or content cannot be pinned down gets a name that matches nothing.
+    A value whose code or content cannot be hashed gets a random key, so it is never reused.
     """
 
     def __init__(self) -> None:
@@ -53,7 +52,7 @@ class Keys(Fingerprints):
 
     def _array(self, array: np.ndarray) -> str:
         # A sum is far cheaper than a hash, and shows that a remembered array was changed in place.
-        if array.nbytes > _WORTH_SUMMING:
+        if array.nbytes > _LEAST_SUMMED_BYTES:
             content = array.ravel(order="K").view(np.uint8)
             words = len(content) // 8 * 8
             total = int(content[:words].view(np.uint64).sum()) + int(content[words:].sum())
@@ -65,7 +64,7 @@ class Keys(Fingerprints):
     def _feed(self, value: Any, digest: Any) -> None:
         if type(value) is list and all(type(part) is str for part in value):
             digest.update(repr(value).encode())  # Such as the names of thousands of columns, in one step.
-        elif isinstance(value, _PLAIN) or _is_plain_array(value):
+        elif isinstance(value, _PLAIN) or is_plain_array(value):
             super()._feed(value, digest)
         elif isinstance(value, (FunctionType, type)):
             digest.update(self._code(value).encode())
@@ -78,7 +77,7 @@ class Keys(Fingerprints):
         def stand_in(part: Any) -> str | None:
             if isinstance(part, (FunctionType, type)):
                 return self._code(part)
-            return self(part) if _is_plain_array(part) else None
+            return self(part) if is_plain_array(part) else None
 
         stream = io.BytesIO()
         pickler = pickle.Pickler(stream, protocol=5)
@@ -99,12 +98,6 @@ class Keys(Fingerprints):
         if "<" in name:  # A lambda or a closure: its name does not say what it does.
             return uuid4().hex
         return f"{module}.{name} {self._versions[module]}"
-
-
-def _is_plain_array(value: Any) -> bool:
-    if type(value) is np.ndarray:
-        return value.dtype.kind in "biufU"
-    return sparse.issparse(value) and value.format in ("csr", "csc")
 
 
 def _file_of(module: str) -> str:

@@ -1,4 +1,4 @@
-"""One thread for each task, whatever a user's estimator would take for itself."""
+"""Keeping a task to one thread, even if a user's estimator asks for more."""
 
 import sys
 from collections.abc import Iterator
@@ -17,6 +17,6 @@ def _openmp(modules_loaded: int) -> ThreadpoolController:
 
 @contextmanager
 def no_nested_threads() -> Iterator[None]:
-    """Limits OpenMP and joblib in the calling thread. `Call` sees to BLAS."""
+    """Limits OpenMP and joblib in the calling thread. `Call` limits BLAS."""
     with _openmp(len(sys.modules)).limit(limits=1), parallel_config(backend="sequential"):
         yield

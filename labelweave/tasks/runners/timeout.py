@@ -1,7 +1,8 @@
-"""Pieces of work that may fail or overrun without ending the job.
+"""Calls that may fail or run out of time without ending the job.
 
-No engine can stop a thread, so a piece with a time limit runs in a child process. Children are kept
-for the next piece, and end when their parent does.
+No engine can stop a thread, so a call with a time limit runs in a child process. Children are reused, and
+end with their parent. Of the libraries, loky cannot stop a single running call, and pebble leaves the
+call's own subprocesses running and cannot pause its clock while numba compiles.
 """
 
 import math
@@ -23,6 +24,7 @@ import psutil
 
 from labelweave.core.errors import Cancelled, explain
 from labelweave.core.runner import Call, check_cancelled
+from labelweave.tasks.processes.children import detach_standard_streams
 from labelweave.tasks.runners.threads import no_nested_threads
 
 _POLL_SECONDS = 0.1
@@ -36,7 +38,7 @@ _CHILD = (
 
 @dataclass(frozen=True)
 class Outcome:
-    """A piece's `value`, or the `error` that took its place, and its `seconds`, compilation aside."""
+    """A call's `value` or `error`, and the `seconds` that it took, not counting compilation."""
 
     value: Any = None
     error: str | None = None
@@ -44,13 +46,16 @@ class Outcome:
     seconds: float = 0.0
 
 
-def attempt(timeout: float | None, function: Callable[..., Any], *arguments: Any) -> Outcome:
-    """`function(*arguments)`, killed after `timeout` seconds if there is one."""
+def attempt(
+    timeout: float | None, function: Callable[..., Any], /, *arguments: Any, **keywords: Any
+) -> Outcome:
+    """Calls `function`, and returns any error as a value. It is killed after `timeout` seconds, if given."""
+    call = partial(function, *arguments, **keywords)
     if timeout is None:
-        return _outcome(function, *arguments)
+        return _outcome(call)
     child = _take_child()
     try:
-        outcome = child.run(timeout, function, arguments)
+        outcome = child.run(timeout, call)
     except BaseException:
         child.kill()
         raise
@@ -59,22 +64,23 @@ def attempt(timeout: float | None, function: Callable[..., Any], *arguments: Any
     return outcome
 
 
+# A call that finished is the same under any time limit, so its checkpoint is too. See `JobRunner.key_of`.
+attempt.arguments_not_in_key = 1  # type: ignore[attr-defined]
+
+
 def failure_of(result: Any) -> str | None:
     """The error in a task's result, if that is a failed `Outcome` or a list with one."""
     parts = result if isinstance(result, list) else [result]
     return next((part.error for part in parts if isinstance(part, Outcome) and part.error), None)
 
 
-def _outcome(
-    function: Callable[..., Any], *arguments: Any, report: Callable[[float | None], None] = lambda _: None
-) -> Outcome:
-    from labelweave.tasks.runners.work_clock import (
-        WorkClock,
-    )  # It imports numba, which most jobs' start can do without.
+def _outcome(call: Callable[[], Any], report: Callable[[float | None], None] = lambda _: None) -> Outcome:
+    # Imported here because it loads numba, which would slow the start of every job.
+    from labelweave.tasks.runners.work_clock import WorkClock
 
     with WorkClock(report) as clock:
         try:
-            return Outcome(function(*arguments), seconds=clock.seconds)
+            return Outcome(call(), seconds=clock.seconds)
         except Cancelled:
             raise
         except Exception as error:
@@ -91,9 +97,9 @@ class _Child:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def run(self, timeout: float, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Outcome:
+    def run(self, timeout: float, call: Callable[[], Any]) -> Outcome:
         with suppress(BrokenPipeError):
-            _write(self._process.stdin, cloudpickle.dumps((function, arguments)))
+            _write(self._process.stdin, cloudpickle.dumps(call))
         # The child says how long it has worked whenever its clock starts, and None when that stops.
         reply, worked, since = self._reply(math.inf), 0.0, time.perf_counter()
         while reply is None or isinstance(reply, float):
@@ -148,17 +154,16 @@ def end_idle_children() -> None:
 
 
 def serve() -> None:
-    """The child's loop."""
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a piece prints must not land among the replies.
-    requests = _listen(os.fdopen(os.dup(0), "rb"), lambda: os._exit(0))
+    """The child's main loop: it reads a call, runs it and writes the outcome."""
+    from_parent, to_parent = detach_standard_streams()
+    replies = os.fdopen(to_parent, "wb")
+    requests = _listen(os.fdopen(from_parent, "rb"), lambda: os._exit(0))
     timed = partial(_outcome, report=partial(_write, replies))
     while True:
-        outcome = _outcome(pickle.loads, requests.get())  # Imports happen here, off the clock.
+        outcome = _outcome(partial(pickle.loads, requests.get()))  # Imports do not count as work.
         if outcome.error is None:
-            function, arguments = outcome.value
             with no_nested_threads():
-                outcome = Call(timed, (None,) * (1 + len(arguments)), mapped=False)(function, *arguments)
+                outcome = Call(timed, (None,), mapped=False)(outcome.value)
         _write(replies, cloudpickle.dumps(outcome))
 
 

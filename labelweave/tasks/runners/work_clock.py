@@ -11,13 +11,13 @@ _COMPILING = "numba:compiler_lock"
 
 
 class WorkClock(event.Listener):
-    """Times the calling thread. `report` hears the seconds so far at each start, and None at each stop."""
+    """Times the calling thread. Calls `report` with the seconds so far on resuming, and None on pausing."""
 
     def __init__(self, report: Callable[[float | None], None]) -> None:
         self._report = report
         self._thread = get_ident()
         self._depth = 0
-        self._banked = 0.0
+        self._seconds_before_pause = 0.0
         self._since = time.perf_counter()
 
     def __enter__(self) -> Self:
@@ -31,13 +31,13 @@ class WorkClock(event.Listener):
 
     @property
     def seconds(self) -> float:
-        return self._banked + time.perf_counter() - self._since
+        return self._seconds_before_pause + time.perf_counter() - self._since
 
     def on_start(self, _: Any) -> None:
         if get_ident() == self._thread:
             self._depth += 1
             if self._depth == 1:
-                self._banked = self.seconds
+                self._seconds_before_pause = self.seconds
                 self._report(None)
 
     def on_end(self, _: Any) -> None:
@@ -48,4 +48,4 @@ class WorkClock(event.Listener):
 
     def _start(self) -> None:
         self._since = time.perf_counter()
-        self._report(self._banked)
+        self._report(self._seconds_before_pause)

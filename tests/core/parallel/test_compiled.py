@@ -2,6 +2,10 @@ import os
 import subprocess
 import sys
 
+import numpy as np
+
+from labelweave.core.parallel.compiled import inner, kernel
+
 HEADER = "from labelweave.core.parallel.compiled import kernel\n"
 
 
@@ -23,3 +27,19 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     printed = subprocess.check_output([sys.executable, "-B", "lone.py"], cwd=tmp_path, env=os.environ | homes)
     assert int(printed) == 42
+
+
+def test_an_inner_kernel_has_no_reference_counts_and_no_wrappers():
+    @inner
+    def first(values):
+        return values[0]
+
+    @kernel(cache=False)
+    def outer(values):
+        return first(values)
+
+    assert outer(np.array([7.0])) == 7
+    (compiled,) = first.overloads.values()
+    assert not compiled.target_context.enable_nrt
+    code = compiled.library.get_llvm_str()
+    assert "cpython" not in code and "cfunc" not in code

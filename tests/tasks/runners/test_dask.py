@@ -19,8 +19,8 @@ from labelweave.core.runner import use_runner
 from labelweave.tasks.dask import versions
 from labelweave.tasks.dask.cluster import connect
 from labelweave.tasks.dask.local_cluster import embedded_cluster
-from labelweave.tasks.dask.payloads import Parcel, pack, unpack
-from labelweave.tasks.progress import Tally
+from labelweave.tasks.dask.payloads import Payload, pack, unpack
+from labelweave.tasks.progress import TaskProgress
 from labelweave.tasks.runners.checkpoints import Checkpoints
 from labelweave.tasks.runners.dask import DaskRunner
 from labelweave.tasks.runners.timeout import attempt
@@ -34,13 +34,13 @@ from tests.servers import eventually
 def on_dask(checkpoints=None, **settings):
     records = []
 
-    def record(piece, wait):
-        ending = wait()
-        records.append((piece.name, ending, piece.news.get("worker_name")))
+    def record(handle, wait):
+        final = wait()
+        records.append((handle.name, final, handle.report.get("worker_name")))
 
     with (
         connect(EngineSettings(**settings)) as connection,
-        closing(DaskRunner(connection, checkpoints, Tally(), record)) as runner,
+        closing(DaskRunner(connection, checkpoints, TaskProgress(), record)) as runner,
         use_runner(runner),
     ):
         runner.records = records
@@ -127,7 +127,7 @@ def test_an_error_keeps_its_type_through_later_stages(function, argument, kind):
         with pytest.raises(kind) as raised:
             later.result()
     assert type(raised.value) is kind and "In the task first, on worker" in raised.value.__notes__[0]
-    assert {name: ending.state for name, ending, _ in runner.records} == {
+    assert {name: final.state for name, final, _ in runner.records} == {
         "first": "failed",
         "later": "cancelled",
     }
@@ -142,7 +142,7 @@ def test_an_interrupted_job_stops_its_running_tasks_and_leaves_the_users_client_
             raise KeyboardInterrupt
         assert client.submit(abs, -1).result(timeout=60) == 1
     assert len(toy_jobs.marks(tmp_path, "waiting")) == len(toy_jobs.marks(tmp_path, "left")) == 1
-    assert [ending.state for _, ending, _ in runner.records] == ["cancelled"] * 4
+    assert [final.state for _, final, _ in runner.records] == ["cancelled"] * 4
 
 
 def test_a_rerun_takes_finished_tasks_from_checkpoints_and_tries_failed_ones_again(tmp_path):
@@ -153,7 +153,7 @@ def test_a_rerun_takes_finished_tasks_from_checkpoints_and_tries_failed_ones_aga
             failed = runner.submit("try", attempt, None, toy_jobs.column_sum, 0, None, None, str(tmp_path), 1)
             assert failed.result().error.startswith("TypeError")
     assert len(toy_jobs.marks(tmp_path, "done")) == 12 + 2
-    assert [ending.state for name, ending, _ in runner.records if "column" in name] == ["cached"] * 12
+    assert [final.state for name, final, _ in runner.records if "column" in name] == ["cached"] * 12
 
 
 def test_the_embedded_cluster_opens_no_socket():
@@ -194,8 +194,8 @@ def test_arrays_arrive_aligned_and_writable():
     arrived = unpack([skewed(part) for part in pack(original)])["weights"]
     assert arrived.flags.aligned and arrived.flags.writeable
     np.testing.assert_array_equal(arrived, original["weights"])
-    assert pickle.loads(pickle.dumps(Parcel("secret", 1))).value == "secret"
-    assert "secret" not in repr(Parcel("secret", 1))
+    assert pickle.loads(pickle.dumps(Payload("secret", 1))).value == "secret"
+    assert "secret" not in repr(Payload("secret", 1))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 
 import psutil
@@ -19,11 +20,13 @@ def test_a_failure_comes_back_as_a_value():
     assert attempt(None, divmod, 7, 0).error.startswith("ZeroDivisionError")
 
 
-def test_a_child_serves_many_pieces_until_one_overruns_or_dies():
+def test_a_child_serves_many_calls_until_one_overruns_or_dies():
     child = attempt(60, os.getpid).value
     assert child != os.getpid()
     assert attempt(60, print, "noise on standard output").error is None
     assert attempt(60, divmod, 7, 0).error.startswith("ZeroDivisionError")
+    assert attempt(60, lambda: sys.stdin.read()).value == ""  # The pipe from the parent is elsewhere.
+    assert attempt(60, int, "11", base=2).value == 3
     assert attempt(60, lambda: os.getpid()).value == child
 
     overrun = attempt(0.1, time.sleep, 600)
