@@ -8,18 +8,20 @@ text-keyed dicts of those.
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from pkgutil import walk_packages
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 from labelweave.core.methods import HOMES
 
 C = TypeVar("C", bound=type)
+T = TypeVar("T")
 
 _CLASSES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
 
 
 def stored(name: str) -> Callable[[C], C]:
-    """Class decorator. A public estimator takes its own class name."""
+    """Lets a model file hold this class, under `name`. A public estimator takes its own class name."""
 
     def register(cls: C) -> C:
         if _CLASSES.setdefault(name, cls) is not cls:
@@ -30,12 +32,39 @@ def stored(name: str) -> Callable[[C], C]:
     return register
 
 
+class derived(Generic[T]):
+    """A cached property that is kept outside its instance, so it is never saved, hashed or sent.
+
+    The instance must not change afterwards, and the value must not refer to it, or neither is freed.
+    """
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+        self._values: WeakKeyDictionary[Any, T] = WeakKeyDictionary()
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        if instance not in self._values:
+            self._values[instance] = self._compute(instance)
+        return self._values[instance]
+
+
 def stored_name(cls: type) -> str | None:
     return _NAMES.get(cls)
 
 
+def stored_name_at(module: str, class_name: str) -> str | None:
+    """The stored name of the class that is defined in this module under this name, if it has one."""
+    found = (name for cls, name in _NAMES.items() if cls.__name__ == class_name and cls.__module__ == module)
+    return next(found, None)
+
+
 def stored_class(name: str) -> type | None:
-    """Whatever stops labelweave's own code from loading is an ImportError, never a fault of the file."""
+    """The class stored under `name`, imported if need be, or None if this version has none.
+
+    A failed import raises ImportError, so that a broken install is not reported as a damaged file.
+    """
     try:
         if name not in _CLASSES and name in HOMES:
             import_module(HOMES[name])

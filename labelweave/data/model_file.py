@@ -14,10 +14,10 @@ import numpy as np
 from labelweave import __version__
 from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
-from labelweave.core.stored import stored_class
 from labelweave.data.io import limits
 from labelweave.data.io.files import Location, at_hand, atomic_path, display_name, open_binary
 from labelweave.data.model import Model
+from labelweave.data.storage.foreign import dump_foreign, load_foreign
 from labelweave.data.storage.migrations import FORMAT, migrate, migrate_foreign
 from labelweave.data.storage.packing import Packer, UnknownClass, Unpacker
 from labelweave.data.storage.soundness.model import check_model
@@ -39,7 +39,7 @@ def save_model(model: Model, path: Location) -> None:
         _ARRAYS: packer.chunks,
     }
     if packer.foreign:
-        members[_FOREIGN] = [_dump_foreign(packer.foreign)]
+        members[_FOREIGN] = [dump_foreign(packer.foreign)]
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, chunks in members.items():
             _write_member(archive, name, chunks)
@@ -63,9 +63,7 @@ def load_model(path: Location, trust: str | Collection[str] = ()) -> Model:
         if about["format"] > 1 and about["checksums"] != _checksums(archive):
             raise ValueError("it was changed after it was written")
         objects = migrate(json.loads(archive.read(_OBJECTS)), about["format"])
-        foreign = cache(
-            lambda: migrate_foreign(_load_foreign(archive.read(_FOREIGN), trusted, name), about["format"])
-        )
+        foreign = cache(lambda: migrate_foreign(_read_foreign(archive, trusted, name), about["format"]))
         model = Unpacker(_read_arrays(archive), foreign).unpack(objects)
         check_model(model)
         return model
@@ -84,7 +82,7 @@ def _write_member(archive: zipfile.ZipFile, name: str, chunks: list[Any]) -> Non
 
 
 def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
-    """The zip's own, which reading verifies. A tool that rewrites a member renews them, but not our copy."""
+    """Each member's CRC. The file keeps a second copy, since a zip tool renews these after an edit."""
     return {member.filename: member.CRC for member in archive.infolist() if member.filename != _ABOUT}
 
 
@@ -134,7 +132,7 @@ def _read_about(archive: zipfile.ZipFile, name: str) -> dict[str, Any]:
 
 
 def _read_arrays(archive: zipfile.ZipFile) -> np.ndarray:
-    """In pieces, so that a large model is not in memory twice."""
+    """Reads the array bytes in pieces, so that a large model is not in memory twice."""
     content = np.empty(archive.getinfo(_ARRAYS).file_size, np.uint8)
     with archive.open(_ARRAYS) as member:
         for start in range(0, len(content), limits.MEGABYTE):
@@ -142,33 +140,8 @@ def _read_arrays(archive: zipfile.ZipFile) -> np.ndarray:
     return content
 
 
-def _dump_foreign(objects: list[Any]) -> bytes:
-    import skops.io
-
-    try:
-        return skops.io.dumps(objects)
-    except (TypeError, ValueError, AttributeError) as error:
-        raise UserError(f"The estimator cannot be saved without pickle: {error}") from error
-
-
-def _load_foreign(content: bytes, trusted: list[str], name: str) -> list[Any]:
-    import skops.io
-
+def _read_foreign(archive: zipfile.ZipFile, trusted: list[str], name: str) -> list[Any]:
+    content = archive.read(_FOREIGN)
     with zipfile.ZipFile(BytesIO(content)) as inner:
         _check_size(inner, name)
-    unknown = skops.io.get_untrusted_types(data=content)
-    if refused := [kind for kind in unknown if kind not in trusted and not _is_stored(kind)]:
-        raise UserError(
-            f"{name} holds types that could run code as they load. If you trust whoever made it, give "
-            f"{' '.join(f'--trust {kind}' for kind in refused)} (in Python, trust={refused})."
-        )
-    try:
-        return skops.io.loads(content, trusted=unknown)
-    except (ImportError, AttributeError) as error:
-        raise UserError(f"{name} holds an estimator whose code is not installed here: {error}") from error
-
-
-def _is_stored(kind: str) -> bool:
-    """Whether this is one of our own estimators, such as a step of a user's pipeline."""
-    cls = stored_class(kind.rpartition(".")[2]) if kind.startswith("labelweave.") else None
-    return cls is not None and kind == f"{cls.__module__}.{cls.__qualname__}"
+    return load_foreign(content, trusted, name)

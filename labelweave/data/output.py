@@ -48,6 +48,7 @@ def prediction_table(
 
 
 def check_prediction_path(location: Location) -> None:
+    """Raises if the name's ending is not a format that predictions can be written in."""
     _file_kind(location)
 
 
@@ -70,7 +71,7 @@ def prediction_writer(location: Location) -> Iterator["_TextWriter | _ParquetWri
 
 
 def spreadsheet_safe(text: str) -> str:
-    """With an apostrophe in front if a spreadsheet would run it as a formula."""
+    """The text, with an apostrophe in front if a spreadsheet would run it as a formula."""
     return guarded(pa.array([text]))[0].as_py()
 
 

@@ -10,6 +10,7 @@ from labelweave.data.io.files import display_name
 from labelweave.data.model import Model
 from labelweave.data.options import DataOptions
 from labelweave.data.output import check_prediction_path, prediction_writer
+from labelweave.data.predictor import as_frame
 from labelweave.data.schema.names import counted
 from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift
 from labelweave.flows.batch.inbox import check_inbox, is_inbox, predict_new_files
@@ -70,7 +71,11 @@ def predict(
     _check(model, data, out)
     predictor = Predictor(open_model(model, trust or ()), DataOptions.of(options, id=id), scores, explain)
     if out is None:
-        return _as_frame(predictor, data)
+        tables: list[pa.Table] = []
+        totals = predictor.stream(data, tables.append)
+        tell(totals.notes)
+        _report_drift(predictor.model, totals)
+        return as_frame(tables, data)
     if is_inbox(data, out):
         return predict_new_files(predictor, str(data), str(out), out_format, model)
     with prediction_writer(out) as writer:
@@ -88,18 +93,3 @@ def _report_drift(model: Model, totals: Totals) -> dict[str, Any]:
     if drift["drifted"]:
         log.warning("These rows differ from the training data: %s.", "; ".join(describe_drift(drift)))
     return drift
-
-
-def _as_frame(predictor: Predictor, data: Any) -> pd.DataFrame:
-    tables: list[pa.Table] = []
-    totals = predictor.stream(data, tables.append)
-    tell(totals.notes)
-    _report_drift(predictor.model, totals)
-    table = pa.concat_tables(tables)
-    lists = {
-        f.name: pd.Series(table[f.name].to_pylist(), dtype=object)
-        for f in table.schema
-        if pa.types.is_list(f.type)
-    }
-    frame = table.to_pandas().assign(**lists)
-    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame

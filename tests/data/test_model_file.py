@@ -52,11 +52,24 @@ def test_a_file_of_format_1_opens_and_predicts_as_it_did(method):
     expected = json.loads((FORMAT_1 / f"{method}.json").read_text())
     with zipfile.ZipFile(FORMAT_1 / f"{method}.model") as archive:
         assert archive.namelist() == ["labelweave.json", "model.json", "arrays.bin"]
+        names = json.loads(archive.read("model.json"))["state"]["steps"]["state"]["encoder"]["state"]["names"]
     model = load_model(FORMAT_1 / f"{method}.model")
+    assert model.feature_names[: len(names)] == names
     found = model.predict_all(FORMAT_1 / "rows.csv")
     np.testing.assert_allclose(found.scores, expected["scores"], atol=1e-5)
     assert found.labels.tolist() == expected["labels"]
     assert read_dataset(FORMAT_1 / "rows.csv", like=model).row_hashes().tolist() == expected["row_hashes"]
+
+
+@pytest.mark.parametrize("method", ["weave", "lift"])
+def test_a_pipeline_of_format_1_opens_wherever_our_classes_now_live(method, tmp_path):
+    stem = FIXTURES / "format1-pipelines" / method
+    expected = json.loads(stem.with_suffix(".json").read_text())["scores"]
+    save_model(old := load_model(stem.with_suffix(".model")), tmp_path / "m")
+    for model in (old, load_model(tmp_path / "m")):
+        np.testing.assert_allclose(model.predict_all(FORMAT_1 / "rows.csv").scores, expected, atol=1e-5)
+    with zipfile.ZipFile(tmp_path / "m") as archive:
+        assert b"labelweave.core" not in archive.read("estimator.skops")
 
 
 leaves = st.one_of(

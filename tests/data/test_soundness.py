@@ -107,8 +107,8 @@ def random_trees(model):
         ("weave", lambda model: model.estimator.first_stage_.model.coef_, (0, 0), np.inf),
         ("iftwle", lambda model: model.estimator.profiles_[0].neighbourhoods[0].members, 0, 36),
         ("mlros", lambda model: model.estimator.estimator_.models_.roots, 1, 0),
-        ("llsf", lambda model: model.steps.encoder.categories, 0, 1),  # a column of numbers
-        ("llsf", lambda model: model.steps.vocabularies[0].idf, 0, np.nan),
+        ("llsf", lambda model: model.steps["columns"].encoder.categories, 0, 1),  # a column of numbers
+        ("llsf", lambda model: model.steps["terms"].vocabularies[0].idf, 0, np.nan),
     ],
 )
 def test_a_value_just_out_of_range_is_refused_despite_its_checksum(method, array, place, value, tmp_path):

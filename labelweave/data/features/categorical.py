@@ -7,6 +7,7 @@ from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.stored import stored
+from labelweave.data.features.base import Feature
 from labelweave.data.features.typed import Features, join_columns
 from labelweave.data.schema.dates import DAY
 from labelweave.data.schema.names import fold
@@ -32,7 +33,14 @@ class ColumnEncoder:
 
     Attributes
     ----------
-    names : list of str
+    columns : list of str
+        The names of the input columns.
+    plain, dates, gaps, categories : arrays of int
+        The input columns that are copied, split into date parts, given a gap marker, and recoded.
+    spread, date_parts : arrays of int
+        Which of `categories` become one-hot, and which of the dates' parts varied in training.
+    sources : array of int
+        The input column behind each output, before the outputs are sorted into the input's order.
     is_category : array of bool
         Which columns of the output come from categories.
     is_sparse : bool
@@ -67,7 +75,11 @@ class ColumnEncoder:
         self.gaps = np.array([], dtype=int)
         if self.mark_gaps and not self.is_sparse:
             self.gaps = np.flatnonzero(np.isnan(values).any(axis=0) & np.isin(kinds, ("number", "date")))
-        self._name_columns(features.names)
+        self.columns = list(features.names)
+        dated = np.tile(self.dates, len(_DATE_PARTS))[self.date_parts]
+        one_hot = np.repeat(self.categories[self.spread], sizes[self.spread])
+        self.sources = np.concatenate([self.plain, dated, self.gaps, one_hot]).astype(int)
+        self.is_category = np.isin(np.sort(self.sources), self.categories)
         return self
 
     def transform(self, features: Features) -> Matrix:
@@ -84,7 +96,11 @@ class ColumnEncoder:
         convert: Any = sparse.csr_array if self.is_sparse or self.is_too_wide else dense
         return join_columns([convert(part) for part in parts], self.sources)
 
+    def levels_by_column(self) -> dict[int, list[str]]:
+        return dict(zip(self.categories.tolist(), self.levels, strict=True))
+
     def _learn_levels(self, features: Features, column: int) -> list[str]:
+        """The categories to keep, commonest first. Those that a file declares mostly keep its order."""
         levels = features.levels[column]
         is_declared = features.kinds[column] == "nominal"
         if is_declared and (len(levels) != 2 or not self.one_hot or sparse.issparse(features.values)):
@@ -97,7 +113,7 @@ class ColumnEncoder:
     def _recode(self, features: Features) -> Matrix:
         """The values, with categories numbered as they were in training."""
         columns, lookups = [], []
-        for column, learnt in zip(self.categories.tolist(), self.levels, strict=True):
+        for column, learnt in self.levels_by_column().items():
             if features.levels[column] != learnt:
                 code_of = {level: code for code, level in enumerate(learnt)}
                 code_of = {fold(level): code for level, code in code_of.items()} | code_of
@@ -112,25 +128,27 @@ class ColumnEncoder:
         recoded = np.concatenate(lookups)[starts + 1 + codes]
         return join_columns([features.values[:, others], recoded], [*others, *columns])
 
-    def _name_columns(self, names: list[str]) -> None:
-        shown = list(names)
-        for column, levels in zip(self.categories.tolist(), self.levels, strict=True):
-            if self.one_hot and len(levels) == 2 and levels[1] != "1":
-                shown[column] = _level_name(names[column], levels[1])
-        outputs = [(column, shown[column]) for column in self.plain.tolist()]
-        dated = [(column, f"{names[column]} ({part})") for part in _DATE_PARTS for column in self.dates]
-        outputs += [dated[part] for part in self.date_parts]
-        outputs += [(column, f"{names[column]} (missing)") for column in self.gaps]
-        for column, levels in ((self.categories[k], self.levels[k]) for k in self.spread):
-            outputs += [(column, _level_name(names[column], level)) for level in levels]
-        self.sources = np.array([column for column, _ in outputs], dtype=int)
-        order = np.argsort(self.sources, kind="stable")
-        self.names = [outputs[output][1] for output in order.tolist()]
-        self.is_category = np.isin(self.sources[order], self.categories)
+    def describe(self) -> list[Feature]:
+        """One description for each column of the output."""
+        names = self.columns
+        copied = [Feature(name, "number") for name in names]
+        for column, levels in self.levels_by_column().items():
+            is_flag = self.one_hot and len(levels) == 2 and levels[1] != "1"
+            copied[column] = (
+                _level(names[column], levels[1]) if is_flag else Feature(names[column], "category")
+            )
+        dated = [Feature(names[column], "date", part) for part in _DATE_PARTS for column in self.dates]
+        outputs = [
+            *(copied[column] for column in self.plain.tolist()),
+            *(dated[part] for part in self.date_parts),
+            *(Feature(names[column], "missing") for column in self.gaps),
+            *(_level(names[self.categories[k]], level) for k in self.spread for level in self.levels[k]),
+        ]
+        return [outputs[output] for output in np.argsort(self.sources, kind="stable").tolist()]
 
 
-def _level_name(name: str, level: str) -> str:
-    return f"{name}={level}" if level else f"{name} (missing)"
+def _level(column: str, level: str) -> Feature:
+    return Feature(column, "level", level) if level else Feature(column, "missing")
 
 
 def _one_hot(codes: Array, width: int) -> Matrix:

@@ -20,7 +20,7 @@ def row_hashes(features: Features) -> Array:
     first_level = np.full(len(salts), -1)
     sizes = [len(levels) + 1 for levels in features.levels.values()]
     first_level[list(features.levels)] = np.cumsum([0, *sizes])[:-1]
-    # Each column's list starts with the gap.
+    # Each column's hashes start with that of a missing value.
     level_hashes = hash_texts(level for levels in features.levels.values() for level in ("", *levels))
 
     def cell_hashes(columns: Array, values: Array) -> Array:

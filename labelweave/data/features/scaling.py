@@ -9,8 +9,8 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix, dense, squared_norms
 from labelweave.core.stored import stored
 
-# Text has length 1 in all. Beside it, one column weighs about as much as a telling word, and all the
-# columns together have at most half its squared length.
+# A row's TF-IDF values have Euclidean length 1. Beside them, one column weighs about as much as an
+# informative word, and all the columns together have at most half that squared length.
 _COLUMN_WEIGHT = 0.3
 _COLUMNS_SQUARED_LENGTH = 0.5
 _MOST_DEVIATIONS = 4
@@ -28,6 +28,7 @@ class Scaler:
 
     @classmethod
     def filling(cls, X: Matrix) -> "Scaler":
+        """Fills gaps with the column's mean, and scales nothing."""
         mean, _ = _moments(X)
         return cls(mean, np.zeros_like(mean), np.ones_like(mean))
 
@@ -38,7 +39,7 @@ class Scaler:
 
     @classmethod
     def by_largest(cls, X: Matrix) -> "Scaler":
-        """Keeps zeros, and keeps one column of large numbers from drowning the others."""
+        """Divides each sparse column by its largest magnitude, which keeps zeros as zeros."""
         mean, _ = _moments(X)
         largest = np.zeros_like(mean)
         np.fmax.at(largest, X.indices, np.abs(X.data))
@@ -85,5 +86,5 @@ def _moments(X: Matrix) -> tuple[Array, Array]:
 
 
 def _inverse(deviation: Array) -> Array:
-    """A column that never varied in training says nothing, whatever it holds later."""
+    """1 / deviation, or 0 for a column that was constant in training, so that it is ignored later."""
     return np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 0)

@@ -1,190 +1,86 @@
-"""From typed columns to the matrix that an estimator wants, with nothing learnt from other rows."""
+"""Runs the feature steps, and joins their blocks into the matrix that an estimator takes."""
 
-from dataclasses import replace
-from itertools import pairwise
-from typing import Any, Literal
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.arrays import Array, Matrix, stored_values
+from labelweave.core.arrays import Matrix
 from labelweave.core.errors import UserError
-from labelweave.core.runner import Gathered, Handle, Runner, running
+from labelweave.core.runner import Handle, Runner, running
 from labelweave.core.stored import stored
-from labelweave.data.features.categorical import ColumnEncoder
-from labelweave.data.features.scaling import Scaler
-from labelweave.data.features.text import Counts, Vocabulary, count_terms, with_row_length
+from labelweave.data.features.base import Feature, FeatureStep
+from labelweave.data.features.column_step import ColumnStep
+from labelweave.data.features.term_step import TermStep
+from labelweave.data.features.text import with_row_length
 from labelweave.data.features.typed import Features
+from labelweave.data.features.views import VIEWS
+from labelweave.data.features.views import View as View
 
-View = Literal["scaled", "tree", "raw", "plain"]
-
-# How many terms the text of a table may become. Methods that take "scaled" or "tree" have costs that
-# grow with the square of the width, or visit every column at every node.
-_MOST_TERMS = {"raw": 250_000, "plain": 250_000, "scaled": 5000, "tree": 5000}
-_WORD_SHARE = 0.6
-_BLOCK_CHARACTERS = 1_000_000
-_SECONDS_PER_CHARACTER = 3e-7
-_SECONDS_PER_VALUE = 3e-8
-
-# For each text column, its words and then its characters.
-BlockCounts = list[Counts]
+# Blocks are joined in this order.
+STEPS: list[type[FeatureStep]] = [ColumnStep, TermStep]
 
 
 @stored("FeatureSteps")
 class FeatureSteps:
-    """Learns categories, means, scales and vocabularies from the training rows, and applies them.
-
-    Parameters
-    ----------
-    view : {"scaled", "tree", "raw", "plain"}
-        - "scaled": one-hot, gaps filled; dense columns standardised, sparse rows of unit length.
-        - "tree": categories as codes, gaps as NaN, and 0/1 for whether a text holds a term.
-        - "raw": one-hot and unscaled, with NaN in dense data. Beside text, the other columns are
-          filled and scaled so that they neither drown it nor vanish.
-        - "plain": one-hot and unscaled, with every gap NaN.
-    """
+    """Fits those of `STEPS` that suit the training rows, by the rules in `VIEWS[view]`, and applies them."""
 
     def __init__(self, view: View = "scaled") -> None:
         self.view = view
+        self.steps: list[FeatureStep] = []
+
+    def __getitem__(self, block_name: str) -> FeatureStep:
+        return {step.block_name: step for step in self.steps}[block_name]
+
+    def describe(self) -> list[Feature]:
+        """One description for each column of the joined matrix."""
+        return [feature for step in self.steps for feature in step.describe()]
 
     @property
     def feature_names(self) -> list[str]:
-        names = list(self.encoder.names)
-        for k, vocabulary in enumerate(self.vocabularies):
-            column, form = self.text_names[k // 2], "{}: …{}…" if k % 2 else "{}: {}"
-            names += [form.format(column, term) for term in vocabulary.terms().to_pylist()]
-        return names
+        return [feature.name for feature in self.describe()]
 
     @property
     def categorical_features(self) -> list[int]:
         """The columns that hold codes of categories."""
-        return np.flatnonzero(self.encoder.is_category).tolist() if self.view == "tree" else []
+        if VIEWS[self.view].one_hot:
+            return []
+        return [column for column, feature in enumerate(self.describe()) if feature.kind == "category"]
 
     def fit_transform(self, features: Features) -> Matrix:
-        self.text_names = list(features.texts)
         with running() as runner:
-            columns = replace(features, texts={})
-            seconds = _SECONDS_PER_VALUE * stored_values(features.values)
-            has_text = bool(features.texts)
-            fitted = runner.submit(
-                "prepare columns", _fit_columns, columns, self.view, has_text, seconds=seconds
-            )
-            self.vocabularies: list[Vocabulary] = []
-            text = self._fit_text(features, runner) if has_text else None
-            self.encoder, self.scaler, X = fitted.result()
-            X = self._finish(X, text, runner)
+            fitted = [step.fit(features, VIEWS[self.view], runner) for step in STEPS if step.suits(features)]
+            self.steps = [step.result() for step, _ in fitted]
+            X = self._join([block for _, block in fitted], runner)
         if not X.shape[1]:
             raise UserError("The training rows have nothing to learn from: no word or date varies usefully.")
         return X
 
     def transform(self, features: Features) -> Matrix:
         with running() as runner:
-            arguments = replace(features, texts={}), self.encoder, self.scaler
-            seconds = _SECONDS_PER_VALUE * stored_values(features.values)
-            X = runner.submit("prepare columns", _transform_columns, *arguments, seconds=seconds)
-            text = [
-                runner.submit("weigh words", _count_and_weigh, texts, self.vocabularies, self.view, **about)
-                for texts, about in _text_blocks(features)
-            ]
-            return self._finish(X.result(), Gathered(text) if text else None, runner)
+            return self._join(list(self.blocks(features, runner).values()), runner)
 
-    def _fit_text(self, features: Features, runner: Runner) -> Handle[list[Matrix]]:
-        blocks = _text_blocks(features)
-        counts = [runner.submit("count words", _count, texts, **about) for texts, about in blocks]
-        seconds = sum(about["seconds"] for _, about in blocks) / 4
-        learnt = runner.submit("choose words", _learn, Gathered(counts), self.view, seconds=seconds)
-        weighed = [
-            runner.submit("weigh words", _weigh, block, learnt, self.view, **about)
-            for block, (_, about) in zip(counts, blocks, strict=True)
-        ]
-        self.vocabularies = learnt.result()
-        return Gathered(weighed)
+    def blocks(self, features: Features, runner: Runner) -> dict[str, Handle[Matrix]]:
+        """Each step's block for these rows, by name. The blocks stay where they were computed."""
+        return {step.block_name: step.transform(features, runner) for step in self.steps}
 
-    def _finish(self, columns: Matrix, text: Handle[list[Matrix]] | None, runner: Runner) -> Matrix:
-        if text is None:
-            return _assemble(columns, [], self.view)
-        return runner.submit("join features", _assemble, columns, text, self.view).result()
+    def _join(self, blocks: Sequence[Handle[Matrix]], runner: Runner) -> Matrix:
+        unit_rows = VIEWS[self.view].unit_rows
+        if len(blocks) == 1:
+            return _side_by_side(blocks[0].result(), unit_rows=unit_rows)
+        return runner.submit("join features", _side_by_side, *blocks, unit_rows=unit_rows).result()
 
 
-def _fit_columns(
-    features: Features, view: View, has_text: bool
-) -> tuple[ColumnEncoder, Scaler | None, Matrix]:
-    fills_gaps = view == "scaled" or (view == "raw" and has_text)
-    encoder = ColumnEncoder(one_hot=view != "tree", mark_gaps=fills_gaps).fit(features)
-    X = encoder.transform(features)
-    if view in ("tree", "plain") or not X.shape[1]:
-        return encoder, None, X
-    if has_text or encoder.is_too_wide:
-        scaler = Scaler.beside_text(X, encoder.is_category, encoder.is_sparse)
-    elif not encoder.is_sparse:
-        if view == "raw":
-            return encoder, None, X
-        scaler = Scaler.standardising(X)
-    elif view == "raw" or sparse.issparse(features.values):
-        scaler = Scaler.filling(X)
-    else:
-        scaler = Scaler.by_largest(X)
-    return encoder, scaler, scaler.transform(X)
-
-
-def _transform_columns(features: Features, encoder: ColumnEncoder, scaler: Scaler | None) -> Matrix:
-    X = encoder.transform(features)
-    return X if scaler is None else scaler.transform(X)
-
-
-def _text_blocks(features: Features) -> list[tuple[list[Array], dict[str, Any]]]:
-    """Runs of rows with about as much text in each, and the name and cost of a task on them."""
-    if not features.texts:
-        return []
-    lengths = sum(np.fromiter(map(len, texts), int, len(texts)) for texts in features.texts.values())
-    ends = np.cumsum(lengths)
-    total = int(np.sum(lengths))
-    count = total // _BLOCK_CHARACTERS + 1
-    cuts = sorted(set(np.searchsorted(ends, np.arange(1, count) * total / count).tolist()) - {0})
-    return [
-        (
-            [texts[first:last] for texts in features.texts.values()],
-            {"detail": f"rows {first + 1}-{last}", "seconds": _SECONDS_PER_CHARACTER * total / count},
-        )
-        for first, last in pairwise([0, *cuts, len(features)])
-    ]
-
-
-def _count(texts: list[Array]) -> BlockCounts:
-    return [counts for column in texts for counts in count_terms(column)]
-
-
-def _learn(blocks: list[BlockCounts], view: View) -> list[Vocabulary]:
-    most = 2 * _MOST_TERMS[view] // len(blocks[0])
-    vocabularies = []
-    for k in range(0, len(blocks[0]), 2):
-        words = Vocabulary.learn([block[k] for block in blocks], int(_WORD_SHARE * most))
-        vocabularies += [words, Vocabulary.learn([block[k + 1] for block in blocks], most - len(words))]
-    return vocabularies
-
-
-def _weigh(block: BlockCounts, vocabularies: list[Vocabulary], view: View) -> Matrix:
-    pairs = zip(vocabularies, block, strict=True)
-    if view == "tree":
-        parts = [vocabulary.select(counts).sign().astype(float) for vocabulary, counts in pairs]
-    else:
-        parts = [vocabulary.weigh(counts, len(block) ** -0.5) for vocabulary, counts in pairs]
-    return sparse.hstack(parts, format="csr")
-
-
-def _count_and_weigh(texts: list[Array], vocabularies: list[Vocabulary], view: View) -> Matrix:
-    return _weigh(_count(texts), vocabularies, view)
-
-
-def _assemble(columns: Matrix, text_blocks: list[Matrix], view: View) -> Matrix:
-    X = columns
-    if text_blocks:
-        X = sparse.vstack(text_blocks, format="csr")
-        if columns.shape[1]:
-            X = sparse.hstack([sparse.csr_array(columns), X], format="csr")
+def _side_by_side(*blocks: Matrix, unit_rows: bool) -> Matrix:
+    """One matrix, which is sparse if any block is."""
+    X = blocks[0]
+    if len(blocks) > 1 and any(map(sparse.issparse, blocks)):
+        X = sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+    elif len(blocks) > 1:
+        X = np.hstack(blocks)
     if not sparse.issparse(X):
         return X
     if not X.data.all():
         X = X.copy()
         X.eliminate_zeros()
-    return with_row_length(X, 1) if view == "scaled" else X
+    return with_row_length(X, 1) if unit_rows else X

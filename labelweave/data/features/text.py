@@ -13,12 +13,16 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, squared_norms
-from labelweave.core.stored import stored
+from labelweave.core.stored import derived, stored
 from labelweave.data.schema.cells import TEXT, slices_of, to_numpy
 
 _BETWEEN_WORDS = r"[^\pL\pN\pM_]+"
+# The same for ASCII text. Arrow compiles a pattern on each call, and the general one takes a millisecond.
+_BETWEEN_ASCII_WORDS = r"\W+"
 # With fewer texts than this, even a term that occurs once is worth keeping.
 _FEW_TEXTS = 50
+# Looking one term up in a dict costs about as much as scanning this many with Arrow.
+_LOOKUP_COST = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,8 @@ class Counts:
 @stored("Vocabulary")
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
+    """The terms that training kept, in alphabetical order, with their inverse document frequencies."""
+
     # The terms in order as UTF-8, each followed by a line feed.
     packed_terms: Array
     idf: Array
@@ -52,18 +58,31 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.idf)
 
+    @derived
     def terms(self) -> pa.Array:
         return pc.split_pattern(pa.array([self.packed_terms.tobytes()], TEXT), "\n").flatten()[:-1]
 
+    @derived
+    def _positions(self) -> dict[str, int]:
+        return {term: position for position, term in enumerate(self.terms.to_pylist())}
+
     def select(self, counts: Counts) -> Matrix:
         """The counts of this vocabulary's terms, in its order."""
-        found = pc.index_in(self.terms(), value_set=counts.terms)
-        column_of = np.full(len(counts.terms), -1, np.int32)
-        column_of[to_numpy(found.drop_null())] = np.flatnonzero(to_numpy(found.is_valid()))
+        are_few = _LOOKUP_COST * len(counts.terms) < len(self)
+        if are_few:
+            positions = self._positions
+            column_of = np.array([positions.get(term, -1) for term in counts.terms.to_pylist()], np.int32)
+        else:
+            found = pc.index_in(self.terms, value_set=counts.terms)
+            column_of = np.full(len(counts.terms), -1, np.int32)
+            column_of[to_numpy(found.drop_null())] = np.flatnonzero(to_numpy(found.is_valid()))
         columns = column_of[counts.matrix.indices]
         parts = counts.matrix.data * (columns >= 0), np.maximum(columns, 0), counts.matrix.indptr.copy()
         matrix = sparse.csr_array(parts, shape=(counts.matrix.shape[0], len(self)))
         matrix.eliminate_zeros()
+        if are_few:
+            matrix.sort_indices()
+            return matrix
         # Two transpositions sort the indices in linear time.
         return matrix.tocsc().tocsr()
 
@@ -75,6 +94,7 @@ class Vocabulary:
 
 
 def with_row_length(matrix: Matrix, length: float) -> Matrix:
+    """A sparse matrix with each row that is not all zeros scaled to this Euclidean length."""
     norms = np.sqrt(squared_norms(matrix))
     factors = np.repeat(length / np.where(norms > 0, norms, 1), np.diff(matrix.indptr))
     return sparse.csr_array((matrix.data * factors, matrix.indices, matrix.indptr), shape=matrix.shape)
@@ -95,7 +115,7 @@ def count_words(texts: Array) -> Counts:
 
 
 def _chunks(texts: Array) -> tuple[pa.Array, Array, Array]:
-    """What lies between spaces, with its punctuation: the different chunks, and each use's chunk and text."""
+    """Splits at spaces. Gives the distinct chunks, then each occurrence's chunk number and text number."""
     column = pa.array(texts, TEXT)
     if not pc.all(pc.string_is_ascii(column)).as_py():
         column = pa.array([unicodedata.normalize("NFKC", text) for text in texts], TEXT)
@@ -106,7 +126,8 @@ def _chunks(texts: Array) -> tuple[pa.Array, Array, Array]:
 
 def _words(different: pa.Array, chunk_numbers: Array, text_of_chunk: Array) -> tuple[pa.Array, Array]:
     """Every word in order, and the text that it is in."""
-    words, chunk_of_word = _flatten(pc.split_pattern_regex(different, _BETWEEN_WORDS).take(chunk_numbers))
+    between = _BETWEEN_ASCII_WORDS if pc.all(pc.string_is_ascii(different)).as_py() else _BETWEEN_WORDS
+    words, chunk_of_word = _flatten(pc.split_pattern_regex(different, between).take(chunk_numbers))
     return words, text_of_chunk[chunk_of_word]
 
 

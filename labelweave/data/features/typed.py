@@ -1,5 +1,6 @@
-"""Feature columns with their types settled, and nothing yet learnt from their values."""
+"""Reads the feature columns of a table as numbers, dates, categories and text, before any encoding."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -35,10 +36,10 @@ _YES_OR_NO = {**dict.fromkeys((*YES, "1"), "yes"), **dict.fromkeys((*NO, "0"), "
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """n rows. `names` and `kinds` describe the m columns of `values`; free text is apart, in `texts`.
+    """The typed feature columns of some rows, which are the input of the feature steps.
 
-    A date is seconds since 1970 by its own clock, a gap is NaN, and a category is a position in its
-    column's `levels`.
+    `names` and `kinds` describe the columns of `values`. There, a date is seconds since 1970 in local time,
+    a gap is NaN, and a category is a position in its column's `levels`. Free text is apart, in `texts`.
     """
 
     names: list[str]
@@ -53,7 +54,20 @@ class Features:
     def take(self, rows: Any) -> "Features":
         return replace(self, values=self.values[rows], texts={k: v[rows] for k, v in self.texts.items()})
 
+    def without(self, names: Iterable[str]) -> "Features":
+        """The same rows without these columns."""
+        names = set(names)
+        kept = [column for column, name in enumerate(self.names) if name not in names]
+        return Features(
+            names=[self.names[column] for column in kept],
+            kinds=[self.kinds[column] for column in kept],
+            values=join_columns([self.values[:, kept]], kept),
+            levels={new: self.levels[old] for new, old in enumerate(kept) if old in self.levels},
+            texts={name: texts for name, texts in self.texts.items() if name not in names},
+        )
+
     def column(self, name: str) -> Array:
+        """One column: text or category names as strings, numbers and dates as floats."""
         if name in self.texts:
             return self.texts[name]
         position = self.names.index(name)

@@ -23,7 +23,7 @@ _GRID_FORMATS = ("csv", "tsv", "xlsx")
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Consecutive rows from row `start`, counted from 0. Without an id column, `ids` count rows from 1."""
+    """Consecutive rows to predict, from position `start`. Without an id column, `ids` count rows from 1."""
 
     start: int
     id_name: str
@@ -80,7 +80,7 @@ def read_blocks(
 
 
 def _without_blank_rows(table: Table) -> Table:
-    """Predictions that are joined by id need no blank rows to keep their places."""
+    """Drops blank rows. They are only kept to line predictions up with a file that has no ids."""
     filled = np.zeros(len(table), bool)
     for cells in table.cells.values():
         filled |= to_numpy(cells.is_valid())

@@ -12,7 +12,6 @@ from labelweave.data.dataset import Dataset
 from labelweave.data.features.hashes import row_hashes
 from labelweave.data.features.text import count_words
 from labelweave.data.features.typed import Features
-from labelweave.data.safeguards.label_copies import without_columns
 
 _MOST_ROWS_PER_ID = 10
 
@@ -26,7 +25,7 @@ def find_copies(dataset: Dataset) -> Array | None:
     features = dataset.features
     views = [features]
     if features.texts and features.names:
-        views.append(without_columns(features, set(features.names)))
+        views.append(features.without(features.names))
     by_content = [group_copies(row_hashes(view), partial(_values_and_words, view)) for view in views]
     return merge_groups(*by_content, _same_id(dataset.ids))
 

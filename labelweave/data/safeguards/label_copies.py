@@ -14,7 +14,7 @@ from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.errors import UserError
 from labelweave.data.dataset import Dataset
 from labelweave.data.features.text import count_words
-from labelweave.data.features.typed import Features, join_columns
+from labelweave.data.features.typed import Features
 from labelweave.data.safeguards.leaks import coinciding
 from labelweave.data.schema.names import fold, listing, select
 
@@ -44,7 +44,7 @@ def without_label_copies(dataset: Dataset) -> Dataset:
         for reason in dict.fromkeys(reasons.values())
     ]
     notes.append("If such a column is known before a row is tagged, --type COLUMN=TYPE keeps it.")
-    features = without_columns(dataset.features, set(reasons))
+    features = dataset.features.without(reasons)
     if not features.names and not features.texts:
         raise UserError(" ".join(["No column is left to learn from.", *notes]))
     kinds = ["ignored" if name in reasons else k for name, k in zip(layout.names, layout.kinds, strict=True)]
@@ -118,14 +118,3 @@ def _is_set(features: Features, column: int) -> Array:
 
 def _words_of(names: list[str]) -> set[str]:
     return set(re.findall(r"[^\W_]+", fold(" ".join(names))))
-
-
-def without_columns(features: Features, names: set[str]) -> Features:
-    kept = [column for column, name in enumerate(features.names) if name not in names]
-    return Features(
-        names=[features.names[column] for column in kept],
-        kinds=[features.kinds[column] for column in kept],
-        values=join_columns([features.values[:, kept]], kept),
-        levels={new: features.levels[old] for new, old in enumerate(kept) if old in features.levels},
-        texts={name: texts for name, texts in features.texts.items() if name not in names},
-    )

@@ -16,7 +16,6 @@ from labelweave.data.dataset import Dataset
 from labelweave.data.features.steps import FeatureSteps
 from labelweave.data.features.typed import Features
 from labelweave.data.safeguards.copies import find_copies
-from labelweave.data.safeguards.label_copies import without_columns
 
 # As a share of all rows. Below it, the estimate is within what true blanks give.
 _MOST_UNTAGGED = 0.13
@@ -70,13 +69,13 @@ def _kernel(sample: Dataset) -> Array:
 def _content(features: Features) -> Features:
     """The text, or else the numbers. A date or a status sets untagged rows apart just for being new."""
     if features.texts:
-        return without_columns(features, set(features.names))
+        return features.without(features.names)
     others = {
         name
         for name, kind in zip(features.names, features.kinds, strict=True)
         if kind in ("date", "category")
     }
-    return without_columns(features, others) if 2 * len(others) < len(features.names) else features
+    return features.without(others) if 2 * len(others) < len(features.names) else features
 
 
 def _folds(sample: Dataset) -> Array:

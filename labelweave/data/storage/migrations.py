@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from labelweave.core.stored import stored_name, stored_within
+from labelweave.data.schema.kinds import FEATURE_KINDS
 
 FORMAT = 2
 
@@ -15,6 +16,32 @@ _ADDED_IN_2: dict[str, dict[str, Any]] = {
     "weave.review": {"expects_labels": False},
     "Model": {"record": None, "familiarity": None},
 }
+
+
+# In format 1, skops named our classes by module path. By their package then: those whose name was not
+# their stored name.
+_RENAMED_IN_1 = {
+    "cascade": {
+        "LinearCentres": "cascade.linear_centres", "RbfCentres": "cascade.rbf_centres",
+        "Neighbourhood": "cascade.neighbourhood", "Profile": "cascade.profile",
+    },
+    "ensembles": {"Member": "EnsembleMember", "Members": "EnsembleMembers"},
+    "weave": {
+        "Affinity": "weave.affinity", "Basis": "weave.basis", "Calibration": "weave.calibration",
+        "Decision": "weave.decision", "DenseScaling": "weave.dense_scaling",
+        "Forest": "weave.forest", "KernelExpert": "weave.kernel", "LabelsetExpert": "weave.labelsets",
+        "LogisticExpert": "weave.logistic", "Network": "weave.network", "Panel": "weave.panel",
+        "Policy": "weave.policy", "Review": "weave.review", "Selection": "weave.selection",
+        "SparseScaling": "weave.sparse_scaling", "FirstStage": "weave.first_stage",
+    },
+}  # fmt: skip
+
+
+def stored_name_in_format_1(module: str, class_name: str) -> str | None:
+    """The stored name for a class that format 1 named by its path, or None if it is not an estimator's."""
+    if not module.startswith("labelweave.core."):
+        return None
+    return _RENAMED_IN_1.get(module.split(".")[2], {}).get(class_name, class_name)
 
 
 def migrate(objects: Any, written_format: int) -> Any:
@@ -35,6 +62,28 @@ def migrate_foreign(objects: list[Any], written_format: int) -> list[Any]:
 
 def _from_format_1(instance: dict[str, Any]) -> None:
     instance["state"].update(_ADDED_IN_2.get(instance["class"], {}))
+    if instance["class"] == "Model":
+        _list_feature_steps(instance["state"]["steps"], instance["state"]["layout"]["state"])
+
+
+def _list_feature_steps(steps: dict[str, Any], layout: dict[str, Any]) -> None:
+    """Format 1 kept the encoder, scaler and vocabularies side by side, and only display names of features."""
+    old, listed = steps["state"], []
+    kinds = zip(layout["names"], layout["kinds"], strict=True)
+    if columns := [name for name, kind in kinds if kind in FEATURE_KINDS and kind != "text"]:
+        del old["encoder"]["state"]["names"]
+        old["encoder"]["state"]["columns"] = columns
+        listed.append(
+            {"class": "features.columns", "state": {"encoder": old["encoder"], "scaler": old["scaler"]}}
+        )
+    if old["text_names"]:
+        terms = {
+            "columns": old["text_names"],
+            "vocabularies": old["vocabularies"],
+            "tf_idf": old["view"] != "tree",
+        }
+        listed.append({"class": "features.terms", "state": terms})
+    steps["state"] = {"view": old["view"], "steps": listed}
 
 
 _MIGRATIONS: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_format_1}

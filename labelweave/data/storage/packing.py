@@ -1,4 +1,4 @@
-"""Fitted objects as JSON and one run of plain array bytes, and back.
+"""Converts fitted objects to JSON plus one buffer of array bytes, and back.
 
 JSON's own values stand for themselves. Anything else is an object with one of the keys that `_PARTS`
 lists. Unpacking makes only those things and the classes of `core.stored`, and calls none of their code.
@@ -25,7 +25,7 @@ class UnknownClass(Exception):
 
 
 class Packer:
-    """After `pack`, `chunks` holds the bytes of the arrays, and `foreign` the objects that are not ours."""
+    """Makes JSON values. It collects array bytes in `chunks` and unknown objects in `foreign`."""
 
     def __init__(self) -> None:
         self.chunks: list[Any] = []
@@ -77,7 +77,7 @@ class Packer:
 
 
 class Unpacker:
-    """Raises `UnknownClass`, or for damaged input ValueError, TypeError or LookupError."""
+    """Reverses `Packer`. Raises `UnknownClass`, or ValueError, TypeError or LookupError for damage."""
 
     def __init__(self, content: np.ndarray, foreign: Callable[[], list[Any]]) -> None:
         self._content, self._foreign_objects = content, foreign

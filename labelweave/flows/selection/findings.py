@@ -10,13 +10,13 @@ from labelweave.core.base import Prediction
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
+from labelweave.data.explanations import top_features
 from labelweave.data.features.typed import Features
 from labelweave.data.model import Model
 from labelweave.data.safeguards.recognition import RowsToFind, find_rows
 from labelweave.flows.inputs.reading import tell
 from labelweave.flows.selection.cross_validation import Scored
 from labelweave.report import analysis
-from labelweave.report.explanations import top_features
 from labelweave.report.findings import Findings, Suspect, TopFeatures
 from labelweave.report.intervals import Metrics, fold_intervals, frequency_baseline, mean_over, row_intervals
 

@@ -1,3 +1,6 @@
+import pickle
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,14 +9,19 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from labelweave import read_dataset
+from labelweave import LLSF, load_model, read_dataset
 from labelweave.core.arrays import dense
 from labelweave.core.parallel.fingerprint import Fingerprints
-from labelweave.core.runner import running
+from labelweave.core.runner import Ready, running
+from labelweave.core.stored import stored
 from labelweave.data.features import categorical as encoding
-from labelweave.data.features import steps
+from labelweave.data.features import steps, term_step, text
+from labelweave.data.features.base import Feature, FeatureStep
 from labelweave.data.features.steps import FeatureSteps
 from labelweave.data.features.text import Vocabulary, count_terms
+from labelweave.data.model import fit_model
+from labelweave.data.model_file import save_model
+from labelweave.data.predictor import BlockPredictor
 from tests.data.tables import tickets
 
 NAN = np.nan
@@ -74,7 +82,7 @@ def test_a_row_is_the_same_in_training_alone_and_in_any_blocks(view, monkeypatch
     X = dense(fitted.fit_transform(features))
     assert X.shape[1] == len(fitted.feature_names)
     np.testing.assert_array_equal(dense(fitted.transform(features.take([17]))), X[[17]])
-    monkeypatch.setattr(steps, "_BLOCK_CHARACTERS", 400)
+    monkeypatch.setattr(term_step, "_TASK_CHARACTERS", 400)
     with running(2):
         np.testing.assert_array_equal(dense(FeatureSteps(view).fit_transform(features)), X)
 
@@ -120,7 +128,7 @@ def test_tf_idf_equals_scikit_learns(texts):
     for counts, oracle in zip(count_terms(texts), oracles, strict=True):
         expected = oracle.fit_transform(texts)
         vocabulary = Vocabulary.learn([counts], 10_000)
-        assert vocabulary.terms().to_pylist() == oracle.get_feature_names_out().tolist()
+        assert vocabulary.terms.to_pylist() == oracle.get_feature_names_out().tolist()
         np.testing.assert_allclose(dense(vocabulary.weigh(counts, 1)), expected.toarray())
 
 
@@ -130,3 +138,69 @@ def test_rows_with_no_words_work(view, texts):
     frame = pd.DataFrame({"text": texts, "x": [1.5, 2.5]})
     _, X, new = fit_and_apply(view, features_of(frame, types={"text": "text"}), 1)
     assert X.shape == new.shape and np.isfinite(dense(new)).all()
+
+
+@given(st.lists(st.text(st.characters(max_codepoint=127), max_size=25), min_size=1, max_size=4))
+def test_ascii_words_are_the_same_beside_other_text(texts):
+    alone, beside = (text.count_words(np.array(rows, dtype=object)) for rows in (texts, [*texts, "é"]))
+    assert [*alone.terms.to_pylist(), "é"] == beside.terms.to_pylist()
+
+
+def test_a_few_terms_are_looked_up_in_a_table_that_is_never_sent(monkeypatch):
+    features, fitted = features_of(tickets(60)), FeatureSteps("raw")
+    X = fitted.fit_transform(features)
+    sent = len(pickle.dumps(fitted))
+    monkeypatch.setattr(text, "_LOOKUP_COST", 0)
+    found = fitted.transform(features)
+    assert Fingerprints()([found.data, found.indices.tolist()]) == Fingerprints()(
+        [X.data, X.indices.tolist()]
+    )
+    assert len(pickle.dumps(fitted)) == sent
+
+
+def test_each_feature_says_where_it_comes_from():
+    frame = SMALL.rename(columns={"size": "a=b"}).assign(note="hi")
+    fitted, X, _ = fit_and_apply("scaled", features_of(frame, types={"note": "text"}), 4)
+    found = fitted.describe()
+    assert found[:3] == [("a=b", "number", ""), ("a=b", "missing", ""), ("colour", "level", "red")]
+    assert found[6:8] == [("note", "word", "hi"), ("note", "fragment", " h")]
+    assert len(found) == X.shape[1]
+
+
+@stored("test.text_length")
+@dataclass(eq=False)
+class TextLength(FeatureStep):
+    block_name = "length"
+    mean: float
+
+    @classmethod
+    def suits(cls, features):
+        return "text" in features.texts
+
+    @classmethod
+    def fit(cls, features, rules, runner):
+        step = cls(np.mean([len(cell) for cell in features.texts["text"]]))
+        return Ready(step), step.transform(features, runner)
+
+    def transform(self, features, runner):
+        return Ready(np.array([[len(cell) - self.mean] for cell in features.texts["text"]]))
+
+    def describe(self):
+        return [Feature("text", "measure", "length")]
+
+
+def test_a_new_step_is_trained_saved_and_explained(monkeypatch, tmp_path):
+    # Both texts have nearly the same n-grams, so only the length tells the rows apart.
+    frame = pd.DataFrame({"text": ["a" * 8, "a" * 30] * 10, "tags": ["short", "long"] * 10})
+    with monkeypatch.context() as patch:
+        patch.setattr(steps, "STEPS", [*steps.STEPS, TextLength])
+        data = read_dataset(frame, "tags", types={"text": "text"})
+        save_model(fit_model(data, LLSF()), tmp_path / "m")
+    model = load_model(tmp_path / "m")
+    with running() as runner:
+        blocks = model.steps.blocks(data.features.take([0, 1]), runner)
+    assert list(blocks) == ["terms", "length"] and blocks["length"].result().tolist() == [[-11], [11]]
+    predictor = BlockPredictor(model, explain=True)
+    table, _ = predictor.tabulate(next(predictor.read(frame[:2])))
+    leading = [reasons[0].split(",")[0] for reasons in table["because"].to_pylist()]
+    assert leading == ["short: low text (length)", "long: text (length)"]

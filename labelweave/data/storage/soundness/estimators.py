@@ -24,6 +24,7 @@ def check_estimator(model: Any) -> None:
 
 
 def check_size(model: Any, d: int, q: int) -> None:
+    """If this is one of our estimators, it must have been fitted on d features and q labels."""
     if stored_name(type(model)) in CHECKS:
         require((model.n_features_in_, model.n_labels_) == (d, q), model, "size")
 

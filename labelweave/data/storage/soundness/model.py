@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.stored import stored_within
+from labelweave.data.features.column_step import ColumnStep
+from labelweave.data.features.term_step import TermStep
+from labelweave.data.features.views import VIEWS
 from labelweave.data.model import Model
 from labelweave.data.safeguards.familiarity import TABLE_BYTES
 from labelweave.data.schema.kinds import FEATURE_KINDS
+from labelweave.data.schema.layout import Layout
 from labelweave.data.storage.soundness.arrays import indices, numbers, require
 from labelweave.data.storage.soundness.estimators import check_estimator, check_size
 
@@ -17,7 +21,10 @@ _DATE_PARTS = 5
 def check_model(model: Any) -> None:
     if not isinstance(model, Model) or vars(model).keys() != Model.__dataclass_fields__.keys():
         raise ValueError("it holds no model")
-    width = _check_steps(model.steps, model.layout.features()[1])
+    require(model.steps.view in VIEWS and model.steps.steps, model.steps, "steps")
+    width = sum(
+        _STEP_CHECKS.get(type(step), _count_features)(step, model.layout) for step in model.steps.steps
+    )
     check_size(model.estimator, width, len(model.label_names))
     if model.familiarity is not None:
         _check_familiarity(model.familiarity, len(model.layout.named(*FEATURE_KINDS)))
@@ -34,9 +41,10 @@ def _check_familiarity(familiarity: Any, n_columns: int) -> None:
     )
 
 
-def _check_steps(steps: Any, kinds: list[str]) -> int:
-    """The number of features that the steps make of text, and of other columns of these kinds."""
-    encoder, n_columns = steps.encoder, len(kinds)
+def _check_columns(step: Any, layout: Layout) -> int:
+    names, kinds, _ = layout.features()
+    encoder, n_columns = step.encoder, len(kinds)
+    require(encoder.columns == names, encoder, "columns")
     for name in ("plain", "dates", "gaps"):
         indices(encoder, name, n_columns, None)
     categories = indices(encoder, "categories", n_columns, len(encoder.levels))
@@ -49,10 +57,22 @@ def _check_steps(steps: Any, kinds: list[str]) -> int:
     width += sum(len(encoder.levels[k]) for k in spread)
     indices(encoder, "sources", n_columns, width)
     numbers(encoder, "is_category", width)
-    if steps.scaler is not None:
+    if step.scaler is not None:
         for name in ("fill", "centre", "factor"):
-            numbers(steps.scaler, name, width)
-    for vocabulary in steps.vocabularies:
-        # Decoding refuses bytes that are not text.
-        width += numbers(vocabulary, "idf", vocabulary.packed_terms.tobytes().decode().count("\n"))[0]
+            numbers(step.scaler, name, width)
     return width
+
+
+def _check_terms(step: Any, layout: Layout) -> int:
+    require(step.columns == layout.named("text"), step, "columns")
+    require(len(step.vocabularies) == 2 * len(step.columns), step, "vocabularies")
+    # Decoding refuses bytes that are not text.
+    return sum(numbers(v, "idf", v.packed_terms.tobytes().decode().count("\n"))[0] for v in step.vocabularies)
+
+
+def _count_features(step: Any, layout: Layout) -> int:
+    return len(step.describe())
+
+
+# Each checks a feature step, and returns the width of its block.
+_STEP_CHECKS = {ColumnStep: _check_columns, TermStep: _check_terms}

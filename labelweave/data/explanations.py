@@ -1,46 +1,49 @@
 """The features behind a label: in one row's prediction, and in general."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.base import Prediction
-from labelweave.data.model import Model
+from labelweave.data.features.base import Feature
+
+if TYPE_CHECKING:
+    from labelweave.data.model import Model
 
 FEATURES_PER_REASON = 3
 FEATURES_PER_LABEL = 5
 # Parts of words are hard to read, so one is shown only if it matters much more than a whole word.
 _FRAGMENT_DISCOUNT = 0.25
+_QUOTED = {"word": "“{}”", "fragment": "“…{}…”"}
 
 
-class _FeatureNames:
-    """A model's features as a reader wants them: the words of its only text column stand alone, in quotes."""
+class FeatureWording:
+    """Puts features into words. The terms of a model's only text column stand alone, in quotes."""
 
-    def __init__(self, model: Model) -> None:
-        self._names = model.feature_names
-        self._texts = tuple(f"{column}: " for column in model.steps.text_names)
-        self.readability = np.array([_FRAGMENT_DISCOUNT if name.endswith("…") else 1 for name in self._names])
+    def __init__(self, features: list[Feature], text_columns: list[str]) -> None:
+        self._features, self._has_one_text = features, len(text_columns) == 1
+        self.readability = np.array([_FRAGMENT_DISCOUNT if f.kind == "fragment" else 1 for f in features])
 
-    def describe(self, feature: int, is_high: bool) -> str:
-        name = self._names[feature]
-        is_yes_or_no = name.startswith(self._texts) or "=" in name or name.endswith("(missing)")
-        if len(self._texts) == 1 and name.startswith(self._texts):
-            name = f"“{name.removeprefix(self._texts[0])}”"
+    def describe(self, position: int, is_high: bool) -> str:
+        feature = self._features[position]
+        name = feature.name
+        if self._has_one_text and feature.kind in _QUOTED:
+            name = _QUOTED[feature.kind].format(feature.detail)
         if is_high:
             return name
-        return f"not {name}" if is_yes_or_no else f"low {name}"
+        return f"not {name}" if feature.kind in ("level", "missing", *_QUOTED) else f"low {name}"
 
 
-def explanation_columns(model: Model, X: Matrix, prediction: Prediction) -> dict[str, list[list[str]]]:
+def explanation_columns(model: "Model", X: Matrix, prediction: Prediction) -> dict[str, list[list[str]]]:
     """For each row, its `doubtful` labels, and `because`: the features behind each label that it gets."""
     names = np.array(model.label_names, dtype=object)
     doubtful = [names[row].tolist() for row in prediction.doubtful.astype(bool)]
     because: list[list[str]] = [[] for _ in doubtful]
     view = _linear_view(model, X) if doubtful else None
     if view is not None:
-        (Z, W), feature_names = view, _FeatureNames(model)
+        (Z, W), feature_names = view, model.feature_wording
         for label, name in enumerate(names):
             rows = np.flatnonzero(prediction.labels[:, label])
             strongest = _strongest_in_rows(Z[rows], dense(W[[label]]).ravel(), feature_names)
@@ -50,7 +53,7 @@ def explanation_columns(model: Model, X: Matrix, prediction: Prediction) -> dict
     return {"doubtful": doubtful, "because": because}
 
 
-def top_features(model: Model, features: Any, Y: Array) -> tuple[dict[str, list[str]], bool]:
+def top_features(model: "Model", features: Any, Y: Array) -> tuple[dict[str, list[str]], bool]:
     """Each label's top features, and whether they come from the model's weights.
 
     They add most to the score of rows with the label, beyond what they add for any row. For a model with
@@ -60,7 +63,7 @@ def top_features(model: Model, features: Any, Y: Array) -> tuple[dict[str, list[
     view = _linear_view(model, X)
     Z = _without_gaps(X if view is None else view[0])
     mean, spread = _mean_and_spread(Z)
-    found, names = {}, _FeatureNames(model)
+    found, names = {}, model.feature_wording
     for label, name in enumerate(model.label_names):
         on = Y[:, label] == 1
         if on.all() or not on.any():
@@ -76,11 +79,12 @@ def top_features(model: Model, features: Any, Y: Array) -> tuple[dict[str, list[
     return found, view is not None
 
 
-def _linear_view(model: Model, X: Matrix) -> tuple[Matrix, Matrix] | None:
+def _linear_view(model: "Model", X: Matrix) -> tuple[Matrix, Matrix] | None:
     return model.estimator.linear_view(X) if hasattr(model.estimator, "linear_view") else None
 
 
-def _strongest_in_rows(Z: Matrix, weights: Array, names: _FeatureNames) -> list[list[str]]:
+def _strongest_in_rows(Z: Matrix, weights: Array, names: FeatureWording) -> list[list[str]]:
+    """For each row, the features that add most to one label's score, in words."""
     Z = sparse.csr_array(Z)
     pushes = Z.data * (weights * names.readability)[Z.indices]
     found = []
