@@ -20,12 +20,12 @@ Location: TypeAlias = str | os.PathLike[str]
 
 
 class MissingFile(UserError):
-    """An input is not there."""
+    """An input file does not exist."""
 
 
 @dataclass(frozen=True)
 class _Download:
-    """A URL whose content is at hand."""
+    """A URL with a local copy. Messages show the URL, and reading uses the copy."""
 
     url: str
     copy: Path
@@ -81,7 +81,7 @@ def is_folder(location: Location) -> bool:
 
 @contextmanager
 def at_hand(location: Location) -> Iterator[Location]:
-    """A location that can be read more than once and in any order, which not every web server allows."""
+    """Downloads a web URL to a temporary file, as readers seek and reread. Other locations pass through."""
     if not _is_web(location):
         yield location
         return

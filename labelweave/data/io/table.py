@@ -22,7 +22,7 @@ BLOCK_CHARACTERS = 4_000_000
 
 @dataclass(frozen=True)
 class Request:
-    """What a reader is told. Only `options` binds it: the rest helps it to find its way."""
+    """What a reader is told: the `options`, which it must obey, and hints for what it has to guess."""
 
     options: DataOptions
     rows: int = BLOCK_ROWS
@@ -41,11 +41,11 @@ class Request:
 
 @dataclass(eq=False)
 class Table:
-    """Some rows of a file. A column is in `cells`, or else in `matrix` under the same position."""
+    """A block of rows. A column is an Arrow array in `cells`, or else that column of the numeric `matrix`."""
 
     source: str
     names: list[str]
-    # Where each row is in the file, counted in `unit`s.
+    # The number of each row in the file, for messages. `unit` says what is counted, such as lines.
     places: Array
     cells: dict[int, pa.Array]
     unit: str = "line"
@@ -116,6 +116,7 @@ def concatenate(tables: list[Table]) -> Table:
 
 
 def widen(matrix: Matrix, width: int) -> Matrix:
+    """A sparse matrix with empty columns added on the right."""
     matrix = sparse.csr_array(matrix)
     return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], width))
 

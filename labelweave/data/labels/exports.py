@@ -1,4 +1,4 @@
-"""Telling the exports of annotation tools by their columns, and which of those are the tool's own."""
+"""Recognises the exports of annotation tools, and the columns that the tool itself added."""
 
 import re
 

@@ -23,7 +23,7 @@ _LEAST_SHARE_WITH_SEVERAL = 0.1
 
 
 def merge_rows(source: LabelSource, labels: ParsedLabels) -> ParsedLabels:
-    """One row for each item."""
+    """Merges the rows of each item into one. A file that has one row for each item is unchanged."""
     if source.table.matrix is not None:
         return labels
     forms = (_row_for_each_annotator, _row_for_each_question, _row_for_each_tag)
@@ -115,7 +115,7 @@ def _differ_by_tag(
 ) -> bool:
     """Whether rows with one text differ because of their tags, and not because items share a text.
 
-    A stock text comes again with the same tag too, and texts that agree by chance are few.
+    Items that share a standard text would repeat a tag too, and chance matches would be few.
     """
     return bool(
         by_text.nnz == labels.matrix.nnz and _items(source, content).max() + 1 > 1.2 * by_text.shape[0]

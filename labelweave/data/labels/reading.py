@@ -1,4 +1,4 @@
-"""Reading the labels: by the first reader that knows their form, and then by the rules for every form."""
+"""Reads labels with the first reader that accepts them, then merges rows and applies --blank-labels."""
 
 from dataclasses import replace
 
@@ -22,15 +22,15 @@ def read_labels(source: LabelSource) -> ParsedLabels:
     labels = next(found for read in READERS if (found := read(source)) is not None)
     labels = merge_rows(source, labels)
     is_merged = len(labels) < len(source.table)
-    labels = _settle_gaps(source, labels)
+    labels = _apply_blank_labels(source, labels)
     if not len(labels):
         raise UserError(f"Every row of {source.table.source} has a blank label. Try --blank-labels no.")
     explanation = _explanation(source, labels, is_merged)
     return (labels.aligned(source.known) if source.known else labels).noted(explanation)
 
 
-def _settle_gaps(source: LabelSource, labels: ParsedLabels) -> ParsedLabels:
-    """Does what --blank-labels says with blank rows and unknown cells. Unknown cells need it to say."""
+def _apply_blank_labels(source: LabelSource, labels: ParsedLabels) -> ParsedLabels:
+    """Applies --blank-labels to blank rows and unknown cells. Without it, an unknown cell is an error."""
     choice = source.options.blank_labels
     blank = np.zeros(len(labels), bool) if labels.blank is None else labels.blank
     unknown = _rows_with_errors(source)[labels.table_rows()]

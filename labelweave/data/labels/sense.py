@@ -1,4 +1,4 @@
-"""Stopping at tags that cannot be what the user meant."""
+"""Refuses tags that suggest a misread column: nearly all unique, or 0 and 1 on the same rows."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The label columns as every reader sees them."""
+"""The input of every label reader: the label columns, their distinct cells, and the options."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ BLANKS = frozenset((*MISSING, *SPREADSHEET_ERRORS))
 
 @dataclass(eq=False)
 class LabelSource:
+    """The columns of `table` at `positions`. Readers parse each distinct cell once, and expand by `codes`."""
+
     table: Table
     positions: list[int]
     options: DataOptions
@@ -90,12 +92,12 @@ class LabelSource:
 
     @property
     def cells(self) -> list[str]:
-        """The different cells of all the columns."""
+        """The distinct cells of all the label columns."""
         return self._distinct[0]
 
     @property
     def codes(self) -> Array:
-        """For each column and row, the cell's place in `cells`."""
+        """An array of columns × rows, with each cell's index in `cells`."""
         return self._distinct[1]
 
     @cached_property
@@ -107,7 +109,7 @@ class LabelSource:
         ]
 
     def error(self, code: int, cause: str) -> UserError:
-        """An error about the first cell with this place in `cells`."""
+        """An error about the first cell with this index in `cells`."""
         row, column = np.argwhere(code == self.codes.T)[0]
         return self.table.error(row, self.positions[column], cause)
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from labelweave.data.schema.cells import SPACES, without_point_zero
 from labelweave.data.schema.names import fold
 
-# Strongest first: a tag may well hold a comma, and hardly a bar.
+# In order of priority: a comma is often part of a tag, and a bar seldom is.
 SEPARATORS = ("\n", "|", ";", "；", "、", "，", ",")
 
 
@@ -15,8 +15,8 @@ def split_tags(
 ) -> tuple[list[list[str]], str | None]:
     """The pieces of each cell, and the main separator.
 
-    Cells are split at the main separator, and at weaker ones only beside a tag that is seen elsewhere.
-    A `known` tag, given folded, is kept whole. `usual` is the main separator of the training file.
+    Cells are split at the main separator, and at later ones only if a piece is a tag elsewhere.
+    The `known` tags, normalised by `fold`, stay whole. `usual` is the main separator of the training file.
     """
     rows = [[cell] for cell in cells]
     main, main_uses = None, 0

@@ -1,4 +1,4 @@
-"""What a cell means where each label has a place of its own: on, off, a score or nothing."""
+"""What a cell means when it stands for one label: on, off, a score, or blank."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""Labels from the tags, or the scored names, that a reader found in each different cell."""
+"""Builds the label matrix from the tags, scores or votes that a reader found in each distinct cell."""
 
 import unicodedata
 from collections import Counter
@@ -24,7 +24,7 @@ def from_tags(
     declared: Iterable[str] = (),
     codes: Array | None = None,
 ) -> ParsedLabels:
-    """`tags` has an entry for each of `source.cells`, or for whatever `codes` index. None is a blank."""
+    """Labels from the tags of each of `source.cells`, or of the cells that `codes` index. None is blank."""
     codes = source.codes if codes is None else codes
     rows = [[tag for tag in map(tidy, cell or ()) if tag] for cell in tags]
     if source.numbered:
@@ -52,7 +52,7 @@ def from_tags(
 
 
 def from_scores(source: LabelSource, scores: Sequence[dict[str, float] | None], form: str) -> ParsedLabels:
-    """`scores` has an entry for each of `source.cells`. NaN is unknown, and so is -1 beside 0."""
+    """Labels from the scores in each of `source.cells`. NaN is unknown, and so is -1 if 0 also occurs."""
     values = {value for cell in scores for value in (cell or {}).values()}
     if source.options.label_cutoff is None:
         for code, cell in enumerate(scores):
@@ -80,7 +80,7 @@ def from_scores(source: LabelSource, scores: Sequence[dict[str, float] | None], 
 def from_votes(
     source: LabelSource, votes: Sequence[list[list[str]]], form: str, codes: Array | None = None
 ) -> ParsedLabels:
-    """`votes` has the tags that each annotator gave. A cell with no annotator is blank."""
+    """Labels by a vote over each annotator's tags in a cell. A cell with no annotator is blank."""
     tags = []
     for answers in votes:
         counts = Counter(tag for answer in answers for tag in set(answer))

@@ -1,4 +1,4 @@
-"""What the training rows looked like, so that a row which the model cannot read does not pass as sure."""
+"""Detects rows unlike any in training, such as empty rows or foreign text, and marks them for review."""
 
 import unicodedata
 from dataclasses import dataclass, replace
@@ -18,11 +18,11 @@ _TABLE_BITS = 19
 TABLE_BYTES = 2**_TABLE_BITS // 8
 # Fragments are common if together they make up this share of the training text.
 _COMMON_SHARE = 0.9
-# A kind of row that under this share of the training rows were of is one that the model does not know.
+# Blank or empty rows count as unfamiliar if they were under this share of the training rows.
 _RARE = 0.01
 # Text is foreign if its share of common fragments is under this fraction of the usual share.
 _FOREIGN_BELOW = 0.7
-_STEADYING_FRAGMENTS = 8
+_PRIOR_FRAGMENTS = 8
 _FEWEST_TEXTS = 20
 _LETTERS_ONLY = bytes(byte if byte >= 0x80 or chr(byte).isalpha() else 32 for byte in range(256))
 
@@ -30,14 +30,14 @@ _LETTERS_ONLY = bytes(byte if byte >= 0x80 or chr(byte).isalpha() else 32 for by
 @stored("Familiarity")
 @dataclass(frozen=True, eq=False)
 class Familiarity:
-    """Knows blank rows, and text in another language or in none, from the fragments of its words.
+    """Statistics of the training rows. Text is compared by its fragments: the byte 4-grams of its words.
 
     Attributes
     ----------
     common_fragments : array of uint8
         A bit for each hash of four bytes of a word, set if those are common in the training text.
     usual_share, least_share : float
-        The share of a new text's fragments that are common as a rule, and under which the text is foreign.
+        The median share of common fragments in held-out text, and the share under which text is foreign.
     knows_blank_text, knows_empty_rows : bool
         Whether training had enough rows with no text, and with no value in any column, to learn from.
     expects_labels : bool
@@ -64,7 +64,7 @@ class Familiarity:
         if len(different) >= _FEWEST_TEXTS:
             found, total = _count_common(different[1::2], _common_fragments(different[::2]))
             usual = float(np.median(found / np.maximum(total, 1)))
-            least = min(np.quantile(_steadied(found, total, usual), 2 * _RARE), _FOREIGN_BELOW * usual)
+            least = min(np.quantile(_smoothed(found, total, usual), 2 * _RARE), _FOREIGN_BELOW * usual)
         if different:
             common = _common_fragments(different)
         knows_blank_text = not features.texts or (
@@ -90,14 +90,14 @@ class Familiarity:
         return replace(prediction, doubt=doubt, review=prediction.review | marked)
 
     def unreadable(self, features: Features) -> Array:
-        """Which rows give the model nothing that it has learnt from."""
+        """Which rows are empty, or have blank or foreign text, when training had few such rows."""
         unreadable = rows_without_values(features) & (not self.knows_empty_rows)
         if not len(self.common_fragments):
             return unreadable
         texts = _row_texts(features)
         found, total = _count_common(texts, self.common_fragments)
         is_blank = np.array([not text for text in texts], dtype=bool)
-        is_foreign = (_steadied(found, total, self.usual_share) < self.least_share) | (found == 0)
+        is_foreign = (_smoothed(found, total, self.usual_share) < self.least_share) | (found == 0)
         return unreadable | np.where(is_blank, not self.knows_blank_text, is_foreign)
 
 
@@ -126,9 +126,9 @@ def _common_fragments(texts: list[str]) -> Array:
     return np.packbits(counts >= np.append(descending, 1)[last], bitorder="little")
 
 
-def _steadied(found: Array, total: Array, usual: float) -> Array:
+def _smoothed(found: Array, total: Array, usual: float) -> Array:
     """Shares drawn towards the usual one, so that one odd word does not make a short text foreign."""
-    return (found + _STEADYING_FRAGMENTS * usual) / (total + _STEADYING_FRAGMENTS)
+    return (found + _PRIOR_FRAGMENTS * usual) / (total + _PRIOR_FRAGMENTS)
 
 
 def _count_common(texts: list[str], common: Array) -> tuple[Array, Array]:

@@ -53,7 +53,7 @@ class KnownRows:
 
 @dataclass(frozen=True)
 class RowsToFind:
-    """Rows as they are remembered: those that a model was trained on, or those of a data set."""
+    """The hashes of a model's training rows, or of a data set's rows, to look for in another data set."""
 
     hashes: Array
     record: TrainingRecord | None
@@ -68,7 +68,7 @@ class RowsToFind:
 
     @property
     def repeat_by_chance(self) -> bool:
-        """With a few columns of few values, rows with equal features are separate cases, not copies."""
+        """Whether the columns have so few values that equal rows are separate cases, and not copies."""
         n = len(self.hashes)
         if self.has_text or 2 * len(np.unique(self.hashes)) > n:
             return False
@@ -129,7 +129,7 @@ def find_rows(old: RowsToFind, dataset: Dataset) -> Array:
     # A training row that has turned up already cannot also be a changed one.
     absent = np.flatnonzero(~np.isin(old_hashes, old_hashes[source[source >= 0]]))
     if len(absent) and (source < 0).any():
-        source[source < 0] = _by_steady_columns(cells[source < 0], old_cells, absent)
+        source[source < 0] = _by_unchanged_columns(cells[source < 0], old_cells, absent)
     return source
 
 
@@ -171,7 +171,7 @@ def _confirmed(pairs: Array, cells: Array, old_cells: Array) -> Array:
     return confirmed
 
 
-def _by_steady_columns(cells: Array, old_cells: Array, absent: Array) -> Array:
+def _by_unchanged_columns(cells: Array, old_cells: Array, absent: Array) -> Array:
     """Pairs rows with the `absent` training rows by one column, or by all but one or two.
 
     The choice that pairs most rows beyond chance is taken, if the remaining columns bear it out.
@@ -199,7 +199,7 @@ def _by_steady_columns(cells: Array, old_cells: Array, absent: Array) -> Array:
 
 
 def _whole_export(hashes: Array, labels: Array, old_hashes: Array, old_labels: Array) -> Array:
-    """Where features do not name a row, the first rows are the training rows if they have their features."""
+    """Matches rows that repeat by chance, if the export holds all training rows: first, last or shuffled."""
     n = len(old_hashes)
     source = np.full(len(hashes), -1)
     for rows in (slice(None, n), slice(-n, None)):
@@ -207,12 +207,12 @@ def _whole_export(hashes: Array, labels: Array, old_hashes: Array, old_labels: A
             source[rows] = np.arange(n)
             return source
     # In another order, every training row must have a twin of its own, labels and all.
-    twins = _look_up(_numbered(hashes + labels), _numbered(old_hashes + old_labels))
+    twins = _look_up(_with_occurrence(hashes + labels), _with_occurrence(old_hashes + old_labels))
     return twins if (twins >= 0).sum() == n else source
 
 
-def _numbered(keys: Array) -> Array:
-    """Makes the first, second and later occurrences of a key differ."""
+def _with_occurrence(keys: Array) -> Array:
+    """Adds to each key how often it came before, so that repeats pair up one to one."""
     return keys + pd.Series(keys).groupby(keys).cumcount().to_numpy(np.uint64)
 
 

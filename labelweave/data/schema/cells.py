@@ -1,4 +1,4 @@
-"""Columns of cells as Arrow arrays: making them, and seeing them as text."""
+"""Builds Arrow arrays from cells, and converts them to text."""
 
 import json
 from collections.abc import Sequence
@@ -88,7 +88,7 @@ def is_vector(value: Any) -> bool:
 
 
 def without_point_zero(code: str) -> str:
-    """A table library writes the code 7 as 7.0 once its column has a gap."""
+    """Turns 7.0 back into 7. pandas writes whole numbers that way once their column has a gap."""
     return code[:-2] if code.endswith(".0") and code[:-2].isdigit() else code
 
 
@@ -127,7 +127,7 @@ def matches(text: pa.Array, pattern: str) -> Array:
 
 
 def distinct(text: pa.Array) -> tuple[list[str], Array]:
-    """The different values, and each cell's place among them. Null counts as ""."""
+    """The distinct values, and each cell's index among them. Null counts as ""."""
     encoded = text.fill_null("").dictionary_encode()
     return encoded.dictionary.to_pylist(), to_numpy(encoded.indices)
 

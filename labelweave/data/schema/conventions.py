@@ -23,20 +23,23 @@ _SAMPLE_ROWS = 200
 
 
 @dataclass(frozen=True)
-class _Question:
+class _Ambiguity:
     option: str
     evidence: Callable[[pa.Array], set[str]]
     doubt: str
 
 
-_QUESTIONS = {
-    "number": _Question("decimal", decimal_marks, "may have a decimal mark or a thousands mark"),
-    "date": _Question("date_order", date_orders, "may have the day, the month or the year first"),
+_AMBIGUITIES = {
+    "number": _Ambiguity("decimal", decimal_marks, "may have a decimal mark or a thousands mark"),
+    "date": _Ambiguity("date_order", date_orders, "may have the day, the month or the year first"),
 }
 
 
 class Conventions:
-    """The answers for one file. `tables` reads it from the start, and `named` lists the columns of a kind."""
+    """Decides the decimal mark and the date order of each column of one file.
+
+    `tables` reads the file from the start, and `named` lists the columns of a kind.
+    """
 
     def __init__(
         self, request: Request, tables: Callable[[], Iterable[Table]], named: Callable[[str], list[str]]
@@ -46,62 +49,65 @@ class Conventions:
         self.has_first_date_rules = bool(request.usual) and "date_rules" not in request.usual
         self.year_may_lead = not self.has_first_date_rules or request.options.date_order == "ymd"
         orders = partial(date_orders, year_may_lead=self.year_may_lead)
-        self._questions = _QUESTIONS | {"date": replace(_QUESTIONS["date"], evidence=orders)}
-        self._columns = {kind: named(kind) for kind in _QUESTIONS}
+        self._ambiguities = _AMBIGUITIES | {"date": replace(_AMBIGUITIES["date"], evidence=orders)}
+        self._columns = {kind: named(kind) for kind in _AMBIGUITIES}
         self._answers: dict[str, str] = {}
         self._file_evidence: dict[str, set[str]] = {}
         self.notes: list[str] = []
 
     def settle(self, kind: str, table: Table, position: int, row: int) -> str:
-        question, name = self._questions[kind], table.names[position]
-        if given := getattr(self._request.options, question.option):
+        """The decimal mark or date order for a column whose cell in `row` is ambiguous."""
+        ambiguity, name = self._ambiguities[kind], table.names[position]
+        if given := getattr(self._request.options, ambiguity.option):
             return given
         if name not in self._answers:
-            found = question.evidence(trimmed(table.cells[position][:_SAMPLE_ROWS]))
-            found = found or self._evidence(question, [name], self._tables()) or self._in_file(kind)
+            found = ambiguity.evidence(trimmed(table.cells[position][:_SAMPLE_ROWS]))
+            found = found or self._evidence(ambiguity, [name], self._tables()) or self._in_file(kind)
             answer = next(iter(found)) if len(found) == 1 else None
             if not found:
-                answer = self._assume(question, table, position, row)
+                answer = self._assume(ambiguity, table, position, row)
             if answer is None:
-                choices = " or ".join(CHOICES[question.option])
-                raise table.error(row, position, f"{question.doubt}. Give {flag(question.option)} {choices}.")
+                choices = " or ".join(CHOICES[ambiguity.option])
+                raise table.error(
+                    row, position, f"{ambiguity.doubt}. Give {flag(ambiguity.option)} {choices}."
+                )
             self._answers[name] = answer
         return self._answers[name]
 
     def observed(self, table: Table) -> dict[str, str]:
-        """What this file showed or was said to use, for a later one that does not show it."""
+        """This file's decimal mark and date order, which a model keeps for later files that are ambiguous."""
         habits = {}
-        for kind, question in self._questions.items():
+        for kind, ambiguity in self._ambiguities.items():
             names = self._columns[kind]
             found = {self._answers[name] for name in names if name in self._answers}
-            found = found or self._evidence(question, names[:50], [table])
-            if given := getattr(self._request.options, question.option):
-                habits[question.option] = given
+            found = found or self._evidence(ambiguity, names[:50], [table])
+            if given := getattr(self._request.options, ambiguity.option):
+                habits[ambiguity.option] = given
             elif len(found) == 1:
-                habits[question.option] = found.pop()
+                habits[ambiguity.option] = found.pop()
         return habits
 
     def _in_file(self, kind: str) -> set[str]:
         if kind not in self._file_evidence:
-            question = self._questions[kind]
-            self._file_evidence[kind] = self._evidence(question, self._columns[kind], self._tables())
+            ambiguity = self._ambiguities[kind]
+            self._file_evidence[kind] = self._evidence(ambiguity, self._columns[kind], self._tables())
         return self._file_evidence[kind]
 
-    def _evidence(self, question: _Question, names: list[str], tables: Iterable[Table]) -> set[str]:
+    def _evidence(self, ambiguity: _Ambiguity, names: list[str], tables: Iterable[Table]) -> set[str]:
         for table in tables:
             if not table.cells:
                 break
             columns = [table.cells[p] for p in locate(names, table.names) if p in table.cells]
-            found = {a for cells in columns if is_text(cells) for a in question.evidence(trimmed(cells))}
+            found = {a for cells in columns if is_text(cells) for a in ambiguity.evidence(trimmed(cells))}
             if found:
                 return found
         return set()
 
-    def _assume(self, question: _Question, table: Table, position: int, row: int) -> str | None:
+    def _assume(self, ambiguity: _Ambiguity, table: Table, position: int, row: int) -> str | None:
         usual, delimiter = self._request.usual, table.style.get("delimiter")
-        if question.option in usual and delimiter in (None, usual.get("delimiter")):
-            return usual[question.option]
-        if question.option != "decimal" or delimiter == ";":
+        if ambiguity.option in usual and delimiter in (None, usual.get("delimiter")):
+            return usual[ambiguity.option]
+        if ambiguity.option != "decimal" or delimiter == ";":
             return None
         value = as_text(table.cells[position][row : row + 1])[0].as_py()
         if "," not in value:

@@ -12,7 +12,8 @@ from labelweave.core.arrays import Array
 from labelweave.data.schema.cells import matches, to_numpy
 
 DAY = 86_400
-# Kept in a model. One without it moves times to UTC, and takes the last number of 24/01/31 for the year.
+# The version of these rules, which a model stores. A model without it moves times to UTC, and takes
+# the last number of 24/01/31 for the year.
 DATE_RULES = 2
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\pZ?[ap]\.?m\.?)?"
 _ZONE = r"(?: ?(?:Z|UTC|GMT))?(?: ?[-+][\d:]+)?"

@@ -1,4 +1,4 @@
-"""Telling what a column holds from its name and its cells."""
+"""Infers a column's type from its name and its cells."""
 
 import re
 
@@ -69,7 +69,7 @@ def infer_kind(name: str, cells: pa.Array) -> str:
         return "id" if variety > 0.5 else "category"
     if pc.all(pc.is_in(pc.utf8_lower(values.unique()), pa.array(YES + NO, TEXT))).as_py():
         return "yes/no"
-    return _measured_kind(name, values, sample, variety) or _worded_kind(sample, variety)
+    return _number_or_date_kind(name, values, sample, variety) or _string_kind(sample, variety)
 
 
 def measure_kind(cells: pa.Array) -> str:
@@ -94,7 +94,7 @@ def id_rank(name: str) -> int:
     return 0 if _SURE_ID_NAME.fullmatch(name) else 1 if is_id_name(name) and name[:2] != "__" else 2
 
 
-def _measured_kind(name: str, values: pa.Array, sample: pa.Array, variety: float) -> str | None:
+def _number_or_date_kind(name: str, values: pa.Array, sample: pa.Array, variety: float) -> str | None:
     sample = trimmed(sample, NOT_A_VALUE).drop_null()
     if not len(sample):
         return None
@@ -133,7 +133,7 @@ def _numeric_kind(name: str, numbers: np.ndarray) -> str:
     return "id" if counts_rows or numbers_rows else "number"
 
 
-def _worded_kind(sample: pa.Array, variety: float) -> str:
+def _string_kind(sample: pa.Array, variety: float) -> str:
     if _words_per_cell(sample) >= 3 or matches(sample, r"\[.*\]").all():
         return "text"
     if len(sample) < _FEW_ROWS or variety <= 0.5:

@@ -20,6 +20,10 @@ _DESCRIPTIONS = {
     "group": "group, not a feature",
     "empty": "empty, not a feature",
 }
+# The options that say what columns mean. The others say how one file was saved.
+_KEPT_OPTIONS = (
+    "labels", "id", "ignore", "group", "time", "types", "tag_separator", "blank_labels", "label_cutoff",
+)  # fmt: skip
 _FEWEST_NOMINAL_IDS = 20
 
 
@@ -47,7 +51,7 @@ class Layout:
         return self.named(*measured), [kind for kind in self.kinds if kind in measured], self.named("text")
 
     def request(self, options: DataOptions, rows: int = BLOCK_ROWS) -> Request:
-        """What to tell the reader of a later file."""
+        """The request for a later file, with the names and style of the training file as hints."""
         features = self.named(*FEATURE_KINDS)
         unlabelled = self.named(*set(self.kinds) - {"label"})
         by_width = {len(names): names for names in (features, unlabelled, self.names)}
@@ -106,18 +110,7 @@ def infer_layout(table: Table, options: DataOptions, label_positions: list[int])
         id_name = min(ids, key=id_rank, default=None)
     else:
         id_name = table.names[select_one(options.id, table.names, "--id", table.source)]
-    meanings = (
-        "labels",
-        "id",
-        "ignore",
-        "group",
-        "time",
-        "types",
-        "tag_separator",
-        "blank_labels",
-        "label_cutoff",
-    )
-    kept = {name: value for name, value in options.to_dict().items() if name in meanings}
+    kept = {name: value for name, value in options.to_dict().items() if name in _KEPT_OPTIONS}
     kept["labels"] = [pattern for pattern in options.labels if not pattern.lower().endswith(".xml")]
     if not set(kinds).intersection(FEATURE_KINDS):
         columns = "; ".join(Layout(table.names, kinds, id_name, kept, {}).describe())

@@ -14,7 +14,7 @@ _COPY = re.compile(r"(.*) \([0-9]+\)")
 
 
 def fold(text: str) -> str:
-    """Text without the differences of case, spacing and Unicode form that nobody means."""
+    """Normalises case, spacing and Unicode form, so that names can be compared."""
     return " ".join(unicodedata.normalize("NFKC", text).strip(SPACES).casefold().split())
 
 

@@ -89,3 +89,16 @@ def test_partitions_at_a_url_come_in_natural_order_as_they_were_written():
     data = read_dataset("memory://year=1/sales", "tags", types={"shop": "category"})
     assert is_table_folder("memory://year=1/sales") and data.features.names == ["x", "shop"]
     assert data.column("shop").tolist() == ["007", "9", "10", "", "a/b c"]
+
+
+def test_hidden_and_other_files_are_passed_over_and_a_damaged_part_is_named(tmp_path):
+    root = tmp_path / "_exports" / "day=1"
+    for name in ("b=2/part10.parquet", "b=2/part9.parquet", "_tmp/0.parquet", "b=2/.0.parquet"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        FRAME[:3].assign(x=len(name) + 0.5).to_parquet(root / name)
+    (root / "README.txt").write_text("notes")
+    data = read_dataset(root, "tags")
+    assert data.column("x").tolist() == [17.5] * 3 + [18.5] * 3 and data.layout.names == [*FRAME, "b"]
+    (root / "b=2/part11.parquet").write_text("cut")
+    with pytest.raises(UserError, match=r"b=2/part11\.parquet is cut short"):
+        read_dataset(root, "tags")

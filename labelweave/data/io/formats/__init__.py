@@ -90,6 +90,6 @@ def _format_of(location: Location, request: Request) -> str:
             return kind
     with open_unpacked(location) as stream:
         opening = stream.read(2**16).removeprefix(b"\xef\xbb\xbf")
-    # Without its labels, fastText's format is plain lines, which nothing in the file gives away.
+    # A fastText file without labels is plain lines, so only the training file's format can identify it.
     plain = "fasttext" if request.usual.get("format") == "fasttext" else "csv"
     return next((kind for kind, pattern in _OPENINGS.items() if re.match(pattern, opening)), plain)

@@ -17,7 +17,8 @@ def is_table_folder(location: Location) -> bool:
     entries = {PurePosixPath(entry["name"]): entry["type"] for entry in system.ls(root, detail=True)}
     if any("=" in path.name and kind == "directory" for path, kind in entries.items()):
         return True
-    has_parts = any(path.suffix.lower() in PARQUET_SUFFIXES and not is_hidden(path.name) for path in entries)
+    shown = [path for path in entries if not path.name.startswith((".", "_"))]
+    has_parts = any(path.suffix.lower() in PARQUET_SUFFIXES for path in shown)
     is_one_job = has_parts and any(path.name in _JOB_MARKERS for path in entries)
     return is_one_job or table_format(system, root) is not None
 
@@ -30,7 +31,3 @@ def table_format(system: Any, folder: str) -> str | None:
         return "Hudi"
     metadata = system.ls(f"{folder}/metadata", detail=False) if system.isdir(f"{folder}/metadata") else []
     return "Iceberg" if any(".metadata.json" in PurePosixPath(path).name for path in metadata) else None
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith((".", "_"))

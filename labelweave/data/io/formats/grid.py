@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, groupby, islice
 from typing import Any, TypeAlias
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from labelweave.core.errors import UserError, quote_cell
 from labelweave.data.io import limits
@@ -23,19 +23,49 @@ Row: TypeAlias = tuple[int, list[Any]]
 HEAD_ROWS = 100
 _BETWEEN_TAGS = re.compile(r" *[,;|] *")
 _TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt|totaal)\s*:?\s*")
-_SIGN_OFF = re.compile(
+_FOOTER = re.compile(
     r"(?i)\W*(total|generated|exported|printed|source:|end of|\d+ (rows?|records?)\b).*|# .*|```"
 )
 
 
-def read_grid(rows: Iterator[Row], source: str, unit: str, request: Request) -> Iterator[Table]:
+class PlainRows(list[Any]):
+    """Consecutive rows that are all data, as an Arrow table whose last column is the row number.
+
+    As a list, it is the cells of the last of them, so the whole passes the checks below as one row.
+    """
+
+    def __init__(self, table: pa.Table) -> None:
+        super().__init__(column[-1].as_py() for column in table.columns[:-1])
+        self.table = table
+
+
+def are_plain(rows: pa.Table, header: list[Any] | None) -> bool:
+    """Whether it is certain that none of these rows is blank, a repeated header or a closing line."""
+    first = rows.column(0).combine_chunks()
+    ends = ([column[row].as_py() for column in rows.columns] for row in (0, -1))
+    return not (
+        trimmed(first, [""]).null_count
+        or (header and pc.any(pc.equal(first, header[0])).as_py())
+        or matches(first, _TOTAL.pattern.replace(r"\s", r"[\pZ\pC]")).any()
+        or any(_is_footer(cells, stands_apart=True) for cells in ends)
+    )
+
+
+def read_grid(
+    rows: Iterator[Row],
+    source: str,
+    unit: str,
+    request: Request,
+    on_header: Callable[[list[Any] | None, int], None] = lambda header, width: None,
+) -> Iterator[Table]:
+    """The data rows in blocks. `on_header` is told the header, if there is one, and the table's width."""
     blanks: deque[tuple[int, int]] = deque()
     rows = _filled_rows(rows, blanks if request.keeps_blank_rows else deque(maxlen=0))
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         raise UserError(f"{source} is empty.")
     written = [list(map(_text, cells)) for _, cells in head]
-    start, is_named = _find_start(written, request)
+    start, is_named = _find_first_row(written, request)
     has_header = request.options.header
     if has_header is None:
         has_header = is_named or not _looks_like_data(written[start:], request)
@@ -50,20 +80,38 @@ def read_grid(rows: Iterator[Row], source: str, unit: str, request: Request) -> 
             f"{source} seems to have no header, so its columns are numbered. --header overrules this."
         )
     header = head[start][1] if has_header else None
+    on_header(header, width)
     body = _data_rows(chain(head[start + has_header :], rows), header, width, f"{source}, {unit}", notes)
     if request.keeps_blank_rows:
         body = _with_blank_rows(body, blanks, head[start][0] if has_header or start else 0, width)
     characters = sum(len(cell) + 8 for row in written for cell in row) / len(written)
     size = max(1, min(request.rows, int(BLOCK_CHARACTERS / characters)))
-    while True:
-        block = list(islice(body, size))
-        columns = zip(*(cells for _, cells in block), strict=True) if block else [()] * width
-        cells = dict(enumerate(map(from_values, columns)))
-        places = np.array([number for number, _ in block], dtype=int)
-        yield Table(source, names, places, cells, unit, style={"header": has_header}, notes=notes.copy())
+    for block in _blocks(body, width, size):
+        *columns, numbers = (column.combine_chunks() for column in block.columns)
+        cells, style = dict(enumerate(columns)), {"header": has_header}
+        yield Table(source, names, numbers.to_numpy().copy(), cells, unit, style=style, notes=notes.copy())
         notes.clear()
-        if len(block) < size:
-            return
+
+
+def _blocks(rows: Iterator[Row], width: int, size: int) -> Iterator[pa.Table]:
+    """Tables of `size` rows, and then a shorter one. Their last column is the row number."""
+    pending = _as_table([], width)
+    for is_plain, group in groupby(rows, lambda row: isinstance(row[1], PlainRows)):
+        while part := list(islice(group, 1 if is_plain else size - len(pending))):
+            more = _as_table(part, width)
+            pending = pa.concat_tables([pending, more]) if len(pending) else more
+            while len(pending) >= size:
+                yield pending[:size]
+                pending = pending[size:]
+    yield pending
+
+
+def _as_table(rows: list[Row], width: int) -> pa.Table:
+    if rows and isinstance(plain := rows[0][1], PlainRows):
+        return plain.table
+    columns = zip(*(cells for _, cells in rows), strict=True) if rows else [()] * width
+    numbers = pa.array([number for number, _ in rows], pa.int64())
+    return pa.table([*map(from_values, columns), numbers], names=list(map(str, range(width + 1))))
 
 
 def count_expected(row: Sequence[Any], request: Request) -> int:
@@ -94,7 +142,7 @@ def _with_blank_rows(
         yield row
 
 
-def _find_start(rows: list[list[str]], request: Request) -> tuple[int, bool]:
+def _find_first_row(rows: list[list[str]], request: Request) -> tuple[int, bool]:
     """The first row below any titles, and whether it holds names that are expected."""
     extents = Counter(max(p for p, cell in enumerate(row) if cell.strip(SPACES)) + 1 for row in rows)
     usual_extent = max(extents, key=lambda extent: (extents[extent] * min(extent, 4), extent))
@@ -148,16 +196,16 @@ def _data_rows(
         if cells == header and width > 1:
             continue
         # A row that may be a closing line is held back until it is known whether data follows it.
-        if len(held) < 5 and width > 1 and _is_closing(cells, stands_apart or bool(held)):
+        if len(held) < 5 and width > 1 and _is_footer(cells, stands_apart or bool(held)):
             held.append(row)
             continue
         while held:
-            yield _fitted(held.pop(0), header, width, place)
-        yield row if len(cells) == width else _fitted(row, header, width, place)
+            yield _to_width(held.pop(0), header, width, place)
+        yield row if len(cells) == width else _to_width(row, header, width, place)
     notes += [f"Skipped the closing line {quote_cell(_text(cells[0]))} ({place} {n})." for n, cells in held]
 
 
-def _is_closing(cells: list[Any], stands_apart: bool) -> bool:
+def _is_footer(cells: list[Any], stands_apart: bool) -> bool:
     first = cells[0]
     if not isinstance(first, str):
         return False
@@ -165,10 +213,11 @@ def _is_closing(cells: list[Any], stands_apart: bool) -> bool:
         sums = [_text(cell) for cell in cells[1:] if _is_filled(cell)]
         return bool(sums and looks_like_number(pa.array(sums, TEXT)).all())
     is_alone = len(cells) == 1 or (stands_apart and not any(map(_is_filled, cells[1:])))
-    return is_alone and bool(_SIGN_OFF.fullmatch(first))
+    return is_alone and bool(_FOOTER.fullmatch(first))
 
 
-def _fitted(row: Row, header: list[Any] | None, width: int, place: str) -> Row:
+def _to_width(row: Row, header: list[Any] | None, width: int, place: str) -> Row:
+    """Pads or trims a row if only empty cells or unnamed columns are affected, and raises otherwise."""
     number, cells = row
     surplus, lacking = cells[width:], header[len(cells) :] if header else [True] * (width - len(cells))
     if not any(map(_is_filled, surplus + lacking)):

@@ -1,6 +1,7 @@
 """Parquet: one file, or a folder of them, whose `name=value` subfolders become columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -12,7 +13,7 @@ from labelweave.core.errors import UserError
 from labelweave.data.io import limits
 from labelweave.data.io.files import Location, display_name, filesystem, is_folder, open_binary
 from labelweave.data.io.formats import delta
-from labelweave.data.io.formats.folders import PARQUET_SUFFIXES, is_hidden, table_format
+from labelweave.data.io.formats.folders import PARQUET_SUFFIXES, table_format
 from labelweave.data.io.formats.frame import from_arrow
 from labelweave.data.io.table import BLOCK_CHARACTERS, Request, Table
 from labelweave.data.schema.names import listing, natural_order
@@ -20,7 +21,7 @@ from labelweave.data.schema.names import listing, natural_order
 
 def read(location: Location, request: Request) -> Iterator[Table]:
     if not is_folder(location):
-        batches = _batches(location, request.rows)
+        batches = _batches(partial(open_binary, location), display_name(location), request.rows)
     elif table_format(*filesystem(location)) == "Delta":
         batches = delta.current_rows(location, request.rows)
     else:
@@ -33,40 +34,40 @@ def read(location: Location, request: Request) -> Iterator[Table]:
 
 def _folder_batches(location: Location, most_rows: int) -> Iterator[pa.Table]:
     names: list[str] = []
-    for part, partition in _parts(location):
-        # File by file, since a scan of the whole data set reads ahead of a slow consumer.
-        for rows in _batches(part, most_rows):
+    for source, fragment, partition in _fragments(location):
+        for rows in _batches(fragment.open, source, most_rows):
             for name, value in partition.items():
                 if name not in rows.column_names:
                     rows = rows.append_column(name, pa.repeat(value or "", len(rows)))
             names = names or rows.column_names
             if differing := set(names) ^ set(rows.column_names):
-                raise UserError(
-                    f"{display_name(part)} differs from the files before it in {listing(differing)}."
-                )
+                raise UserError(f"{source} differs from the files before it in {listing(differing)}.")
             yield rows if rows.column_names == names else rows.select(names)
 
 
-def _parts(location: Location) -> Iterator[tuple[Location, dict[str, str | None]]]:
-    """The files of a folder in order, each with the values of its partition."""
+def _fragments(location: Location) -> Iterator[tuple[str, Any, dict[str, str | None]]]:
+    """The files of a folder in natural order, each with its name and the values of its partition."""
     from pyarrow import dataset
 
     system, root = filesystem(location)
-    found = [PurePosixPath(path).relative_to(root) for path in sorted(system.find(root), key=natural_order)]
-    files = [p for p in found if p.suffix.lower() in PARQUET_SUFFIXES and not any(map(is_hidden, p.parts))]
+    # With a schema given, Arrow opens no file while it lists them.
+    discover = partial(dataset.dataset, schema=pa.schema([]), filesystem=system, format="parquet")
+    found = (
+        PurePosixPath(path).relative_to(root) for path in sorted(discover(root).files, key=natural_order)
+    )
+    files = [file for file in found if file.suffix.lower() in PARQUET_SUFFIXES]
     _refuse_logged_tables(display_name(location), system, PurePosixPath(root), files)
     if not files:
         raise UserError(f"{display_name(location)} is a folder with no Parquet files. Name a file in it.")
     keys = [unquote(name.partition("=")[0]) for file in files for name in file.parent.parts if "=" in name]
     # As text, so that the code 007 keeps its zeros.
     schema = pa.schema(dict.fromkeys(keys, pa.string()))
-    partitioning = dataset.HivePartitioning(schema)
-    for file in files:
-        values = dataset.get_partition_keys(partitioning.parse(f"/{file}"))
-        yield (
-            f"{str(location).rstrip('/')}/{file}",
-            {key: values[key] for key in schema.names if key in values},
-        )
+    paths, hive = [str(root / file) for file in files], dataset.HivePartitioning(schema)
+    parts = discover(paths, schema=schema, partitioning=hive, partition_base_dir=root)
+    for file, fragment in zip(files, parts.get_fragments(), strict=True):
+        values = dataset.get_partition_keys(fragment.partition_expression)
+        source = f"{display_name(location).rstrip('/')}/{file}"
+        yield source, fragment, {key: values[key] for key in schema.names if key in values}
 
 
 def _refuse_logged_tables(source: str, system: Any, root: PurePosixPath, files: list[PurePosixPath]) -> None:
@@ -86,9 +87,10 @@ def _refuse_logged_tables(source: str, system: Any, root: PurePosixPath, files: 
             )
 
 
-def _batches(location: Location, most_rows: int) -> Iterator[pa.Table]:
-    with open_binary(location) as stream:
-        try:
+def _batches(open_file: Callable[[], Any], source: str, most_rows: int) -> Iterator[pa.Table]:
+    """The rows of one file. Arrow's scanner would read a whole row group ahead of its caller."""
+    try:
+        with open_file() as stream:
             # With a buffer, a large row group is read piece by piece.
             file = parquet.ParquetFile(stream, buffer_size=limits.MEGABYTE // 4, pre_buffer=False)
             groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
@@ -100,7 +102,5 @@ def _batches(location: Location, most_rows: int) -> Iterator[pa.Table]:
             for batch in file.iter_batches(rows, use_threads=False):
                 batch.validate(full=True)
                 yield pa.table(batch)
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise UserError(
-                f"{display_name(location)} is cut short, damaged, or not Parquet: {error}"
-            ) from error
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise UserError(f"{source} is cut short, damaged, or not Parquet: {error}") from error

@@ -58,7 +58,7 @@ def _split(source: LabelSource, loose: dict[int, str]) -> tuple[list[list[str]],
 
 
 def _separates(source: LabelSource, separator: str, pieces: set[str], joined: dict[str, list[str]]) -> bool:
-    """Whether a doubtful separator is one. If the column points both ways, the user is asked."""
+    """Whether a character of `_DOUBTFUL` separates tags here. Mixed evidence raises an error."""
     alone = {*source.known_keys, *map(fold, source.numbered), *map(fold, pieces)}
     mixtures = [p for p, parts in joined.items() if all(fold(x) in alone or x.isdigit() for x in parts)]
     are_all_mixtures = len(mixtures) == len(joined)

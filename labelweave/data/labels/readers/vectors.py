@@ -57,5 +57,5 @@ def _places(source: LabelSource) -> list[list[str]]:
 
 
 def _are_one_of_two(source: LabelSource, rows: list[list[str]]) -> bool:
-    """[0, 1] and [1, 0] alone: as label numbers, they would put both labels on every row."""
+    """Whether all cells are pairs such as [0, 1]. As label numbers, they would give every row both labels."""
     return not source.known and len(rows) > 1 and all(len(row) == 2 for row in rows)

@@ -1,4 +1,4 @@
-"""The quickest way through the commonest dense ARFF rows: numbers with nothing between them but commas."""
+"""A fast path for the commonest dense ARFF rows: numbers with nothing between them but commas."""
 
 import numpy as np
 import pyarrow as pa

@@ -18,7 +18,7 @@ from labelweave.data.io.files import Location, display_name, exists
 from labelweave.data.io.formats import plain_name
 from labelweave.data.io.formats.arff.digits import DigitRows
 from labelweave.data.io.formats.arff.header import Header, meka_labels, mulan_labels, read_header
-from labelweave.data.io.formats.arff.values import Values, cut_lines, cut_plain
+from labelweave.data.io.formats.arff.values import Values, split_lines, split_plain
 from labelweave.data.io.streams import open_text
 from labelweave.data.io.table import Request, Table
 from labelweave.data.schema.cells import TEXT, distinct, matches, to_numpy
@@ -85,7 +85,7 @@ class _Converter:
         if (matrix := self.digits.read(rows)) is not None:
             lines, last = np.arange(first, first + len(matrix)), first + len(matrix) - 1
         else:
-            values = cut_plain(rows, first, self.width) or cut_lines(rows, first, self.width, self.source)
+            values = split_plain(rows, first, self.width) or split_lines(rows, first, self.width, self.source)
             matrix = self._dense(values) if values.columns is None else self._sparse(values)
             cells = {position: self._written_column(values, position) for position in self.written}
             lines, last = values.lines, first + rows.count("\n")

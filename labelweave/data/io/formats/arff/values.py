@@ -30,7 +30,7 @@ class Values:
     row_starts: Array | None = None
 
 
-def cut_plain(block: str, first_line: int, width: int) -> Values | None:
+def split_plain(block: str, first_line: int, width: int) -> Values | None:
     """The values of a block whose rows are all dense or all sparse, with no quote or comment; or None."""
     if any(mark in block for mark in "'\"%"):
         return None
@@ -61,7 +61,7 @@ def cut_plain(block: str, first_line: int, width: int) -> Values | None:
     return Values(_strings(raw, edges.reshape(-1, 4)[:, 2:].ravel()), first_line + rows, columns, row_starts)
 
 
-def cut_lines(block: str, first_line: int, width: int, source: str) -> Values:
+def split_lines(block: str, first_line: int, width: int, source: str) -> Values:
     values: list[str] = []
     row_columns: list[list[int] | None] = []
     lines = []
