@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from threading import Condition, Event, Thread
 
 from labelweave.core.runner import Task
@@ -46,11 +46,9 @@ class TaskProgress:
         return f"{count} · {oldest}" if oldest else count
 
 
-@contextmanager
-def show_progress(title: str, progress: TaskProgress) -> Iterator[None]:
+def show_progress(title: str, progress: TaskProgress) -> AbstractContextManager[None]:
     """A live line on a terminal. In a log, a plain line now and then."""
-    with (_live_line if sys.stderr.isatty() else _plain_lines)(title, progress):
-        yield
+    return (_live_line if sys.stderr.isatty() else _plain_lines)(title, progress)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -36,15 +36,16 @@ def log_line(record: logging.LogRecord) -> str:
     return without_data(str(record.msg) % arguments)
 
 
-def without_credentials(value: Any) -> Any:
-    """A JSON value with its URLs redacted, and with nothing under a key such as `password`."""
+def without_credentials(value: Any, clean: Callable[[str], str] = redact) -> Any:
+    """A JSON value with `clean` applied to its strings, and with nothing under a key such as `password`."""
     if isinstance(value, dict):
         return {
-            key: "***" if _SECRET_NAME.search(key) else without_credentials(v) for key, v in value.items()
+            key: "***" if _SECRET_NAME.search(key) else without_credentials(v, clean)
+            for key, v in value.items()
         }
     if isinstance(value, list):
-        return [without_credentials(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+        return [without_credentials(item, clean) for item in value]
+    return clean(value) if isinstance(value, str) else value
 
 
 def describe(value: Any) -> Any:

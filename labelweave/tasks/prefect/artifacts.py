@@ -31,7 +31,7 @@ def markdown(key: str, text: str) -> None:
     if active():
         from prefect.artifacts import create_markdown_artifact
 
-        _send(create_markdown_artifact, markdown=redact(without_cells(text)), key=_slug(key))
+        _send(create_markdown_artifact, markdown=_public(text), key=_slug(key))
 
 
 def table(key: str, rows: list[dict[str, Any]]) -> None:
@@ -60,7 +60,7 @@ def escape(text: str) -> str:
     return re.sub(
         r"[\\`*_{}\[\]()<>#+!|~&$:@]",
         lambda sign: f"&#{ord(sign[0])};",
-        " ".join(redact(without_cells(text)).split()),
+        " ".join(_public(text).split()),
     )
 
 
@@ -74,18 +74,14 @@ def _send(call: Callable[..., Any], **arguments: Any) -> None:
         logging.getLogger("labelweave").warning("Could not publish to Prefect: %s", redact(str(error)))
 
 
+def _public(text: str) -> str:
+    return redact(without_cells(text))
+
+
 def _slug(words: str) -> str:
     return re.sub("[^a-z0-9]+", "-", words.lower()).strip("-") or "result"
 
 
 def _plain(value: Any) -> Any:
     text = json.dumps(value, default=lambda item: item.tolist() if hasattr(item, "tolist") else str(item))
-    return without_credentials(_without_cells(json.loads(text, parse_constant=lambda _: None)))
-
-
-def _without_cells(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_cells(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_cells(item) for item in value]
-    return without_cells(value) if isinstance(value, str) else value
+    return without_credentials(json.loads(text, parse_constant=lambda _: None), clean=_public)
