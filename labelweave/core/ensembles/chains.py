@@ -29,9 +29,11 @@ class _Chains(Ensemble):
         self.orders_, samples = self._draw_chains(*Y.shape)
         learner, prepared = self._prepare(X, runner, n_extra=Y.shape[1])
         links = list(product(*map(range, self.orders_.shape)))
-        shared = (learner, prepared, Y, self.orders_, samples)
         seconds = learner.seconds(X) + 1e-9 * Y.size
-        models = runner.map("train links", _fit_link, links, *shared, unit="links", seconds=seconds)
+        chains = {"orders": self.orders_, "samples": samples}
+        models = runner.map(
+            "train links", _fit_link, links, learner, prepared, Y, unit="links", seconds=seconds, **chains
+        )
         self.models_ = learner.join(models.result())
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:

@@ -55,7 +55,8 @@ class COCOA(BalancedEnsemble):
         self.n_partners = n_partners
 
     def _fit_models(self, X: Matrix, Y: Array, runner: Runner) -> None:
-        self._fit_couples(X, Y, runner, *self._prepare(X, runner), resolve_seed(self.random_state))
+        learner, prepared = self._prepare(X, runner)
+        self._fit_couples(X, Y, runner, learner, prepared, resolve_seed(self.random_state))
 
     def _fit_couples(
         self,
@@ -71,9 +72,11 @@ class COCOA(BalancedEnsemble):
         rng = stream(seed, "partners")
         others = np.array([rng.permutation(q - 1)[: self.n_partners] for _ in range(q)])
         self.partners_ = others + (others >= np.arange(q)[:, None])
-        shared = (learner, prepared, Y, self.partners_, extra, seed)
         seconds = 0.3 * learner.seconds(X) * (self.partners_.shape[1] + 1)
-        models = runner.map("train coupled labels", _fit_label, range(q), *shared, seconds=seconds)
+        couples = {"partners": self.partners_, "extra": extra, "seed": seed}
+        models = runner.map(
+            "train coupled labels", _fit_label, range(q), learner, prepared, Y, seconds=seconds, **couples
+        )
         self.models_ = learner.join(list(chain.from_iterable(models.result())))
 
     def _targets(self) -> Array:
