@@ -1,7 +1,8 @@
 """Cells of tags with punctuation between them, as lists of tags."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from functools import cache
 
 from labelweave.data.schema.cells import SPACES, without_point_zero
 from labelweave.data.schema.names import fold
@@ -52,7 +53,14 @@ def unbracketed(cell: str, known: Collection[str] = ()) -> str:
     return cell[1:-1] if is_list else cell
 
 
+def tidy_rows(rows: Iterable[Iterable[str]]) -> list[list[str]]:
+    """Each row's tags, tidied and without the empty ones."""
+    cached = cache(tidy)
+    return [[tag for tag in map(cached, row) if tag] for row in rows]
+
+
 def tidy(tag: str) -> str:
+    """A tag without extra spaces or outer quotes."""
     tag = " ".join(tag.strip(SPACES).split())
     if len(tag) > 1 and tag[0] == tag[-1] and tag[0] in "'\"":
         return tag[1:-1].strip()

@@ -13,7 +13,7 @@ from labelweave.core.errors import UserError
 from labelweave.data.io import limits
 from labelweave.data.labels.matrix import ParsedLabels, as_flags, indicator, row_counts
 from labelweave.data.labels.source import LabelSource
-from labelweave.data.labels.splitting import tidy
+from labelweave.data.labels.splitting import tidy, tidy_rows
 from labelweave.data.schema.names import fold, listing, natural_order
 
 
@@ -26,7 +26,7 @@ def from_tags(
 ) -> ParsedLabels:
     """Labels from the tags of each of `source.cells`, or of the cells that `codes` index. None is blank."""
     codes = source.codes if codes is None else codes
-    rows = [[tag for tag in map(tidy, cell or ()) if tag] for cell in tags]
+    rows = tidy_rows(cell or () for cell in tags)
     if source.numbered:
         rows = _named(source, rows, codes)
     declared = source.numbered or [*source.table.declared_tags, *filter(None, map(tidy, declared))]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from labelweave.data.labels.matrix import ParsedLabels
 from labelweave.data.labels.sense import check_sense
 from labelweave.data.labels.source import LabelSource, is_blank
-from labelweave.data.labels.splitting import SEPARATORS, has_fewer_parts, split_tags, tidy, unbracketed
+from labelweave.data.labels.splitting import SEPARATORS, has_fewer_parts, split_tags, tidy_rows, unbracketed
 from labelweave.data.labels.tags import from_tags
 from labelweave.data.schema.cells import MISSING, value_text
 from labelweave.data.schema.names import fold
@@ -24,9 +24,9 @@ def read(source: LabelSource) -> ParsedLabels:
     pieces, separator = _split(source, loose)
     split = dict(zip(loose, pieces, strict=True))
     rows = [split[code] if code in split else [value_text(x) or "" for x in listed[code]] for code in listed]
-    rows = [[tag for tag in map(tidy, row) if tag] for row in rows]
+    rows = tidy_rows(rows)
     # "NA" is a gap when it only ever stands alone, and a tag when it is seen beside another.
-    gaps = _NOT_TAGS.difference(known, (fold(tag) for row in rows if len(row) > 1 for tag in row))
+    gaps = _NOT_TAGS.difference(known, map(fold, {tag for row in rows if len(row) > 1 for tag in row}))
     rows = [[tag for tag in row if tag.lower() not in gaps] for row in rows]
     tags = [None if not row and is_blank(cell) else row for cell, row in zip(source.cells, rows, strict=True)]
 
@@ -47,8 +47,9 @@ def _split(source: LabelSource, loose: dict[int, str]) -> tuple[list[list[str]],
     rows, main = split_tags(cells, source.known_keys, usual)
     punctuated = sum(any(separator in cell for separator in SEPARATORS) for cell in cells)
     punctuated += sum(len(value or ()) > 1 for value in source.literals)
+    pieces = dict.fromkeys(piece for row in rows for piece in row)
     for separator, pattern in _DOUBTFUL.items():
-        parts = {piece: re.split(pattern, piece.strip()) for row in rows for piece in row}
+        parts = {piece: re.split(pattern, piece.strip()) for piece in pieces}
         joined = {p: parts[p] for p in parts if len(parts[p]) > 1 and fold(p) not in source.known_keys}
         if len(joined) <= 10 * punctuated:
             continue
