@@ -95,13 +95,15 @@ class BlockPredictor:
 def as_frame(tables: Sequence[pa.Table], data: Any) -> pd.DataFrame:
     """Output tables as one frame, with Python lists in its cells and the index of `data` if it has one."""
     table = pa.concat_tables(tables)
-    lists = {
-        field.name: pd.Series(table[field.name].to_pylist(), dtype=object)
-        for field in table.schema
-        if pa.types.is_list(field.type)
-    }
-    frame = table.to_pandas().assign(**lists)
+    frame = pd.DataFrame(dict(zip(table.column_names, map(_frame_column, table.columns), strict=True)))
     return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+
+
+def _frame_column(column: pa.ChunkedArray) -> Any:
+    """Columns are converted one by one, since `Table.to_pandas` has a high fixed cost."""
+    if pa.types.is_list(column.type):
+        return np.fromiter(column.to_pylist(), object, len(column))
+    return column.to_pandas().array if pa.types.is_string(column.type) else column.to_numpy()
 
 
 def _predict_foreign(estimator: Any, X: Matrix) -> Prediction:
