@@ -30,7 +30,7 @@ from labelweave.data.io.table import Request, Table
 from labelweave.data.schema.cells import TEXT, matches
 
 _SAMPLE_CHARACTERS = 200_000
-_STRETCH_CHARACTERS = 1_000_000
+_STRETCH_CHARACTERS = 200_000
 # With fewer lines, setting up the columns costs Arrow more than it saves.
 _FEWEST_FOR_ARROW = 32
 _DELIMITERS = "\t;,|"
@@ -82,6 +82,9 @@ class _Parser:
         is_standard = self.dialect == {"delimiter": self.delimiter, "skipinitialspace": False}
         # Arrow would drop a byte-order mark at the start.
         if not (self.width and is_standard) or len(lines) < _FEWEST_FOR_ARROW or lines[0][0] == "\ufeff":
+            return None
+        # A quick way out for the commonest obstacle, a cell of several lines.
+        if any(line.count('"') % 2 for line in lines):
             return None
         names, gap = list(map(str, range(self.width))), rf"\x{{{ord(self.delimiter):x}}}"
         cell = rf'(?:"(?:[^"]|"")*"|[^"{gap}][^{gap}]*|)'
