@@ -7,12 +7,35 @@ import sys
 import click
 
 from labelweave import __version__
-from labelweave.cli import describe, jobs, service, study
+from labelweave.cli.commands import (
+    compare,
+    demo,
+    describe,
+    evaluate,
+    predict,
+    retrain,
+    schedule,
+    train,
+    tune,
+    up,
+)
 from labelweave.core.errors import UserError
 
 
 @click.group(
-    commands=[*jobs.COMMANDS, *describe.COMMANDS, *study.COMMANDS, *service.COMMANDS],
+    commands=[
+        demo.demo,
+        train.train,
+        predict.predict,
+        evaluate.evaluate,
+        retrain.retrain,
+        describe.describe,
+        tune.tune,
+        compare.compare,
+        compare.study,
+        up.up,
+        schedule.schedule,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(__version__)

@@ -9,9 +9,11 @@ from typing import Any
 import click
 
 from labelweave.core.errors import UserError
+from labelweave.core.methods import METHODS
 from labelweave.data.options import flag
 
 Command = Callable[..., Any]
+METHOD_HELP = f"One of: {', '.join(METHODS)}.  [default: weave]"
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 seed_option = click.option(

@@ -63,7 +63,7 @@ class VotingClassifier(MultiLabelClassifier):
         return replace(self._prediction(self._decide(votes), votes), scores=scores)
 
     def _votes_and_scores(self, X: Matrix, runner: Runner) -> tuple[Array, Array]:
-        votes, confidence = self._vote(X, runner, self.ties_ is not None)
+        votes, confidence = self._vote(X, runner, with_confidence=self.ties_ is not None)
         if self.ties_ is None or confidence is None:
             return votes, votes
         return votes, self.ties_.order(votes, confidence)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,7 @@ from labelweave.data.schema.layout import Layout, infer_layout
 from labelweave.data.schema.names import listing, locate, select, select_one
 
 
-@dataclass(frozen=True, eq=False, repr=False, init=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """n rows with their features and q labels.
 
@@ -70,15 +70,6 @@ class Dataset:
     other_columns: dict[str, Array] = field(default_factory=dict)
     unseen_labels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    if TYPE_CHECKING:  # Not fields, but `replace` takes them.
-        Y: Array = field(default=np.empty(0))
-        label_names: list[str] = field(default_factory=list)
-
-    def __init__(self, Y: Array | None = None, label_names: list[str] | None = None, **fields: Any) -> None:
-        """`replace(dataset, Y=..., label_names=...)` gives the same rows with other labels."""
-        vars(self).update(fields)
-        if Y is not None:
-            vars(self)["labels"] = Labels(as_flags(Y), label_names or self.label_names, self.blank_rows)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -86,14 +77,14 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {len(self):,} rows, {len(self.label_names):,} labels>"
 
-    @cached_property  # type: ignore[no-redef]
+    @cached_property
     def Y(self) -> Array:
         """A dense copy of the labels: n × q, uint8. It is made on first use."""
         size = 3.0 * len(self) * len(self.label_names)
         require_memory(size, f"The labels of {self.name}", "Use fewer labels.")
         return self.labels.matrix.toarray()
 
-    @property  # type: ignore[no-redef]
+    @property
     def label_names(self) -> list[str]:
         return self.labels.names
 
@@ -129,6 +120,10 @@ class Dataset:
             other_columns={name: column[rows] for name, column in self.other_columns.items()},
             **{name: column[rows] for name, column in by_row.items() if column is not None},
         )
+
+    def relabelled(self, Y: Array, names: list[str] | None = None) -> "Dataset":
+        """The same rows with other labels."""
+        return replace(self, labels=Labels(as_flags(Y), names or self.label_names, self.blank_rows))
 
     def column(self, name: str) -> Array:
         """Any column but one of tags. Numbers and dates are floats, and the rest is text."""

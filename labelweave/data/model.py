@@ -129,7 +129,7 @@ def fit_model(dataset: Dataset, estimator: Any) -> Model:
         grouping = {}
         if has_fit_parameter(estimator, "groups"):
             grouping["groups"] = merge_groups(dataset.groups, find_copies(dataset))
-        found = estimator.fit(X, dataset.Y, **grouping).training_summary()
+        found = estimator.fit(X, dataset.labels.matrix, **grouping).training_summary()
     else:
         with running() as runner:
             seconds = 1e-7 * stored_values(X) * len(dataset.label_names)
@@ -139,10 +139,10 @@ def fit_model(dataset: Dataset, estimator: Any) -> Model:
         "rows": len(dataset),
         "features": X.shape[1],
         "labels": len(dataset.label_names),
-        "label_counts": dataset.Y.sum(axis=0).tolist(),
+        "label_counts": dataset.labels.counts().tolist(),
         **found,
     }
-    familiarity = Familiarity.of(dataset.features, dataset.Y)
+    familiarity = Familiarity.of(dataset.features, dataset.labels.matrix)
     return Model(
         dataset.layout,
         steps,

@@ -15,7 +15,7 @@ from labelweave import __version__
 from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
 from labelweave.data.io import limits
-from labelweave.data.io.files import Location, at_hand, atomic_path, display_name, open_binary
+from labelweave.data.io.files import Location, atomic_path, display_name, downloaded, open_binary
 from labelweave.data.model import Model
 from labelweave.data.storage.foreign import dump_foreign, load_foreign
 from labelweave.data.storage.migrations import FORMAT, migrate, migrate_foreign
@@ -89,7 +89,7 @@ def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
 @contextmanager
 def _open_archive(path: Location) -> Iterator[zipfile.ZipFile]:
     name = display_name(path)
-    with at_hand(path) as location, open_binary(location) as stream:
+    with downloaded(path) as location, open_binary(location) as stream:
         if stream.read(2) != b"PK":
             raise UserError(f"{name} is not a labelweave model. `labelweave train` makes one.")
         try:

@@ -44,7 +44,7 @@ from labelweave.flows.selection.cross_validation import (
     split_name,
     splits_of,
 )
-from labelweave.flows.selection.findings import Trial, examine
+from labelweave.flows.selection.findings import FoldResult, examine
 from labelweave.report.files import inside, to_json
 from labelweave.report.findings import Findings
 from labelweave.tasks.prefect import artifacts
@@ -140,30 +140,30 @@ def _cross_validate(
 ) -> Findings:
     splits = splits_of(dataset, folds, repeats, seed)
 
-    def run(split: Split) -> Trial:
+    def run(split: Split) -> FoldResult:
         training, test = dataset.take(split.train), dataset.take(split.test)
         scored = fit_and_score(training, test, estimator, fit)
         # One model stands for all in the report: the last of the first round, which has most rows by time.
         described = training if (split.repeat, split.fold) == (0, folds - 1) else None
         rows = split.test if split.repeat == 0 else None
-        return Trial.of(split_name(split, repeats), scored, test, rows, described)
+        return FoldResult.of(split_name(split, repeats), scored, test, rows, described)
 
-    branches: dict[str, Callable[[], Trial]] = {split_name(s, repeats): partial(run, s) for s in splits}
+    branches: dict[str, Callable[[], FoldResult]] = {split_name(s, repeats): partial(run, s) for s in splits}
     with running() as runner:
-        trials = runner.concurrently(branches)
-    return examine(dataset, trials, describe_folds(dataset, folds, repeats))
+        results = runner.concurrently(branches)
+    return examine(dataset, results, describe_folds(dataset, folds, repeats))
 
 
 def _score_test(training: Dataset, test: Dataset, estimator: Any, fit: Fit) -> Findings:
     scored = fit_and_score(training, test, estimator, fit)
-    trial = Trial.of("test", scored, test, np.arange(len(test)), training)
-    return examine(test, [trial], "Trained on one file and scored on another", scored.model, training)
+    result = FoldResult.of("test", scored, test, np.arange(len(test)), training)
+    return examine(test, [result], "Trained on one file and scored on another", scored.model, training)
 
 
 def _score_saved(model: Model, data: Source, options: DataOptions) -> Findings:
     dataset = _unseen_rows(model, load_dataset(data, options, like=model))
-    trial = Trial.of("test", score_model(model, dataset), dataset, np.arange(len(dataset)), dataset)
-    return examine(dataset, [trial], "A saved model, scored on these rows", model)
+    result = FoldResult.of("test", score_model(model, dataset), dataset, np.arange(len(dataset)), dataset)
+    return examine(dataset, [result], "A saved model, scored on these rows", model)
 
 
 def _unseen_rows(model: Model, dataset: Dataset) -> Dataset:

@@ -14,7 +14,7 @@ from labelweave.data.predictor import as_frame
 from labelweave.data.schema.names import counted
 from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift
 from labelweave.flows.batch.inbox import check_inbox, is_inbox, predict_new_files
-from labelweave.flows.batch.streaming import Predictor
+from labelweave.flows.batch.streaming import StreamingPredictor
 from labelweave.flows.inputs.checks import check_model_and_data, check_outputs
 from labelweave.flows.inputs.reading import Options, log, open_model, tell
 from labelweave.flows.job import job
@@ -69,7 +69,9 @@ def predict(
     A dict with the number of rows, the review share and drift. Without `out`, the predictions as a frame.
     """
     _check(model, data, out)
-    predictor = Predictor(open_model(model, trust or ()), DataOptions.of(options, id=id), scores, explain)
+    predictor = StreamingPredictor(
+        open_model(model, trust or ()), DataOptions.of(options, id=id), scores, explain
+    )
     if out is None:
         tables: list[pa.Table] = []
         totals = predictor.stream(data, tables.append)

@@ -168,7 +168,7 @@ def _start_sweep(
 
 
 def _sweep_fold(dataset: Dataset, split: Split, estimator: Any, space: Space) -> list[Any]:
-    candidates = [resolved(candidate, dataset.Y.shape[1]) for candidate in candidates_of(space)]
+    candidates = [resolved(candidate, len(dataset.label_names)) for candidate in candidates_of(space)]
     with running() as runner:
         grid = Grid(runner, dataset, estimator, candidates, [split])
         return grid.score(list(range(len(candidates))), [0])[0]

@@ -120,7 +120,7 @@ def test_light_commands_import_little(run, command, unwanted):
         [sys.executable, "-c", script, *command.split()], capture_output=True, text=True, check=True
     )
     loaded = set(done.stdout.split())
-    assert "labelweave.cli.jobs" in loaded
+    assert "labelweave.cli.commands.train" in loaded
     assert not loaded & unwanted
 
 

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from labelweave import read_dataset
-from labelweave.cli.describe import describe as command
+from labelweave.cli.commands.describe import describe as command
 from labelweave.data.description import describe
 from labelweave.data.safeguards.leaks import find_leaks
 from tests.data.tables import tickets

@@ -58,7 +58,7 @@ def test_only_a_few_blocks_are_in_flight(model, small_blocks):
 
     started_at_write = []
     with use_runner(Counting()) as runner:
-        predictor = streaming.Predictor(model, DataOptions())
+        predictor = streaming.StreamingPredictor(model, DataOptions())
         predictor.stream(rule_table(70), lambda table: started_at_write.append(runner.blocks))
     assert started_at_write == [3, 4, 5, 6, 7, 8, 9, 10, 10, 10]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Array, Matrix
 from labelweave.core.stored import stored
 
 _REVIEWED_SHARE = 0.1
@@ -17,9 +17,9 @@ _SPARE_HITS = 2
 _NEARLY_ALL = 0.9
 
 
-def expects_labels(Y: Array) -> bool:
+def expects_labels(Y: Matrix) -> bool:
     """Whether so nearly all rows have a label that a row which gets none is more likely misread."""
-    return bool(Y.any(axis=1).mean() >= _NEARLY_ALL)
+    return bool((Y.sum(axis=1) > 0).mean() >= _NEARLY_ALL)
 
 
 @stored("weave.review")

@@ -80,7 +80,7 @@ def is_folder(location: Location) -> bool:
 
 
 @contextmanager
-def at_hand(location: Location) -> Iterator[Location]:
+def downloaded(location: Location) -> Iterator[Location]:
     """Downloads a web URL to a temporary file, as readers seek and reread. Other locations pass through."""
     if not _is_web(location):
         yield location

@@ -16,7 +16,7 @@ from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift, 
 from labelweave.flows.batch.inbox_files import InboxFile, files_in, is_one_table, subfolders_with_files
 from labelweave.flows.batch.inbox_ledger import Ledger
 from labelweave.flows.batch.locks import exclusively, identity
-from labelweave.flows.batch.streaming import Predictor
+from labelweave.flows.batch.streaming import StreamingPredictor
 from labelweave.flows.inputs.reading import log, paths_among, tell
 from labelweave.report.files import inside
 from labelweave.report.names import percent
@@ -49,7 +49,9 @@ def check_inbox(folder: Any, out: Any) -> None:
         )
 
 
-def predict_new_files(predictor: Predictor, folder: str, out: str, suffix: str, model: Any) -> dict[str, Any]:
+def predict_new_files(
+    predictor: StreamingPredictor, folder: str, out: str, suffix: str, model: Any
+) -> dict[str, Any]:
     result: dict[str, Any] = {"out": display_name(out), "predicted": {}, "waiting": [], "failed": {}}
     with exclusively(out):
         ledger = Ledger(out, folder)
@@ -106,7 +108,7 @@ def _is_due(known: dict[str, Any], state: str) -> bool:
 
 
 def _predict_file(
-    predictor: Predictor, file: InboxFile, state: str, known: dict[str, Any], out: str
+    predictor: StreamingPredictor, file: InboxFile, state: str, known: dict[str, Any], out: str
 ) -> dict[str, Any]:
     def require_unchanged() -> None:
         if file.state() != state:

@@ -21,7 +21,7 @@ _SECONDS_PER_ROW = 1e-4
 
 
 @dataclass(frozen=True)
-class Predictor:
+class StreamingPredictor:
     """Reads whole sources with `options`, and hands each block to a `BlockPredictor` as a task."""
 
     model: Model

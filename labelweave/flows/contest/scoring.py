@@ -1,7 +1,6 @@
 """Scores a saved model, the champion, and a challenger on rows that favour neither."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -165,7 +164,7 @@ class Contest:
         def answer(split: Split, for_new_rows: Array) -> Prediction:
             Y = self.dataset.Y.copy()
             Y[accepted] = for_new_rows[np.searchsorted(self.rows.new, accepted)]
-            return self._challenger_on(replace(self.dataset, Y=Y), split)
+            return self._challenger_on(self.dataset.relabelled(Y), split)
 
         folds = zip(self._old_splits, self._stand_ins, strict=True)
         return joined(_side_by_side("challenger", [partial(answer, split, new) for split, (_, new) in folds]))
@@ -177,7 +176,7 @@ class Contest:
 
     def _fit_stand_in(self, rows: Array) -> Model:
         names = self.champion.label_names
-        as_taught = replace(self.dataset, Y=self.known.former_labels[:, : len(names)], label_names=names)
+        as_taught = self.dataset.relabelled(self.known.former_labels[:, : len(names)], names)
         return fit_model(as_taught.take(rows), unfitted_copy(self.champion))
 
     def _score(self, Y: Array, prediction: Prediction) -> float:

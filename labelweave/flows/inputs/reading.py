@@ -66,7 +66,9 @@ def _leak_notes(dataset: Dataset) -> list[str]:
 
 def _announce(dataset: Dataset, data: Source, like: Dataset | Model | None) -> None:
     name = next(map(display_name, paths_among(data)), "the data")
-    log.info("Read %s: %s, %s.", name, counted(len(dataset), "row"), counted(dataset.Y.shape[1], "label"))
+    log.info(
+        "Read %s: %s, %s.", name, counted(len(dataset), "row"), counted(len(dataset.label_names), "label")
+    )
     if like is None:
         tell(f"  {line}" for line in dataset.describe_columns())
     tell(dataset.notes)

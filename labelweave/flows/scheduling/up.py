@@ -119,9 +119,8 @@ def _cluster(
     stack: ExitStack, settings: EngineSettings, memory_limit: str | None, with_dashboard: bool
 ) -> tuple[str, str | None, str | None]:
     """The scheduler's address, the folder of its certificate, and its dashboard."""
-    from distributed.utils import silence_logging_cmgr
-
     from labelweave.tasks.dask.cluster import connect
+    from labelweave.tasks.dask.compat import silence_logging_cmgr
     from labelweave.tasks.dask.local_cluster import process_cluster, write_certificate
 
     if settings.cluster is not None:

@@ -124,9 +124,9 @@ def run_benchmark(
 def repeated_data(datasets: dict[str, Dataset]) -> Iterator[str]:
     """A warning for each data set that is an earlier one under another name."""
     first_with: dict[str, str] = {}
-    shapes = Counter(dataset.Y.shape for dataset in datasets.values())
+    shapes = Counter(dataset.labels.matrix.shape for dataset in datasets.values())
     for name, dataset in datasets.items():
-        if shapes[dataset.Y.shape] == 1:
+        if shapes[dataset.labels.matrix.shape] == 1:
             continue  # Hashing every row is slow.
         earlier = first_with.setdefault(dataset.fingerprint(), name)
         if earlier != name:

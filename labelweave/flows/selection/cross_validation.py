@@ -63,7 +63,7 @@ def splits_of(
     check_repeats(dataset.times is not None, repeats)
     with running() as runner:
         copies = None if split_copies else find_copies(dataset)
-        arguments = dataset.Y, folds, repeats, seed, dataset.groups, dataset.times, copies
+        arguments = dataset.labels.matrix, folds, repeats, seed, dataset.groups, dataset.times, copies
         return runner.submit("folds", split_rows, *arguments).result()
 
 

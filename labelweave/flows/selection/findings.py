@@ -35,7 +35,7 @@ class ModelFacts:
 
 
 @dataclass(frozen=True)
-class Trial:
+class FoldResult:
     """What is kept of one fit and test. Its model is not, since the models of all folds could fill memory."""
 
     record: dict[str, Any]
@@ -47,7 +47,7 @@ class Trial:
     @classmethod
     def of(
         cls, name: str, scored: Scored, test: Dataset, rows: Array | None, described: Dataset | None
-    ) -> "Trial":
+    ) -> "FoldResult":
         """Keeps the prediction if given its `rows`, and describes the model if given rows to do so on."""
         summary = scored.model.summary
         record = {
@@ -67,16 +67,16 @@ class Trial:
 
 def examine(
     dataset: Dataset,
-    trials: list[Trial],
+    results: list[FoldResult],
     protocol: str,
     model: Model | None = None,
     training: Dataset | None = None,
 ) -> Findings:
     """`dataset` has the scored rows. Without folds, pass the one `model` and its `training` rows."""
-    rows = np.concatenate([trial.rows for trial in trials if trial.rows is not None])
-    prediction = joined([trial.prediction for trial in trials if trial.prediction is not None])
-    facts = next(trial.facts for trial in trials if trial.facts is not None)
-    Y, records = dataset.Y[rows], [trial.record for trial in trials]
+    rows = np.concatenate([result.rows for result in results if result.rows is not None])
+    prediction = joined([result.prediction for result in results if result.prediction is not None])
+    facts = next(result.facts for result in results if result.facts is not None)
+    Y, records = dataset.Y[rows], [result.record for result in results]
     metrics = [record["metrics"] for record in records]
     if model is None:
         test_to_train = sum(r["test_rows"] for r in records) / sum(r["training_rows"] for r in records)
@@ -98,7 +98,7 @@ def examine(
         rows_scored=len(rows),
         mean=mean_over(metrics),
         intervals=intervals,
-        baseline=mean_over([trial.baseline for trial in trials]),
+        baseline=mean_over([result.baseline for result in results]),
         folds=records,
         labels=analysis.label_results(dataset.label_names, Y, prediction.labels),
         unseen_labels=list(dataset.unseen_labels),

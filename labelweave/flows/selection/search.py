@@ -99,7 +99,9 @@ def search(
     dataset: Dataset, estimator: Any, tuning: Tuning, fixed: Collection[str] | None, seed: int
 ) -> tuple[Candidate, dict[str, Any]]:
     """The best settings by cross-validation on `dataset`, and an account of the search in JSON values."""
-    candidates = [resolved(c, dataset.Y.shape[1]) for c in candidates_of(tuning.space_of(estimator, fixed))]
+    candidates = [
+        resolved(c, len(dataset.label_names)) for c in candidates_of(tuning.space_of(estimator, fixed))
+    ]
     metric = tuning.metric or getattr(estimator, "optimize", "micro_f1")
     sign = 1 if METRICS[metric] else -1
     # Last first: of folds by time, that one is most like the final fit.

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from labelweave.core.errors import UserError
-from labelweave.data.io.files import Location, at_hand, display_name, is_folder, open_binary
+from labelweave.data.io.files import Location, display_name, downloaded, is_folder, open_binary
 from labelweave.data.io.formats.folders import is_table_folder
 from labelweave.data.io.streams import COMPRESSED_SUFFIXES, open_unpacked
 from labelweave.data.io.table import Request, Table
@@ -46,7 +46,7 @@ def read_tables(source: Any, request: Request) -> Iterator[Table]:
     if not is_location(source):
         yield from _read("frame", source, request)
         return
-    with at_hand(source) as location:
+    with downloaded(source) as location:
         yield from _read(request.options.format or _format_of(location, request), location, request)
 
 

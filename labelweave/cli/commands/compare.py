@@ -1,4 +1,4 @@
-"""Commands: tune, compare and study."""
+"""The `compare` and `study` commands."""
 
 from typing import Any
 
@@ -15,57 +15,27 @@ from labelweave.cli.shared import (
     seed_option,
     settings_options,
 )
-from labelweave.cli.tuning_options import METRIC_CHOICE, METRIC_HELP, nested_tuning_options, space_options
+from labelweave.cli.tuning_options import nested_tuning_options
 from labelweave.core.methods import METHODS
 from labelweave.report.names import number
 
 _METHODS = ", ".join(METHODS)
+
+
 _PRINTED = ("micro_f1", "macro_f1", "average_precision", "hamming_loss", "seconds")
+
 
 _out_option = click.option(
     "--out", required=True, metavar="FOLDER", help="Where to write the report and tables."
 )
+
+
 _timeout_option = click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),
     metavar="SECONDS",
     help="Stop a method that takes longer than this on a fold. The others go on.",
 )
-
-
-@click.command()
-@click.argument("data")
-@click.option("--out", required=True, metavar="MODEL", help="The model file to write.")
-@click.option("--method", default="weave", metavar="NAME", help=f"One of: {_METHODS}.  [default: weave]")
-@space_options
-@click.option("--metric", type=METRIC_CHOICE, metavar="NAME", help=METRIC_HELP)
-@click.option(
-    "--folds", type=click.IntRange(2), default=5, metavar="N", help="Folds of the search.  [default: 5]"
-)
-@click.option(
-    "--halving/--no-halving",
-    default=None,
-    help="Drop the worst two thirds of the candidates after each fold.  [default: if there are over 24]",
-)
-@settings_options
-@data_options
-@seed_option
-@json_option
-@engine_options
-def tune(space: Any, as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
-    """Find a method's best settings for DATA, and train with them.
-
-    \b
-    labelweave tune tickets.csv --labels tags --method cckel --out tickets.model
-    """
-    found = flows.tune(space=space or "default", **arguments, **engine).summary["tuning"]
-    if as_json:
-        print_json(found)
-        return
-    from labelweave.flows.tuning import leader_rows
-
-    rows = leader_rows(found)
-    print_table(list(rows[0]), [list(row.values()) for row in rows])
 
 
 @click.command()
@@ -136,6 +106,3 @@ def _show(result: dict[str, Any], as_json: bool) -> None:
         for method, means in by_method.items()
     ]
     print_table(["", *(TITLES[name] for name in _PRINTED)], rows)
-
-
-COMMANDS: list[click.Command] = [tune, compare, study]

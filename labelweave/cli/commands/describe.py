@@ -1,4 +1,4 @@
-"""The `describe` command, which prints the facts of `data.description`."""
+"""The `describe` command."""
 
 import json
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ from labelweave.cli.data_options import data_options
 from labelweave.data.options import DataOptions
 
 _MOST_LABELS = 30
+
+
 _MOST_LEAKS = 10
 
 
@@ -82,6 +84,3 @@ def _warning_lines(facts: dict[str, Any]) -> Iterator[str]:
 def _printable(line: str) -> str:
     """A name from the file must not send control codes to the terminal."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
-
-
-COMMANDS: list[click.Command] = [describe]

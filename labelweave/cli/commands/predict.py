@@ -1,0 +1,47 @@
+"""The `predict` command."""
+
+from typing import Any
+
+import click
+
+from labelweave import flows
+from labelweave.cli.data_options import file_options
+from labelweave.cli.engine_options import engine_options
+from labelweave.cli.shared import (
+    json_option,
+    print_json,
+    trust_option,
+)
+from labelweave.core.errors import UserError
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("--out", required=True, metavar="FILE", help="A .csv, .parquet or .jsonl file, or a folder.")
+@click.option("--scores", is_flag=True, help="Add a column with each label's score.")
+@click.option("--explain", is_flag=True, help="Add the doubtful labels, and the features behind each label.")
+@click.option(
+    "--out-format",
+    type=click.Choice(["csv", "parquet", "jsonl"]),
+    default="csv",
+    help="The format of the files in an output folder.  [default: csv]",
+)
+@file_options
+@trust_option
+@click.option("--seed", type=int, hidden=True, expose_value=False)
+@json_option
+@engine_options
+def predict(as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
+    """Predict labels for the rows of DATA with a MODEL.
+
+    If DATA and --out are folders, each file that is new since the last run is predicted once.
+
+    \b
+    labelweave predict tickets.model new.csv --out predictions.csv
+    """
+    result = flows.predict(**arguments, **engine)
+    if as_json:
+        print_json(result)
+    if result.get("failed"):
+        raise UserError("\n".join(["Some files could not be predicted.", *result["failed"].values()]))
