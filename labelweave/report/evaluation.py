@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from labelweave.core.metrics import METRICS
 from labelweave.report.analysis import Calibration, Review
 from labelweave.report.charts import BLUE, GREY, ORANGE, Chart, drawing
+from labelweave.report.conclusions import overall_quality, weak_labels
 from labelweave.report.findings import Findings
 from labelweave.report.names import METRIC_MEANINGS, METRIC_TITLES, metric_rows
 from labelweave.report.page import render_page
@@ -29,6 +30,7 @@ def build_report(findings: Findings) -> Report:
     page = render_page(
         "evaluation.html",
         found=findings,
+        conclusion=[*overall_quality(findings), *weak_labels(findings)],
         titles=METRIC_TITLES,
         meanings=METRIC_MEANINGS,
         higher_is_better=METRICS,
@@ -40,7 +42,7 @@ def build_report(findings: Findings) -> Report:
     table = metric_rows(findings.mean, findings.intervals, findings.baseline)
     sections = [f"### {chart.description}\n\n{chart.markdown()}" for chart in (calibration, review)]
     summary = f"## {findings.method}\n\n{findings.protocol}, {findings.rows_scored:,} rows."
-    return Report(page, table, "\n\n".join([summary, *sections]))
+    return Report(page, table, "\n\n".join([summary, " ".join(overall_quality(findings)), *sections]))
 
 
 def _calibration_chart(bins: Calibration, probabilities: bool) -> Chart:

@@ -7,6 +7,7 @@ import pandas as pd
 from labelweave.data.output import spreadsheet_safe
 from labelweave.report import study_tables as tables
 from labelweave.report.charts import Chart
+from labelweave.report.conclusions import study_conclusion
 from labelweave.report.page import render_page
 from labelweave.report.study_charts import critical_difference_diagram
 from labelweave.report.study_results import Study
@@ -36,6 +37,7 @@ def study_files(study: Study) -> dict[str, str]:
         "report.html": render_page(
             "study.html",
             study=study,
+            conclusion=study_conclusion(study),
             failures=failures,
             overview=overview,
             sections=sections,
@@ -52,8 +54,8 @@ def study_files(study: Study) -> dict[str, str]:
 
 
 def study_artifact(study: Study) -> str:
-    """The summary without the reasons for failures, which may quote a user's rows."""
-    return _markdown(study, [*_overview(study), *_sweeps(study)])
+    """The conclusion and a table narrow enough for Prefect's page. Failures' reasons may quote rows."""
+    return _markdown(study, [tables.brief_table(study, dataset) for dataset in study.datasets])
 
 
 def _overview(study: Study) -> list[ReportTable]:
@@ -88,6 +90,7 @@ def _markdown(study: Study, shown: list[ReportTable]) -> str:
     lead = [*study.protocol, f"Data: {', '.join(study.datasets)}.", *study.notes]
     parts = [
         f"## {markdown_text(study.title)}",
+        *map(markdown_text, study_conclusion(study)),
         markdown_text(" ".join(lead)),
         *(t.markdown() for t in shown),
     ]

@@ -107,11 +107,12 @@ class Study:
     @cached_property
     def tests(self) -> list[tuple[Ranking, list[Significance]]]:
         """For each ranking, the tests on each measure that is defined on some data set."""
-        means = {measure: self.means(measure) for measure in self.measures}
         found = []
         for ranking in self.rankings:
-            defined = {measure: table[ranking.methods].dropna(how="all") for measure, table in means.items()}
-            tests = [self._test(ranking, measure, table) for measure, table in defined.items() if len(table)]
+            defined = [
+                name for name in self.measures if self.means(name)[ranking.methods].notna().any(axis=None)
+            ]
+            tests = [self.test(ranking, measure) for measure in defined]
             if len(ranking.methods) > 1 and tests:
                 found.append((ranking, tests))
         return found
@@ -167,7 +168,9 @@ class Study:
             how: _summarised(self._measured, "method", measures, how) for how in ("mean", "median", "std")
         }
 
-    def _test(self, ranking: Ranking, measure: str, means: pd.DataFrame) -> Significance:
+    def test(self, ranking: Ranking, measure: str) -> Significance:
+        """Tests the ranking's control against its other methods, on the data sets with some result."""
+        means = self.means(measure)[ranking.methods].dropna(how="all")
         ranks = statistics.rank_methods(means.to_numpy(float), HIGHER_IS_BETTER[measure])
         mean_ranks = dict(zip(ranking.methods, ranks.mean(axis=0).tolist(), strict=True))
         count, control = len(means), ranking.control

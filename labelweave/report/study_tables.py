@@ -36,7 +36,9 @@ def measure_table(study: Study, measure: str, with_deviations: bool = True) -> R
         for dataset, row in means.iterrows()
     ]
     if measure == "seconds":
-        note = "Median seconds to fit and predict a fold on one core, any search included."
+        note = (
+            "Median seconds to fit and predict a fold on one core, with any search and without compilation."
+        )
     else:
         note = f"Mean{' ± standard deviation' * with_deviations} over the folds. "
         note += "Higher is better." if HIGHER_IS_BETTER[measure] else "Lower is better."
@@ -51,6 +53,14 @@ def single_table(study: Study) -> ReportTable:
     return ReportTable(
         "Means over the folds", ["Method", *(TITLES[name] for name in study.measures)], rows, note
     )
+
+
+def brief_table(study: Study, dataset: str) -> ReportTable:
+    """Every method on one data set, by the first metric and the running time."""
+    measures, place = [study.metrics[0], "seconds"], study.datasets.index(dataset)
+    columns = [measure_table(study, name, with_deviations=False).rows[place][1:] for name in measures]
+    rows = [list(cells) for cells in zip(study.methods, *columns, strict=True)]
+    return ReportTable(dataset, ["Method", *(TITLES[name] for name in measures)], rows)
 
 
 def rank_table(ranking: Ranking, tests: list[Significance]) -> ReportTable:

@@ -16,17 +16,18 @@ from threading import Thread
 from typing import Any
 
 import pandas as pd
+from sklearn.base import clone
 
 from labelweave.core.arrays import nonzero_values
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split
-from labelweave.core.metrics import METRICS
+from labelweave.core.metrics import METRICS, score_all
 from labelweave.core.runner import Handle, Ready, Runner, running
 from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import atomic_path, display_name
 from labelweave.data.model import fit_model
 from labelweave.flows.inputs.reading import log, tell, unchanged
-from labelweave.flows.selection.cross_validation import describe_folds, score_split, split_name, splits_of
+from labelweave.flows.selection.cross_validation import describe_folds, split_name, splits_of
 from labelweave.flows.selection.methods import ComparedMethod
 from labelweave.flows.selection.search import rough_seconds, tuned_fit
 from labelweave.report.files import inside
@@ -35,6 +36,7 @@ from labelweave.report.tables import describe_settings
 from labelweave.tasks.prefect import artifacts
 from labelweave.tasks.redaction import without_data
 from labelweave.tasks.runners.timeout import Outcome, attempt
+from labelweave.tasks.runners.work_clock import WorkClock
 
 _COLUMNS = [
     "dataset", "method", "repeat", "fold", "status", *METRICS,
@@ -192,10 +194,15 @@ def _start(
 
 def _fit_and_score(dataset: Dataset, split: Split, method: ComparedMethod, seed: int) -> dict[str, Any]:
     fit = tuned_fit(method.tuning, seed=seed) if method.tuning else fit_model
-    scored = score_split(dataset, split, method.estimator, fit)
-    found = {**scored.metrics, "fit_seconds": scored.fit_seconds, "predict_seconds": scored.predict_seconds}
+    training, test = dataset.take(split.train), dataset.take(split.test)
+    with WorkClock(lambda _: None) as clock:
+        model = fit(training, clone(method.estimator))
+        fit_seconds = clock.seconds
+        prediction = model.predict_all(test)
+        seconds = {"fit_seconds": fit_seconds, "predict_seconds": clock.seconds - fit_seconds}
+    found = {**score_all(test.Y, prediction.labels, prediction.scores), **seconds}
     if method.tuning:
-        return {**found, "tuned_settings": describe_settings(scored.model.summary["tuning"]["best"])}
+        return {**found, "tuned_settings": describe_settings(model.summary["tuning"]["best"])}
     return found
 
 
