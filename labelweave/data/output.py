@@ -135,10 +135,10 @@ class _TextWriter:
 
     def _cells(self, column: pa.Array) -> pa.Array:
         if pa.types.is_list(column.type):
-            column = _joined(column)
+            column = _joined(column.cast(pa.list_(pa.string())))
         if not pa.types.is_string(column.type):
-            return column.cast(pa.string())
-        column = guarded(column)
+            return column.cast(pa.string()).fill_null("")
+        column = guarded(column.fill_null(""))
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
         # Also for the delimiters that this file does not use: a spreadsheet may split at any of them.
         return pc.if_else(pc.match_substring_regex(column, '[",;\t\r\n]'), quoted, column)

@@ -15,6 +15,7 @@ from labelweave.data.io.table import BLOCK_ROWS, Table
 from labelweave.data.options import DataOptions
 from labelweave.data.schema.cells import as_text, to_numpy
 from labelweave.data.schema.conventions import Conventions
+from labelweave.data.schema.names import locate, select
 
 # A block has at most this many scores, however many labels there are.
 _MOST_SCORES = 2_000_000
@@ -32,11 +33,15 @@ class Block:
     notes: list[str]
     # `ids` are text, and take this type in the predictions.
     id_type: pa.DataType = field(default_factory=pa.string)
+    # Cells of the file, as text, that are copied to the output.
+    kept: dict[str, pa.Array] = field(default_factory=dict)
+    # False if `ids` are only the rows' numbers.
+    has_ids: bool = True
 
     @classmethod
     def numbered(cls, start: int, features: Features, notes: Sequence[str] = ()) -> "Block":
         numbers = pa.array(np.arange(start + 1, start + len(features) + 1))
-        return cls(start, "row", to_numpy(as_text(numbers)), features, list(notes))
+        return cls(start, "row", to_numpy(as_text(numbers)), features, list(notes), has_ids=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -47,10 +52,12 @@ def read_blocks(
     model: Any,
     options: DataOptions | Mapping[str, Any] | None = None,
     rows: int | None = None,
+    keep: Sequence[str] = (),
+    keep_if_present: Sequence[str] = (),
 ) -> Iterator[Block]:
     """The rows of a path, URL or data frame, read as the model's training file was, `rows` at a time.
 
-    There is always one block, though it may be empty.
+    There is always one block, though it may be empty. Each has the `kept_cells` of its rows.
     """
     layout, given = model.layout, DataOptions.of(options)
     rows = rows or min(BLOCK_ROWS, _MOST_SCORES // len(model.label_names))
@@ -59,6 +66,7 @@ def read_blocks(
     conventions = Conventions(request, tables, layout.named)
     reader = FeatureReader(layout, conventions)
     start, id_name = 0, None
+    kept_names: list[str] = []
     for number, table in enumerate(tables()):
         if number and not len(table):
             continue
@@ -68,15 +76,26 @@ def read_blocks(
             table = _without_blank_rows(table)
         features = reader.read(table)
         notes, conventions.notes = table.notes + conventions.notes, []
+        kept = kept_cells(table, keep, keep_if_present)
+        # Later records of a JSON file may bring more keys, but the output's columns are fixed by then.
+        kept_names = kept_names if number else [name for name in kept if name != id_name]
         for part in blocks(len(table), rows):
             if id_name is None:
-                yield Block.numbered(start + part.start, features.take(part), notes)
+                block = Block.numbered(start + part.start, features.take(part), notes)
             else:
                 ids = to_numpy(as_text(table.column(table.names.index(id_name))[part]))
                 id_type = table.integer_types.get(id_name, pa.string())
-                yield Block(start + part.start, id_name, ids, features.take(part), notes, id_type)
+                block = Block(start + part.start, id_name, ids, features.take(part), notes, id_type)
+            yield replace(block, kept={name: kept[name][part] for name in kept_names})
             notes = []
         start += len(table)
+
+
+def kept_cells(table: Table, keep: Sequence[str], if_present: Sequence[str] = ()) -> dict[str, pa.Array]:
+    """The text of the columns that `keep` selects, and of those in `if_present` that the table has."""
+    positions = [p for pattern in keep for p in select([pattern], table.names, "--keep", table.source)]
+    positions += [p for p in locate(if_present, table.names) if p is not None]
+    return {table.names[p]: as_text(table.column(p)).cast(pa.string()) for p in positions}
 
 
 def _without_blank_rows(table: Table) -> Table:
