@@ -7,20 +7,41 @@ from typing import Any
 import click
 
 from labelweave.cli.data_options import data_options
+from labelweave.cli.shared import print_json, trust_option
 from labelweave.data.options import DataOptions
 
 _MOST_LABELS = 30
-
-
 _MOST_LEAKS = 10
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", metavar="DATA|MODEL")
 @data_options
+@trust_option
 @click.option("--json", "as_json", is_flag=True, help="Print every fact as JSON.")
-def describe(data: str, options: DataOptions, as_json: bool) -> None:
-    """Show how DATA is read, what its labels are like, and what looks wrong."""
+def describe(data: str, options: DataOptions, trust: tuple[str, ...], as_json: bool) -> None:
+    """Show how DATA is read and what looks wrong, or how a MODEL was trained and how good it is."""
+    from labelweave.report.model_card import is_model_file
+
+    if is_model_file(data):
+        _describe_model(data, trust, as_json)
+    else:
+        _describe_data(data, options, as_json)
+
+
+def _describe_model(path: str, trust: tuple[str, ...], as_json: bool) -> None:
+    from labelweave.data.model_file import load_model
+    from labelweave.report.model_card import card_sections, model_facts
+
+    model = load_model(path, trust)
+    if as_json:
+        print_json(model_facts(model))
+        return
+    click.echo(f"Method: {model.summary['method']}")
+    _print_sections(card_sections(model))
+
+
+def _describe_data(data: str, options: DataOptions, as_json: bool) -> None:
     from labelweave.data.dataset import read_dataset
     from labelweave.data.description import describe as gather_facts
 
@@ -34,6 +55,10 @@ def describe(data: str, options: DataOptions, as_json: bool) -> None:
     if facts["labels"]:
         sections |= {"Labels": list(_label_lines(facts)), "Labels that go together": list(_pair_lines(facts))}
     sections |= {"Worth a look": list(_warning_lines(facts)), "Notes": facts["notes"]}
+    _print_sections(sections)
+
+
+def _print_sections(sections: dict[str, list[str]]) -> None:
     for title, lines in sections.items():
         if lines:
             click.echo(f"\n{title}\n" + "\n".join(f"  {_printable(line)}" for line in lines))

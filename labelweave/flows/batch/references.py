@@ -1,15 +1,18 @@
-"""Measures a model's label rates and review share on its training data, for drift checks to compare with."""
+"""Measures a model on its training data: the rates that drift checks compare with, and its quality."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from labelweave.core.errors import UserError
+from labelweave.core.metrics import label_counts, label_metrics
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model, fit_model
 from labelweave.flows.selection.cross_validation import splits_of, unfitted_copy
+from labelweave.report.model_card import LABEL_FIGURES
 from labelweave.tasks.errors import EngineError
 
 MOST_ROWS = 1000
@@ -21,7 +24,9 @@ def training_references(model: Model, dataset: Dataset) -> list[dict[str, Any]]:
 
     A method with out-of-fold figures gives those. Any other treats the rows that it has seen unlike new
     ones, so a copy is fitted to a sample and tried on other rows. The model should lie between the two.
+    The copy's `quality` is kept too, and the model's summary is told when and on what it was trained.
     """
+    model.summary["trained"] = {"at": datetime.now(UTC).isoformat(timespec="seconds"), "on": dataset.name}
     if "predicted_rates" in model.summary and "review_share" in model.summary:
         rates, share = model.summary["predicted_rates"], model.summary["review_share"]
         return [{"label_rates": rates, "review_share": share, "rows": len(dataset), "held_out": True}]
@@ -66,4 +71,12 @@ def _halves(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
 def _measure(model: Model, dataset: Dataset, held_out: bool) -> dict[str, Any]:
     prediction = model.predict_all(dataset)
     rates, share = prediction.labels.mean(axis=0).tolist(), float(prediction.review.mean())
-    return {"label_rates": rates, "review_share": share, "rows": len(dataset), "held_out": held_out}
+    reference = {"label_rates": rates, "review_share": share, "rows": len(dataset), "held_out": held_out}
+    if held_out:
+        counts = label_counts(dataset.Y, prediction.labels)
+        reference["quality"] = {
+            "training_rows": model.summary["rows"],
+            "metrics": label_metrics(dataset.Y, prediction.labels),
+            "labels": {part: getattr(counts, part).tolist() for part in LABEL_FIGURES},
+        }
+    return reference
