@@ -1,0 +1,73 @@
+"""Predictions for rows that a program hands over as dicts, as dicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from labelweave.core.base import Prediction
+from labelweave.data.explanations import explanation_columns
+from labelweave.data.features.typed import FeatureReader, Features
+from labelweave.data.io.formats.records import Record, read_records
+from labelweave.data.io.table import Request, Table
+from labelweave.data.options import DataOptions
+from labelweave.data.predictor import BlockPredictor
+from labelweave.data.schema.conventions import Conventions
+
+if TYPE_CHECKING:
+    from labelweave.data.model import Model
+
+Answer = dict[str, Any]
+_NO_OPTIONS = DataOptions()
+
+
+class DependsOnOtherRows(Exception):
+    """A cell, such as 01/02/2024, can be read in two ways, and the rows around it would decide."""
+
+
+class _UnrelatedRows(Conventions):
+    def settle(self, kind: str, table: Table, position: int, row: int) -> str:
+        raise DependsOnOtherRows
+
+
+@dataclass(frozen=True)
+class RecordPredictor:
+    """Gives a dict for each dict of columns. `scores`, `explain` and `top` add members to it."""
+
+    model: "Model"
+    scores: bool = False
+    explain: bool = False
+    top: int | None = None
+    options: DataOptions = field(default=_NO_OPTIONS)
+
+    def read(self, records: Sequence[Record], related: bool = True) -> tuple[Features, list[Any]]:
+        """The records' features and ids.
+
+        Records from several senders are not `related`, and must not settle each other's ambiguous cells.
+        Such a cell then raises `DependsOnOtherRows`.
+        """
+        layout = self.model.layout
+        table, ids = read_records(records, layout, self.options)
+        request = Request(self.options, usual=layout.style)
+        conventions = (Conventions if related else _UnrelatedRows)(request, lambda: [table], layout.named)
+        return FeatureReader(layout, conventions).read(table), ids
+
+    def answer(self, features: Features, ids: list[Any]) -> tuple[list[Answer], Prediction]:
+        """The answer for each row, and the prediction behind them."""
+        X, prediction = BlockPredictor(self.model).predict(features)
+        names = self.model.label_names
+        labels: list[list[str]] = [[] for _ in ids]
+        for row, label in zip(*(part.tolist() for part in prediction.labels.nonzero()), strict=True):
+            labels[row].append(names[label])
+        members = {"labels": labels, "review": prediction.review.tolist(), "doubt": prediction.doubt.tolist()}
+        if self.top:
+            best = np.argsort(-prediction.scores, axis=1, kind="stable")[:, : self.top]
+            members["top"] = [[names[label] for label in row] for row in best.tolist()]
+        if self.explain:
+            members |= explanation_columns(self.model, X, prediction)
+        if self.scores:
+            members["scores"] = [dict(zip(names, row, strict=True)) for row in prediction.scores.tolist()]
+        answers = [dict(zip(members, row, strict=True)) for row in zip(*members.values(), strict=True)]
+        pairs = zip(ids, answers, strict=True)
+        return [answer if id is None else {"id": id, **answer} for id, answer in pairs], prediction
