@@ -49,12 +49,24 @@ def prediction_table(
 
 def check_prediction_path(location: Location) -> None:
     """Raises if the name's ending is not a format that predictions can be written in."""
-    _file_kind(location)
+    if not is_for_reviewers(location):
+        _file_kind(location)
+
+
+def is_for_reviewers(location: Location) -> bool:
+    """Whether the name asks for a review sheet: a workbook, or Label Studio's tasks."""
+    return display_name(location).lower().endswith((".xlsx", ".json"))
 
 
 @contextmanager
-def prediction_writer(location: Location) -> Iterator["_TextWriter | _ParquetWriter"]:
+def prediction_writer(location: Location) -> Iterator[Any]:
     """Something to `write` tables to. The file takes its name only when all of them are written."""
+    if is_for_reviewers(location):
+        from labelweave.data.review.writing import sheet_writer
+
+        with sheet_writer(location) as sheet:
+            yield sheet
+        return
     suffix, is_compressed = _file_kind(location)
     with atomic_path(location) as temporary, temporary.open("wb") as stream:
         if suffix == ".parquet":
@@ -81,7 +93,8 @@ def _file_kind(location: Location) -> tuple[str, bool]:
     if suffix not in _TEXT_SUFFIXES and not name.endswith(".parquet"):
         raise UserError(
             f"Cannot tell what to write to {display_name(location)}. "
-            "End its name in .csv, .tsv, .jsonl (each also with .gz) or .parquet."
+            "End its name in .csv, .tsv, .jsonl (each also with .gz) or .parquet; "
+            "or, for reviewers, in .xlsx, or in .json for Label Studio."
         )
     return suffix, name.endswith(".gz")
 

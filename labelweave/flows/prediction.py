@@ -1,27 +1,33 @@
 """The `predict` flow."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 import pyarrow as pa
 
+from labelweave.core.errors import UserError
 from labelweave.data.io.files import display_name
 from labelweave.data.model import Model
 from labelweave.data.options import DataOptions
-from labelweave.data.output import check_prediction_path, prediction_writer
+from labelweave.data.output import is_for_reviewers, prediction_writer
 from labelweave.data.predictor import as_frame
+from labelweave.data.review import check_review_path
+from labelweave.data.review.predictions import DOUBT, OutputShape
 from labelweave.data.schema.names import counted
 from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift
 from labelweave.flows.batch.inbox import check_inbox, is_inbox, predict_new_files
 from labelweave.flows.batch.streaming import StreamingPredictor
 from labelweave.flows.inputs.checks import check_model_and_data, check_outputs
-from labelweave.flows.inputs.reading import Options, log, open_model, tell
+from labelweave.flows.inputs.reading import Columns, Options, log, open_model, tell
 from labelweave.flows.job import job
 from labelweave.tasks.prefect import artifacts
 
 
-def _check(model: Any, data: Any, out: Any, **_: Any) -> None:
+def _check(model: Any, data: Any, out: Any, top: Any, **_: Any) -> None:
+    if top is not None and not (isinstance(top, int) and top >= 1):
+        raise UserError(f"--top is a number of labels, from 1 up, not {top!r}.")
     check_model_and_data(model, data)
     if out is None:
         return
@@ -29,7 +35,7 @@ def _check(model: Any, data: Any, out: Any, **_: Any) -> None:
         check_inbox(data, out)
     else:
         check_outputs([out], [model, data])
-        check_prediction_path(out)
+        check_review_path(out)
 
 
 @job(checkpoints=False, check=_check)
@@ -40,9 +46,12 @@ def predict(
     *,
     scores: bool = False,
     explain: bool = False,
+    keep: Columns = None,
+    top: int | None = None,
+    only_review: bool = False,
     id: str | None = None,
     options: Options = None,
-    out_format: Literal["csv", "parquet", "jsonl"] = "csv",
+    out_format: Literal["csv", "parquet", "jsonl", "xlsx", "json"] = "csv",
     trust: list[str] | None = None,
 ) -> Any:
     """Predict labels for the rows of a file, or for each new file in a folder.
@@ -52,11 +61,18 @@ def predict(
     model : path, URL or Model
     data : path, URL or data frame
     out : path or URL, optional
-        A .csv, .parquet or .jsonl file. If `data` is a folder of files, a folder for their predictions.
+        A .csv, .parquet or .jsonl file; or a review sheet: .xlsx, or .json for Label Studio.
+        If `data` is a folder of files, a folder for their predictions.
     scores : bool, default=False
         Add a column `score_NAME` for each label.
     explain : bool, default=False
         Add the columns `doubtful` and `because`.
+    keep : column names, optional
+        Columns of `data` to copy to the output, as text. A review sheet has the features by default.
+    top : int, optional
+        Add the columns `top_labels` and `top_scores`, with this many of each row's best labels.
+    only_review : bool, default=False
+        Give only the rows that are marked for review, the most doubtful first.
     id, options
         How to read `data`, where that differs from the training data: see `read_dataset`.
     out_format : default="csv"
@@ -68,16 +84,14 @@ def predict(
     -------
     A dict with the number of rows, the review share and drift. Without `out`, the predictions as a frame.
     """
-    _check(model, data, out)
+    kept = (keep,) if isinstance(keep, str) else tuple(keep or ())
+    as_sheet = out is not None and is_for_reviewers(f".{out_format}" if is_inbox(data, out) else out)
+    shape = OutputShape(kept, top, only_review, as_sheet)
     predictor = StreamingPredictor(
-        open_model(model, trust or ()), DataOptions.of(options, id=id), scores, explain
+        open_model(model, trust or ()), DataOptions.of(options, id=id), scores, explain, shape
     )
     if out is None:
-        tables: list[pa.Table] = []
-        totals = predictor.stream(data, tables.append)
-        tell(totals.notes)
-        _report_drift(predictor.model, totals)
-        return as_frame(tables, data)
+        return _predict_frame(predictor, data)
     if is_inbox(data, out):
         return predict_new_files(predictor, str(data), str(out), out_format, model)
     with prediction_writer(out) as writer:
@@ -88,6 +102,19 @@ def predict(
     artifacts.markdown("predictions", outcome)
     drift = _report_drift(predictor.model, totals)
     return {"out": display_name(out), "rows": totals.rows, "review": totals.review, "drift": drift}
+
+
+def _predict_frame(predictor: StreamingPredictor, data: Any) -> pd.DataFrame:
+    # Rows are chosen only once they have the index of `data`.
+    every_row = replace(predictor, shape=replace(predictor.shape, only_review=False))
+    tables: list[pa.Table] = []
+    totals = every_row.stream(data, tables.append)
+    tell(totals.notes)
+    _report_drift(predictor.model, totals)
+    frame = as_frame(tables, data)
+    if not predictor.shape.only_review:
+        return frame
+    return frame[frame["review"]].sort_values(DOUBT, ascending=False, kind="stable")
 
 
 def _report_drift(model: Model, totals: Totals) -> dict[str, Any]:

@@ -35,6 +35,7 @@ def test_the_three_jobs_print_json_alone_on_standard_output(run):
     status, out, _ = run("predict n rows.csv --out p.csv --scores --explain --direct --json")
     assert (status, json.loads(out)["rows"]) == (0, 60)
     expected = {"id", "labels", "review", "score_high", "score_low", "score_wide", "doubtful", "because"}
+    expected.add("doubt")
     assert set(read_predictions("p.csv")) == expected
 
     status, out, _ = run("evaluate rows.csv --labels tags --out r --method br --folds 2 --direct --json")

@@ -125,8 +125,8 @@ def test_a_file_that_grows_while_it_is_read_waits(model, folders, monkeypatch):
     source, out = folders
     path = saved(rule_table(10), source / "growing.csv")
 
-    def read_and_append(*arguments):
-        yield from read_blocks(*arguments)
+    def read_and_append(*arguments, **keywords):
+        yield from read_blocks(*arguments, **keywords)
         with path.open("a") as file:
             file.write("99999,1.5,1.5,0.5,high\n")
 
@@ -141,10 +141,10 @@ def test_a_crash_on_one_file_spares_the_next_but_a_lost_cluster_ends_the_run(mod
     source, out = folders
     failures = [EngineError("The scheduler is gone."), OverflowError("too large")]
 
-    def fail_twice(*arguments):
+    def fail_twice(*arguments, **keywords):
         if failures:
             raise failures.pop(0)
-        return read_blocks(*arguments)
+        return read_blocks(*arguments, **keywords)
 
     monkeypatch.setattr(streaming, "read_blocks", fail_twice)
     for name in ("1.csv", "2.csv"):

@@ -18,12 +18,22 @@ from labelweave.core.errors import UserError
 @click.command()
 @click.argument("model")
 @click.argument("data")
-@click.option("--out", required=True, metavar="FILE", help="A .csv, .parquet or .jsonl file, or a folder.")
+@click.option(
+    "--out",
+    required=True,
+    metavar="FILE",
+    help="A .csv, .parquet or .jsonl file, a review sheet (.xlsx, or .json for Label Studio), or a folder.",
+)
 @click.option("--scores", is_flag=True, help="Add a column with each label's score.")
 @click.option("--explain", is_flag=True, help="Add the doubtful labels, and the features behind each label.")
+@click.option("--keep", multiple=True, metavar="COLUMNS", help="Copy these columns of DATA to the output.")
+@click.option("--top", type=click.IntRange(1), metavar="K", help="Add each row's K best labels and scores.")
+@click.option(
+    "--only-review", is_flag=True, help="Write only the rows marked for review, most doubtful first."
+)
 @click.option(
     "--out-format",
-    type=click.Choice(["csv", "parquet", "jsonl"]),
+    type=click.Choice(["csv", "parquet", "jsonl", "xlsx", "json"]),
     default="csv",
     help="The format of the files in an output folder.  [default: csv]",
 )
@@ -39,6 +49,7 @@ def predict(as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
 
     \b
     labelweave predict tickets.model new.csv --out predictions.csv
+    labelweave predict tickets.model new.csv --only-review --keep text --out review.xlsx
     """
     result = flows.predict(**arguments, **engine)
     if as_json:

@@ -61,6 +61,15 @@ def review_table(
     return pa.table(renamed_around(columns, [*own, ROW_KEY]) | own)
 
 
+def with_known_labels(table: pa.Table, label_names: Sequence[str]) -> pa.Table:
+    """The table, carrying the labels that a reviewer is offered."""
+    return table.replace_schema_metadata({"labels": json.dumps(sorted(label_names, key=str.casefold))})
+
+
+def known_labels(table: pa.Table) -> list[str]:
+    return list(json.loads(table.schema.metadata[b"labels"]))
+
+
 def row_keys(row_hashes: Array) -> list[str]:
     """The hashes as text. The letter in front keeps a spreadsheet from taking one for a number."""
     return [f"k{value:016x}" for value in row_hashes.tolist()]

@@ -1,14 +1,21 @@
 """Writes a review sheet as Label Studio tasks with predictions. docs/review.md has the labeling interface."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 
-from labelweave.data.review.form import CONFIRMED, CORRECTION, SUGGESTED, cell_text, renamed_around
+from labelweave.data.review.form import (
+    CONFIRMED,
+    CORRECTION,
+    SUGGESTED,
+    cell_text,
+    known_labels,
+    renamed_around,
+)
 
 # Label Studio's CSV and JSON-MIN exports put its own task number in `id`, so the row's id goes here too.
 ROW_ID, ID_COLUMN = "row_id", "id_column"
@@ -17,25 +24,26 @@ _MOST_CHOICES = 300
 
 
 @contextmanager
-def task_writer(path: Path, label_names: Sequence[str]) -> Iterator["TaskWriter"]:
+def task_writer(path: Path) -> Iterator["TaskWriter"]:
     with path.open("w", encoding="utf-8") as stream:
         stream.write("[")
-        yield TaskWriter(stream, label_names)
+        yield TaskWriter(stream)
         stream.write("\n]\n")
 
 
 class TaskWriter:
     """Writes the items of a JSON array, one task a line."""
 
-    def __init__(self, stream: IO[str], label_names: Sequence[str]) -> None:
+    def __init__(self, stream: IO[str]) -> None:
         self._stream, self._separator = stream, "\n"
-        self._choices = {_CHOICES: [{"value": name} for name in sorted(label_names, key=str.casefold)]}
+        self._choices: dict[str, Any] = {}
         self.notes: list[str] = []
-        if len(label_names) > _MOST_CHOICES:
-            self._choices = {}
-            self.notes.append("There are too many labels to repeat in each task. List them in the interface.")
 
     def write(self, table: pa.Table) -> None:
+        if len(labels := known_labels(table)) <= _MOST_CHOICES:
+            self._choices = {_CHOICES: [{"value": name} for name in labels]}
+        else:
+            self.notes = ["There are too many labels to repeat in each task. List them in the interface."]
         names = table.column_names
         shown = names[1 : names.index(SUGGESTED)]
         for row in table.drop_columns([CONFIRMED, CORRECTION]).to_pylist():

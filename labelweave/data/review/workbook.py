@@ -18,6 +18,7 @@ from labelweave.data.review.form import (
     SUGGESTED,
     WHY,
     cell_text,
+    known_labels,
 )
 from labelweave.data.schema.names import counted
 
@@ -31,12 +32,12 @@ _HELP = {
 }
 _MORE_HELP = (
     "Leave both empty for a row that you did not check. It will not be learnt from.",
-    "To add a label that is not listed here, put + before its name once, as in +outage.",
+    "To add a label that is not listed here, write new: before its name once, as in new:outage.",
     "You may sort, filter and delete rows. Do not change the first column or the headings.",
 )
 
 
-def check_size(rows: int, columns: int = 0) -> None:
+def _check_size(rows: int, columns: int) -> None:
     if rows > MOST_ROWS or columns > _MOST_COLUMNS:
         raise UserError(
             f"A workbook holds at most {MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. "
@@ -45,21 +46,21 @@ def check_size(rows: int, columns: int = 0) -> None:
 
 
 @contextmanager
-def workbook_writer(path: Path, label_names: Sequence[str]) -> Iterator["WorkbookWriter"]:
+def workbook_writer(path: Path) -> Iterator["WorkbookWriter"]:
     from xlsxwriter import Workbook
 
     # Rows wait in files there until the workbook is packed.
     with TemporaryDirectory(dir=path.parent) as folder, path.open("wb") as stream:
         options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         with Workbook(stream, options) as book:
-            yield WorkbookWriter(book, label_names)
+            yield WorkbookWriter(book)
 
 
 class WorkbookWriter:
     """The rows go on the first sheet, which is the one that is saved as CSV, and the labels on a second."""
 
-    def __init__(self, book: Any, label_names: Sequence[str]) -> None:
-        self._sheet = book.add_worksheet("Review")
+    def __init__(self, book: Any) -> None:
+        self._sheet, self._label_sheet = book.add_worksheet("Review"), book.add_worksheet("Labels")
         # The format @ also keeps what the reviewer types from becoming a number, a date or a formula.
         text = {"num_format": "@", "valign": "top", "text_wrap": True}
         self._text = book.add_format(text)
@@ -68,10 +69,8 @@ class WorkbookWriter:
         )
         self._heading = book.add_format({**text, "bold": True, "bottom": 1})
         self._number = book.add_format({"num_format": "0.000", "valign": "top"})
-        self._label_count = len(label_names)
         self._widths: list[int] = []
         self._rows = self._cut_cells = 0
-        self._list_labels(book.add_worksheet("Labels"), label_names)
 
     @property
     def notes(self) -> list[str]:
@@ -81,7 +80,7 @@ class WorkbookWriter:
         return [cut] if self._cut_cells else []
 
     def write(self, table: pa.Table) -> None:
-        check_size(self._rows + len(table), table.num_columns)
+        _check_size(self._rows + len(table), table.num_columns)
         if not self._widths:
             self._lay_out(table)
         for row in table.to_pylist():
@@ -123,7 +122,9 @@ class WorkbookWriter:
             self._put(self._sheet, 0, column, name, self._heading)
         self._sheet.freeze_panes(1, 1)
         self._sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
-        choices = {CONFIRMED: ["yes", "no"], CORRECTION: f"=Labels!$A$2:$A${self._label_count + 2}"}
+        label_names = known_labels(table)
+        self._list_labels(self._label_sheet, label_names)
+        choices = {CONFIRMED: ["yes", "no"], CORRECTION: f"=Labels!$A$2:$A${len(label_names) + 2}"}
         for name, source in choices.items():
             column = table.column_names.index(name)
             # The list only offers: several labels, or a new one, may be typed.
@@ -134,7 +135,7 @@ class WorkbookWriter:
         sheet.set_column(0, 0, 40)
         sheet.set_column(2, 2, 100)
         advice = ["How to answer", *(f"{name}: {text}" for name, text in _HELP.items()), *_MORE_HELP]
-        names = ["Known labels", NO_LABEL, *sorted(label_names, key=str.casefold)]
+        names = ["Known labels", NO_LABEL, *label_names]
         for row in range(max(len(names), len(advice))):
             for column, texts in ((0, names), (2, advice)):
                 if row < len(texts):

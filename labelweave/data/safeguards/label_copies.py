@@ -24,6 +24,9 @@ _NEARLY_ALL = 0.95
 _OWN_OUTPUT, _COPY = "it comes from labelweave's own predictions", "it copies the labels"
 # What a join or a second export adds to a column's name.
 _SUFFIX = re.compile(r"(_[xy]|\.\d+| \(\d+\))$")
+_BESIDE_OUTPUT = ("because", "doubtful", "doubt")
+_NAMING_LABELS = ("labels", "doubtful", "because", "suggested")
+_SHEET = {"suggested", "why"}
 
 
 def without_label_copies(dataset: Dataset) -> Dataset:
@@ -60,14 +63,26 @@ def _own_output(dataset: Dataset) -> Iterator[str]:
     stems = {name: _SUFFIX.sub("", fold(name)) for name in kinds}
     certain = {name for name in kinds if stems[name] == "review" and kinds[name] == "yes/no"}
     certain |= {name for name in kinds if stems[name].startswith("score_") and stems[name][6:] in labels}
+    certain |= {name for name in kinds if stems[name] in ("top_labels", "top_scores")}
+    if set(stems.values()) >= _SHEET:
+        certain |= {name for name in kinds if stems[name] in (*_SHEET, "confirmed", "correction", "row_key")}
     label_words = _words_of(dataset.label_names)
     for name, stem in stems.items():
-        if name in certain or (certain and (stem in ("because", "doubtful") or stem.startswith("score_"))):
+        if name in certain or (certain and (stem in _BESIDE_OUTPUT or stem.startswith("score_"))):
             yield name
-        elif stem in ("labels", "doubtful", "because") and kinds[name] in ("text", "category"):
+        elif stem == "doubt" and kinds[name] == "number":
+            if _is_doubt(features.column(name)):
+                yield name
+        elif stem in _NAMING_LABELS and kinds[name] in ("text", "category"):
             starts = [re.split(r"[:|]", cell)[0] for cell in features.column(name) if cell]
             if starts and np.mean([_words_of([start]) <= label_words for start in starts]) > 0.5:
                 yield name
+
+
+def _is_doubt(values: Array) -> bool:
+    """Whether the numbers are computed to many digits and never negative, as no one's rating would be."""
+    values = values[~np.isnan(values)]
+    return bool(len(values) and values.min() >= 0 and (values != values.round(4)).mean() > 0.5)
 
 
 def _restating(dataset: Dataset) -> Iterator[str]:

@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from labelweave.data.io.blocks import Block, read_blocks
 from labelweave.data.model import Model
 from labelweave.data.options import DataOptions
 from labelweave.data.predictor import BlockPredictor
+from labelweave.data.review import content_columns
+from labelweave.data.review.ordering import most_doubtful_first
+from labelweave.data.review.predictions import OutputShape
 from labelweave.flows.batch.drift import Totals
 from labelweave.flows.inputs.reading import unchanged
 
@@ -28,9 +32,16 @@ class StreamingPredictor:
     options: DataOptions
     scores: bool = False
     explain: bool = False
+    shape: OutputShape = field(default_factory=OutputShape)
 
     def stream(self, source: Any, write: Callable[[pa.Table], Any]) -> Totals:
-        """Calls `write` with each block's output rows in order, and returns the counts over all rows."""
+        """Calls `write` with the output rows, a block at a time, and returns the counts over all rows."""
+        with most_doubtful_first(write) if self.shape.is_sorted else nullcontext(write) as take:
+            return self._stream_in_order(source, take)
+
+    def _stream_in_order(self, source: Any, write: Callable[[pa.Table], Any]) -> Totals:
+        shape = self.shape
+        shown = content_columns(self.model.layout) if shape.as_sheet and not shape.keep else []
         totals = Totals(np.zeros(len(self.model.label_names), dtype=np.int64))
         in_flight: deque[Handle[tuple[pa.Table, Totals]]] = deque()
 
@@ -44,11 +55,15 @@ class StreamingPredictor:
             predictor = runner.submit(
                 "load model", unchanged, BlockPredictor(self.model, self.scores, self.explain)
             )
-            for block in read_blocks(source, self.model, self.options):
+            for block in read_blocks(
+                source, self.model, self.options, keep=shape.keep, keep_if_present=shown
+            ):
                 rows = f"rows {block.start + 1}-{block.start + len(block)}"
                 seconds = len(block) * _SECONDS_PER_ROW
                 in_flight.append(
-                    runner.submit("predict", _predict_block, block, predictor, detail=rows, seconds=seconds)
+                    runner.submit(
+                        "predict", _predict_block, block, predictor, shape, detail=rows, seconds=seconds
+                    )
                 )
                 # One block more than there are workers keeps all of them busy.
                 if len(in_flight) > runner.slots:
@@ -58,8 +73,8 @@ class StreamingPredictor:
         return totals
 
 
-def _predict_block(block: Block, predictor: BlockPredictor) -> tuple[pa.Table, Totals]:
-    table, prediction = predictor.tabulate(block)
+def _predict_block(block: Block, predictor: BlockPredictor, shape: OutputShape) -> tuple[pa.Table, Totals]:
+    table, prediction = shape.tabulate(block, predictor)
     given = prediction.labels.sum(axis=0, dtype=np.int64)
     return table, Totals(
         given, len(block), int(prediction.review.sum()), list(block.notes), gap_counts(block.features)
