@@ -8,6 +8,8 @@ settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+# No test downloads an encoder unless it names one. This is set on import, for fixtures of every scope.
+os.environ["LABELWEAVE_ENCODER"] = "none"
 
 
 @pytest.fixture(scope="session")

@@ -31,6 +31,16 @@ trust_option = click.option(
     help="Load this type from a model that holds your own estimator.",
 )
 
+
+def _read_descriptions(context: click.Context, option: click.Parameter, path: str | None) -> Any:
+    """The file is read here, so that a worker, a schedule or a later `retrain` does not need it."""
+    if path is None:
+        return None
+    from labelweave.data.label_descriptions import read_label_descriptions
+
+    return read_label_descriptions(path)
+
+
 # Short ways to give Weave's main settings, by the name of the setting.
 _SHORTCUTS: dict[str, dict[str, Any]] = {
     "optimize": {
@@ -49,6 +59,21 @@ _SHORTCUTS: dict[str, dict[str, Any]] = {
     },
     "min_labels": {"type": click.IntRange(0), "metavar": "N", "help": "Give each row at least N labels."},
     "max_labels": {"type": click.IntRange(1), "metavar": "N", "help": "Give each row at most N labels."},
+    "encoder": {
+        "metavar": "auto|none|NAME|FOLDER",
+        "help": "The pretrained encoder for text columns: a model on the Hugging Face hub, or a folder.  "
+        "[default: auto]",
+    },
+    "finetune": {
+        "is_flag": True,
+        "default": None,
+        "help": "Also fine-tune the encoder. This needs labelweave[finetune].",
+    },
+    "label_descriptions": {
+        "metavar": "FILE",
+        "callback": _read_descriptions,
+        "help": "A table of labels and what each means. A label with no rows can then be suggested.",
+    },
 }
 
 

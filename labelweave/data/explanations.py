@@ -7,6 +7,7 @@ from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.base import Prediction
+from labelweave.core.encoders.matrix import without_texts
 from labelweave.data.features.base import Feature
 
 if TYPE_CHECKING:
@@ -59,12 +60,12 @@ def top_features(model: "Model", features: Any, Y: Array) -> tuple[dict[str, lis
     They add most to the score of rows with the label, beyond what they add for any row. For a model with
     no weights, they are the features most correlated with the label.
     """
-    X = model.transform(features)
+    X = without_texts(model.transform(features))
     view = _linear_view(model, X)
     Z = _without_gaps(X if view is None else view[0])
     mean, spread = _mean_and_spread(Z)
     found, names = {}, model.feature_wording
-    for label, name in enumerate(model.label_names):
+    for label, name in enumerate(model.label_names[: Y.shape[1]]):
         on = Y[:, label] == 1
         if on.all() or not on.any():
             continue

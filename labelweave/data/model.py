@@ -1,27 +1,31 @@
 """The model, which is a fitted estimator with all that it needs to read new rows, and how one is fitted."""
 
 from dataclasses import dataclass, fields, replace
+from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.utils.validation import has_fit_parameter
 
 from labelweave.core.arrays import Array, Matrix, stored_values
 from labelweave.core.base import MultiLabelClassifier, Prediction
 from labelweave.core.copies import merge_groups
+from labelweave.core.encoders.encoder import Encoder
+from labelweave.core.encoders.matrix import stack_rows
 from labelweave.core.runner import running
 from labelweave.core.stored import derived, stored
 from labelweave.data.dataset import Dataset
 from labelweave.data.explanations import FeatureWording
 from labelweave.data.features.steps import FeatureSteps, View
+from labelweave.data.label_descriptions import with_described_labels
 from labelweave.data.options import DataOptions
 from labelweave.data.predictor import BlockPredictor, as_frame
 from labelweave.data.safeguards.copies import find_copies
 from labelweave.data.safeguards.familiarity import Familiarity
 from labelweave.data.safeguards.training_record import TrainingRecord
 from labelweave.data.schema.layout import Layout
+from labelweave.data.schema.names import locate
 
 
 @stored("Model")
@@ -84,29 +88,28 @@ class Model:
     def predict_all(self, data: Any) -> Prediction:
         """Labels, scores and review flags as arrays.
 
-        For a `Dataset` they are as wide as its `Y`: labels that the model never saw are off and rank last.
+        For a `Dataset` they have the columns of its `Y`: labels that the model lacks are off and rank last.
         """
         predictor = BlockPredictor(self)
         parts = [predictor.predict(block.features)[1] for block in predictor.read(data)]
         whole = Prediction(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Prediction)))
-        unseen = len(data.label_names) - len(self.label_names) if isinstance(data, Dataset) else 0
-        if unseen <= 0:
+        if not isinstance(data, Dataset) or not data.label_names or data.label_names == self.label_names:
             return whole
-        padding = (0, 0), (0, unseen)
+        # A label that the model lacks is read from one more column, which the padding adds.
+        columns = [-1 if at is None else at for at in locate(data.label_names, self.label_names)]
+        padding = (0, 0), (0, 1)
         lowest = min(0.0, np.nextafter(whole.scores.min(initial=1), -np.inf))
         return replace(
             whole,
-            labels=np.pad(whole.labels, padding),
-            scores=np.pad(whole.scores, padding, constant_values=lowest),
-            doubtful=np.pad(whole.doubtful, padding),
+            labels=np.pad(whole.labels, padding).take(columns, axis=1),
+            scores=np.pad(whole.scores, padding, constant_values=lowest).take(columns, axis=1),
+            doubtful=np.pad(whole.doubtful, padding).take(columns, axis=1),
         )
 
     def transform(self, data: Any) -> Matrix:
         """The matrix that the estimator takes."""
         parts = [self.steps.transform(block.features) for block in BlockPredictor(self).read(data)]
-        if len(parts) == 1:
-            return parts[0]
-        return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+        return parts[0] if len(parts) == 1 else stack_rows(parts)
 
     @derived
     def feature_wording(self) -> FeatureWording:
@@ -119,6 +122,7 @@ def feature_view(estimator: Any) -> View:
 
 def fit_model(dataset: Dataset, estimator: Any) -> Model:
     """Fits the feature steps and then `estimator` itself, on these rows alone."""
+    dataset = with_described_labels(dataset, estimator)
     steps, X = prepare_features(dataset, feature_view(estimator))
     if categories := steps.categorical_features:
         takers = [name for name in estimator.get_params() if name.endswith("categorical_features")]
@@ -126,10 +130,17 @@ def fit_model(dataset: Dataset, estimator: Any) -> Model:
         estimator.set_params(**dict.fromkeys(sorted(takers, key=len)[:1], categories))
     found = {}
     if isinstance(estimator, MultiLabelClassifier):
-        grouping = {}
+        extras: dict[str, Any] = {}
         if has_fit_parameter(estimator, "groups"):
-            grouping["groups"] = merge_groups(dataset.groups, find_copies(dataset))
-        found = estimator.fit(X, dataset.labels.matrix, **grouping).training_summary()
+            extras["groups"] = merge_groups(dataset.groups, find_copies(dataset))
+        if has_fit_parameter(estimator, "label_names"):
+            extras["label_names"] = dataset.label_names
+        found = estimator.fit(X, dataset.labels.matrix, **extras).training_summary()
+        if isinstance(lent := getattr(estimator, "encoder", None), Encoder):
+            # Only an expert may hold the encoder, or the file would carry it even where it was dropped.
+            estimator.set_params(encoder=lent.source)
+        elif isinstance(lent, PathLike):
+            estimator.set_params(encoder=fspath(lent))
     else:
         with running() as runner:
             seconds = 1e-7 * stored_values(X) * len(dataset.label_names)

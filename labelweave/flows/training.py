@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from labelweave.core.methods import make_estimator
 from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import display_name
+from labelweave.data.label_descriptions import with_described_labels
 from labelweave.data.model import Model, fit_model
 from labelweave.data.model_file import save_model
 from labelweave.data.options import DataOptions
@@ -74,6 +75,7 @@ def train_model(dataset: Dataset, estimator: Any) -> Model:
 
 def add_training_record(model: Model, dataset: Dataset) -> Model:
     """Records in the model what `retrain` and drift checks will compare with."""
+    dataset = with_described_labels(dataset, model.estimator)
     model.record = TrainingRecord.of(dataset)
     model.summary["data_fingerprint"] = dataset.fingerprint()
     model.summary["references"] = training_references(model, dataset)

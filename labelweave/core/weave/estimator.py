@@ -1,9 +1,10 @@
 """Weave, the default model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from labelweave.core.base import FeatureView, MultiLabelClassifier, Prediction
 from labelweave.core.cascade.membership import Explanation
 from labelweave.core.cascade.neighbourhood import THRESHOLD
 from labelweave.core.copies import copies_in, merge_groups
+from labelweave.core.encoders.encoder import Encoder
+from labelweave.core.encoders.matrix import TextMatrix, texts_of, without_texts
 from labelweave.core.errors import UserError
 from labelweave.core.folds import group_numbers
 from labelweave.core.linear.llsf import LLSF
@@ -28,10 +31,12 @@ from labelweave.core.weave.experts.catalogue import EXPERT_NAMES, find_experts, 
 from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput, fit_first_stage
 from labelweave.core.weave.policy import PolicyOptions, clip_constant_labels, fit_policy
 from labelweave.core.weave.stacking import Stack, StackFit, fit_stack
+from labelweave.core.weave.text import TrainingText, encoding_seconds, label_phrases
 from labelweave.core.weave.thresholds import OBJECTIVES
 from labelweave.core.weave.training import Training
 
 _ROWS_PER_BLOCK, _FEWEST_ROWS_PER_BLOCK = 4096, 256
+_MOST_ROWS_WITH_TEXT = 512
 _VALUES_PER_BLOCK = 2**20
 _DOUBTFUL_ODDS = 2.0
 
@@ -58,9 +63,15 @@ class Weave(MultiLabelClassifier):
     min_labels : int, default 0
     max_labels : int or None
         The least and most labels for a row.
-    experts : "auto" or a list of "lemll", "network", "forest", "logistic" and "cckel"
+    experts : "auto" or a list of "encoder", "lemll", "network", "forest", "logistic" and "cckel"
         "auto" tries those that suit the data's shape, and keeps those that help. A list may also hold
         instances of `labelweave.core.weave.experts.base.Expert`.
+    encoder : "auto", "none", a model's name on the Hugging Face hub, or a folder
+        The pretrained encoder that reads the rows' texts, if `X` carries any, as it does in the flows.
+    finetune : bool, default False
+        Also try a copy of the encoder that is fine-tuned on these rows.
+    label_descriptions : dict or None
+        What labels mean, in words, by their names. The encoder compares them with the texts.
     random_state : int or None, default 0
         Governs the inner folds, the network and the forest.
 
@@ -89,6 +100,9 @@ class Weave(MultiLabelClassifier):
         "min_labels": [Interval(Integral, 0, None, closed="left")],
         "max_labels": [Interval(Integral, 1, None, closed="left"), None],
         "experts": [StrOptions({"auto", *EXPERT_NAMES}), list, tuple],
+        "encoder": [str, PathLike, Encoder, None],
+        "finetune": ["boolean"],
+        "label_descriptions": [dict, None],
     }
     _scores_are_probabilities = True
     _accepts_missing = True
@@ -105,6 +119,9 @@ class Weave(MultiLabelClassifier):
         min_labels: int = 0,
         max_labels: int | None = None,
         experts: Any = "auto",
+        encoder: Any = "auto",
+        finetune: bool = False,
+        label_descriptions: dict[str, str] | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -115,6 +132,9 @@ class Weave(MultiLabelClassifier):
         self.min_labels = min_labels
         self.max_labels = max_labels
         self.experts = experts
+        self.encoder = encoder
+        self.finetune = finetune
+        self.label_descriptions = label_descriptions
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -130,18 +150,24 @@ class Weave(MultiLabelClassifier):
     def thresholds_(self) -> Array:
         return self.policy_.decision.thresholds
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    @property
+    def encoder_(self) -> Encoder | None:
+        """The encoder of the first expert that reads texts, or None if no such expert was kept."""
+        return next((expert.encoder for expert in self.panel_.experts if hasattr(expert, "encoder")), None)
+
+    def fit(self, X: Any, y: Any, groups: Any = None, label_names: Sequence[str] | None = None) -> Self:
         """Learn from `X` (n × d) and `y` (n × q, 0/1).
 
         Give `groups` (n values) where rows of one customer or document resemble each other, and new rows
         will come from other ones. Probabilities and the review rule are then set on unseen groups.
-        Copies of a row are always kept together in this way.
+        Copies of a row are always kept together in this way. The encoder reads `label_names` (q texts).
         """
-        return self._check_and_fit(X, y, groups=groups)
+        extras = {"groups": groups, "texts": texts_of(X), "label_names": label_names}
+        return self._check_and_fit(without_texts(X), y, **extras)
 
     def explain(self, X: Any) -> Explanation:
         """Each row's pseudo-labels, membership, non-membership and hesitation, and whether it is deferred."""
-        X = self._check(X)
+        X = self._check(without_texts(X))
         inputs = self.scaling_.transform(X)
         with running(self.n_jobs) as runner:
             output, mu, nu = self.first_stage_.read_with_degrees(inputs, runner, all_labels=True)
@@ -149,26 +175,35 @@ class Weave(MultiLabelClassifier):
         return Explanation((output.llsf_scores >= THRESHOLD).astype(np.int64), mu, nu, deferred)
 
     def linear_view(self, X: Any) -> tuple[Matrix, Matrix]:
-        X = self._check(X)
+        X = self._check(without_texts(X))
         return self.scaling_.transform(X).standardised[:, : X.shape[1]], self.base_.coef_[:, : X.shape[1]]
 
     def training_summary(self) -> dict[str, Any]:
         return self.summary_
 
-    def _fit(self, X: Matrix, Y: Matrix, runner: Runner, groups: Any = None) -> None:
+    def _fit(
+        self, X: Matrix, Y: Matrix, runner: Runner, groups: Any = None, texts: Array | None = None,
+        label_names: Sequence[str] | None = None,
+    ) -> None:  # fmt: skip
         self._check_request(X, Y)
         asked = [self.experts] if isinstance(self.experts, str) else list(self.experts)
         experts, required = find_experts(asked), "auto" not in asked
         experts = [] if self.defer == 0 else experts
         groups = merge_groups(None if groups is None else group_numbers(groups, Y.shape[0]), copies_in(X))
         seed = resolve_seed(self.random_state)
+        text = None
+        if texts is not None and any(expert.reads_texts for expert in experts):
+            phrases = label_phrases(label_names, self.label_descriptions, Y.shape[1])
+            text = TrainingText.of(texts, phrases, self.encoder, self.finetune)
         if self.time_budget is None:
             rows, training = np.arange(Y.shape[0]), Training.of(runner, X, Y, groups, seed)
+            training = replace(training, text=text)
             experts = worth_trying(experts, training, required)
             (self.first_stage_, output), *fits = _fit_concurrently(training, experts)
         else:
             budget = Budget(self.time_budget)
             rows, training, (self.first_stage_, output) = budget.fit_first_stage(runner, X, Y, groups, seed)
+            training = replace(training, text=text and text.take(rows))
             experts = worth_trying(experts, training, required)
             fits = budget.fit_experts(training, experts)
         self.scaling_, validation = training.scaling.result(), training.splits.validation_rows
@@ -191,6 +226,9 @@ class Weave(MultiLabelClassifier):
         options = PolicyOptions(self.optimize, share, self.target_precision, self.min_labels, self.max_labels)
         # The policy reads only the degrees, so the scores need not be sent to a worker.
         degrees = replace(output, scores=output.scores[:0])
+        if text and any(candidates[place].reads_label_names for place in full.result().kept):
+            # Their names let labels with no rows be suggested, so these are no longer held at "off".
+            self.constant_ = np.where((self.constant_ == 0) & text.is_named, -1, self.constant_)
         found = runner.submit("selection", fit_policy, degrees, cheap, full, truth, self.constant_, options)
 
         self.calibration_, stack = cheap.result().calibration, full.result()
@@ -204,6 +242,10 @@ class Weave(MultiLabelClassifier):
             "label_rates": (label_counts(Y) / Y.shape[0]).tolist(),
             "rows_used": len(rows),
         }
+        if text:
+            self.summary_["encoder"] = self.encoder_ and self.encoder_.name
+            tried = any(e.reads_texts and fitted for e, fitted in zip(experts, fits, strict=True))
+            self.summary_["notes"].append(text.note(tried, self.encoder_))
         if len(rows) < X.shape[0]:
             self.summary_["notes"].append(
                 f"The time budget allowed for {len(rows):,} of {X.shape[0]:,} rows."
@@ -219,8 +261,16 @@ class Weave(MultiLabelClassifier):
             raise UserError(
                 f"min_labels is {self.min_labels}, but a row can have {min(q, self.max_labels or q)} at most."
             )
+        if self.finetune and "finetuned" not in EXPERT_NAMES:
+            raise UserError("This version of labelweave cannot fine-tune an encoder.")
         needed = 60 * stored_values(X) + 6 * n * q + 150 * min(n, 20_000) * q + X.shape[1] * (64 * q + 2048)
         require_memory(needed, f"Weave on {n:,} rows and {q:,} labels", "Use fewer rows, features or labels.")
+
+    def _check(self, X: Any) -> Matrix:
+        checked = super()._check(without_texts(X))
+        if self.encoder_ is None or (texts := texts_of(X)) is None:
+            return checked
+        return TextMatrix.of(checked, [texts])
 
     def _cheap_probabilities(self, output: FirstStageOutput) -> Array:
         return clip_constant_labels(self.calibration_.probabilities(output.scores), self.constant_)
@@ -231,7 +281,16 @@ class Weave(MultiLabelClassifier):
         size = _VALUES_PER_BLOCK * X.shape[0] // max(1, stored_values(X))
         rows = blocks(X.shape[0], min(_ROWS_PER_BLOCK, max(_FEWEST_ROWS_PER_BLOCK, size)))
         seconds = (4e-5 + 2e-7 * self.n_labels_) * X.shape[0] / len(rows)
-        parts = runner.map("cascade", _read_rows, rows, X, self, unit="rows", seconds=seconds).result()
+        if (texts := texts_of(X)) is not None:
+            rows = blocks(len(texts), min(rows[0].stop, _MOST_ROWS_WITH_TEXT))
+            seconds = encoding_seconds(texts) * self.summary_["deferred_share"] / len(rows) + seconds
+        elif self.encoder_ is not None:
+            raise UserError(
+                "This model's encoder reads the rows' texts, and these features carry none. "
+                "Use Model.predict, or the matrix from Model.transform."
+            )
+        shared = without_texts(X), texts, self
+        parts = runner.map("cascade", _read_rows, rows, *shared, unit="rows", seconds=seconds).result()
         return np.vstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
@@ -258,8 +317,10 @@ def _fit_concurrently(training: Training, experts: list[Expert]) -> list[Any]:
     return training.runner.concurrently(branches, named=False)
 
 
-def _read_rows(rows: slice, X: Matrix, model: Weave) -> tuple[Array, Array]:
+def _read_rows(rows: slice, X: Matrix, texts: Array | None, model: Weave) -> tuple[Array, Array]:
     inputs = model.scaling_.transform(take_rows(X, rows))
+    if texts is not None:
+        inputs = replace(inputs, texts=texts[rows])
     output = model.first_stage_.read(inputs, SerialRunner())
     probabilities = model._cheap_probabilities(output)
     deferred = model.policy_.selection.defers(output, probabilities)

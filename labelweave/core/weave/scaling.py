@@ -26,17 +26,19 @@ class Inputs:
 
     For dense data, `standardised` is also clipped, and `quantile_or_idf` holds quantiles from −0.5 to 0.5.
     For sparse data, both have rows of about unit length, and `quantile_or_idf` gives rare features more
-    weight. The first d columns of both are the user's.
+    weight. The first d columns of both are the user's. At prediction, `texts` has each row's text, if any.
     """
 
     standardised: Matrix
     quantile_or_idf: Matrix
+    texts: Array | None = None
 
     def scaled(self, scaling: str) -> Matrix:
         return self.standardised if scaling == STANDARDISED else self.quantile_or_idf
 
     def __getitem__(self, rows: Array | slice) -> "Inputs":
-        return Inputs(self.standardised[rows], self.quantile_or_idf[rows])
+        texts = None if self.texts is None else self.texts[rows]
+        return Inputs(self.standardised[rows], self.quantile_or_idf[rows], texts)
 
     def __len__(self) -> int:
         return int(self.standardised.shape[0])

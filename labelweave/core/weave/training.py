@@ -10,6 +10,7 @@ from labelweave.core.runner import Handle, Ready, Runner
 from labelweave.core.weave.scaling import Inputs, Scaling, Shape, fit_scaling
 from labelweave.core.weave.shards import Shard, divide, join_shards
 from labelweave.core.weave.splits import Splits
+from labelweave.core.weave.text import TrainingText
 
 T = TypeVar("T")
 # Dividing a fit among workers brings the inputs to the flow's process, and adds a dozen tasks or more.
@@ -26,6 +27,7 @@ class Training:
     splits: Splits
     scaling: Handle[Scaling]
     inputs: Handle[Inputs]
+    text: TrainingText | None = None
 
     @classmethod
     def of(cls, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int) -> "Training":

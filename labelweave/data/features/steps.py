@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Matrix
+from labelweave.core.encoders.matrix import TextMatrix
 from labelweave.core.errors import UserError
 from labelweave.core.runner import Handle, Runner, running
 from labelweave.core.stored import stored
@@ -54,11 +55,17 @@ class FeatureSteps:
             X = self._join([block for _, block in fitted], runner)
         if not X.shape[1]:
             raise UserError("The training rows have nothing to learn from: no word or date varies usefully.")
-        return X
+        return self.with_texts(X, features)
 
     def transform(self, features: Features) -> Matrix:
         with running() as runner:
-            return self._join(list(self.blocks(features, runner).values()), runner)
+            X = self._join(list(self.blocks(features, runner).values()), runner)
+        return self.with_texts(X, features)
+
+    def with_texts(self, X: Matrix, features: Features) -> Matrix:
+        """`X`, carrying the rows' texts if the estimator may have an encoder for them."""
+        carries = features.texts and VIEWS[self.view].carries_texts
+        return TextMatrix.of(X, list(features.texts.values())) if carries else X
 
     def blocks(self, features: Features, runner: Runner) -> dict[str, Handle[Matrix]]:
         """Each step's block for these rows, by name. The blocks stay where they were computed."""

@@ -27,12 +27,16 @@ class ViewRules:
     most_terms: int = 250_000
     # Whether the rows of a sparse matrix are scaled to length 1.
     unit_rows: bool = False
+    # Whether the matrix carries the texts themselves, for an encoder.
+    carries_texts: bool = False
 
 
 VIEWS: dict[View, ViewRules] = {
     "plain": ViewRules(),
     "raw": ViewRules(
-        scalers={"mostly zeros": Scaler.filling, "sparse file": Scaler.filling}, balances_text=True
+        scalers={"mostly zeros": Scaler.filling, "sparse file": Scaler.filling},
+        balances_text=True,
+        carries_texts=True,
     ),
     "scaled": ViewRules(
         scalers={

@@ -12,6 +12,7 @@ FORMAT = 2
 _ADDED_IN_2: dict[str, dict[str, Any]] = {
     # Plain votes, though a copy that is trained anew orders its ties.
     **{name: {"order_ties": True, "ties_": None} for name in ("CCkEL", "RAkEL", "ACkEL")},
+    "Weave": {"encoder": "auto", "finetune": False, "label_descriptions": None},
     "Ballots": {"rates": None},
     "weave.review": {"expects_labels": False},
     "Model": {"record": None, "familiarity": None},

@@ -15,6 +15,7 @@ from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model, fit_model
 from labelweave.data.safeguards.copies import find_copies
+from labelweave.data.schema.names import locate
 
 Fit = Callable[[Dataset, Any], Model]
 
@@ -37,8 +38,17 @@ def score_split(dataset: Dataset, split: Split, estimator: Any, fit: Fit = fit_m
 
 def fit_and_score(training: Dataset, test: Dataset, estimator: Any, fit: Fit = fit_model) -> Scored:
     started = perf_counter()
-    model = fit(training, clone(estimator))
+    model = fit(training, _describing_only(clone(estimator), test.label_names))
     return score_model(model, test, fit_seconds=perf_counter() - started)
+
+
+def _describing_only(estimator: Any, names: list[str]) -> Any:
+    """A description makes its label part of the model, and labels that the data lacks cannot be scored."""
+    if descriptions := getattr(estimator, "label_descriptions", None):
+        listed = list(descriptions)
+        kept = [listed[at] for at in locate(names, listed) if at is not None]
+        estimator.set_params(label_descriptions={name: descriptions[name] for name in kept})
+    return estimator
 
 
 def score_model(model: Model, test: Dataset, fit_seconds: float = 0.0) -> Scored:
@@ -50,8 +60,13 @@ def score_model(model: Model, test: Dataset, fit_seconds: float = 0.0) -> Scored
 
 
 def unfitted_copy(model: Model) -> Any:
-    """An unfitted copy of a model's estimator, less the positions of categories, which may change."""
+    """An unfitted copy of a model's estimator, less the positions of categories, which may change.
+
+    It is lent the model's own encoder, so that none has to be found or downloaded.
+    """
     estimator = clone(model.estimator)
+    if encoder := getattr(model.estimator, "encoder_", None):
+        estimator.set_params(encoder=encoder)
     filled_in = [name for name in estimator.get_params() if name.endswith("categorical_features")]
     return estimator.set_params(**dict.fromkeys(filled_in))
 

@@ -13,7 +13,10 @@ from labelweave.core.weave.training import Training
 
 class FittedExpert(Protocol):
     def scores(self, inputs: Inputs) -> Array:
-        """m × n × q: m scores for each deferred row and label, on the 0-1 scale. Usually m is 1."""
+        """m × n × q: m scores for each deferred row and label, on the 0-1 scale. Usually m is 1.
+
+        One that reads `inputs.texts` keeps its `Encoder` in the attribute `encoder`.
+        """
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Candidate:
     out_of_fold: Array  # m × validation rows × q
     # Which of the m scores are probabilities, to be read as log-odds. Regression scores may leave 0 to 1.
     probabilistic: tuple[bool, ...]
+    # Whether it can score a label that no training row has, from the label's name.
+    reads_label_names: bool = False
 
 
 class Expert(ABC):
@@ -33,6 +38,8 @@ class Expert(ABC):
     name: str
     # The first stage learns from at most this many rows when this expert is tried.
     most_first_stage_rows: float = np.inf
+    # Whether it needs `Training.text`, which is prepared only if some expert does.
+    reads_texts = False
 
     def suits(self, training: Training) -> bool:
         """Whether it can work on this data. If not, it is left out even when the user names it."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from labelweave.core.errors import UserError
 from labelweave.core.weave.experts.base import Expert
 from labelweave.core.weave.experts.cckel import CCkELExpert
+from labelweave.core.weave.experts.encoder.expert import EncoderExpert
 from labelweave.core.weave.experts.forest import ForestExpert
 from labelweave.core.weave.experts.kernel import KernelExpert
 from labelweave.core.weave.experts.logistic import LogisticExpert
@@ -14,6 +15,7 @@ from labelweave.core.weave.training import Training
 
 # They start in this order. Those whose work divides least come first, so that none ends alone.
 EXPERTS = (
+    EncoderExpert(),
     NetworkExpert(),
     KernelExpert(QUANTILE_OR_IDF),
     KernelExpert(STANDARDISED),

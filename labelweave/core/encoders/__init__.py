@@ -1,0 +1,1 @@
+"""Pretrained text encoders: finding one, checking it, running it, and keeping what it gave."""
