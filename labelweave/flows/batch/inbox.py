@@ -8,20 +8,21 @@ import time
 from pathlib import PurePosixPath
 from typing import Any
 
-from labelweave.core.errors import Cancelled, UserError
+from labelweave.core.errors import Cancelled, UserError, explain
+from labelweave.data.io.databases.address import is_database
 from labelweave.data.io.files import display_name, exists, is_folder
 from labelweave.data.output import prediction_writer
 from labelweave.data.schema.names import counted, listing
-from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift, named_rates
+from labelweave.flows.batch.drift import announce_drift, measure_drift
 from labelweave.flows.batch.inbox_files import InboxFile, files_in, is_one_table, subfolders_with_files
 from labelweave.flows.batch.inbox_ledger import Ledger
 from labelweave.flows.batch.locks import exclusively, identity
 from labelweave.flows.batch.streaming import StreamingPredictor
 from labelweave.flows.inputs.reading import log, paths_among, tell
 from labelweave.report.files import inside
-from labelweave.report.names import percent
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.prefect import artifacts
+from labelweave.tasks.redaction import without_data
 
 # New files must stay the same for this long before they are read.
 SETTLING_SECONDS = 2.0
@@ -33,9 +34,8 @@ class _StillChanging(Exception):
 
 def is_inbox(data: Any, out: Any) -> bool:
     """Whether both are folders. A folder predicted into one file is a Parquet data set."""
-    return any(map(is_folder, paths_among(data))) and (
-        is_folder(out) or not PurePosixPath(display_name(out)).suffix
-    )
+    is_from_folder = any(map(is_folder, paths_among(data))) and not is_database(out)
+    return is_from_folder and (is_folder(out) or not PurePosixPath(display_name(out)).suffix)
 
 
 def check_inbox(folder: Any, out: Any) -> None:
@@ -81,7 +81,7 @@ def predict_new_files(
                 cause = str(error) if isinstance(error, UserError) else f"{file.name}: {error!r}"
                 entry = {"state": state, "error": cause}
                 result["failed"][file.name] = cause
-                _announce_failure(file.name, ledger.path, is_news=known.get("state") != state)
+                _announce_failure(file.name, error, is_news=known.get("state") != state)
             if "digest" in entry and entry["digest"] != known.get("digest"):
                 result["predicted"][file.name] = {
                     name: entry[name] for name in ("out", "rows", "review", "drift")
@@ -129,7 +129,7 @@ def _predict_file(
     tell([outcome, *totals.notes, *writer.notes])
     if not PurePosixPath(out).name.startswith(f"{file.name}.predictions."):
         log.info("Another folder has a %s too, so these predictions are in %s.", file.name, display_name(out))
-    _announce_drift(file.name, totals, drift)
+    announce_drift(file.name, totals, drift)
     return {
         "state": state,
         "digest": digest,
@@ -140,32 +140,10 @@ def _predict_file(
     }
 
 
-def _announce_drift(name: str, totals: Totals, drift: dict[str, Any]) -> None:
-    table = [
-        {
-            "file": name,
-            "rate of": what,
-            "training": percent(rate["training"], 1),
-            "now": percent(rate["now"], 1),
-            "drifted": "yes" if rate["drifted"] else "no",
-        }
-        for what, rate in sorted(named_rates(drift), key=lambda pair: not pair[1]["drifted"])
-    ]
-    artifacts.table("drift", table)
-    payload = {
-        "file": name,
-        "rows": totals.rows,
-        "review_share": drift["review_share"],
-        "labels": [rate for rate in drift["labels"] if rate["drifted"]],
-        "empty_columns": drift["empty_columns"],
-    }
-    if drift["drifted"]:
-        log.warning("%s differs from the training data: %s.", name, "; ".join(describe_drift(drift)))
-    artifacts.event("drift.detected" if drift["drifted"] else "drift.none", "predictions", payload)
-
-
-def _announce_failure(name: str, ledger: str, is_news: bool) -> None:
-    # The cause may quote a cell, so it stays out of Prefect's log.
-    log.warning("%s could not be predicted. The cause is in %s.", name, display_name(ledger))
+def _announce_failure(name: str, error: Exception, is_news: bool) -> None:
+    # Given as an argument, the error reaches Prefect's log without the cells that it quotes.
+    log.warning("%s could not be predicted: %s", name, error)
+    failure = {"file": name, "cause": without_data(explain(error))}
+    artifacts.table(f"failed {name}", [failure])
     if is_news:
-        artifacts.event("file.failed", "predictions", {"file": name})
+        artifacts.event("file.failed", "predictions", failure)
