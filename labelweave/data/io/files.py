@@ -13,10 +13,14 @@ from typing import IO, Any, TypeAlias
 from uuid import uuid4
 
 from labelweave.core.errors import UserError
+from labelweave.data.io.databases.address import Address, is_database
 from labelweave.data.io.partial_files import ABANDONED_SECONDS, replacing
 from labelweave.data.io.urls import without_secrets
 
 Location: TypeAlias = str | os.PathLike[str]
+
+# A download may take any time, as long as it never stands still for this long.
+STALLED_SECONDS = 300
 
 
 class MissingFile(UserError):
@@ -58,10 +62,28 @@ def filesystem(location: Location) -> tuple[Any, str]:
     """The fsspec file system of a location, and its path there."""
     import fsspec
 
+    if is_database(location):
+        raise UserError(
+            f"{display_name(location)} is a database, which can hold only data and predictions. Name a file."
+        )
     try:
-        return fsspec.core.url_to_fs(absolute(location))
+        return fsspec.core.url_to_fs(absolute(location), **(_web_settings() if _is_web(location) else {}))
     except (ImportError, ValueError) as error:
         raise UserError(f"Cannot reach {display_name(location)}: {error}") from error
+
+
+def _web_settings() -> dict[str, Any]:
+    """By default, aiohttp ignores the proxy variables and allows five minutes for a whole download."""
+    from aiohttp import ClientTimeout
+
+    timeout = ClientTimeout(total=None, sock_connect=30, sock_read=STALLED_SECONDS)
+    return {"client_kwargs": {"trust_env": True, "timeout": timeout}}
+
+
+def require_database(url: str) -> None:
+    """Refuses a database's URL that is malformed, or whose SQLite file is missing."""
+    if (file := Address.of(url).file) and not file.is_file():
+        raise MissingFile(f"There is no database file {file.absolute()}. Check its name and folder.")
 
 
 def exists(location: Location) -> bool:
@@ -74,6 +96,8 @@ def exists(location: Location) -> bool:
 def is_folder(location: Location) -> bool:
     if path := local_path(location):
         return path.is_dir()
+    if is_database(location):
+        return False
     system, inner = filesystem(location)
     # Over HTTP, fsspec calls anything that answers a folder.
     return not _is_web(location) and bool(system.isdir(inner))
@@ -111,6 +135,8 @@ def open_binary(location: Location) -> IO[bytes]:
 
 def check_output(out: Location, *inputs: Any) -> None:
     """Refuses an output file that would replace an input or a folder, or join a folder of inputs."""
+    if is_database(out):
+        raise UserError(f"Only `predict` writes to a database such as {display_name(out)}. Name a file.")
     for source in inputs:
         if isinstance(source, (str, os.PathLike)) and _overlaps(out, source):
             raise UserError(
@@ -166,7 +192,18 @@ def _uploading(url: Location) -> Iterator[Path]:
         partial = f"{inner}.{uuid4().hex[:12]}.partial"
         _clear_abandoned_uploads(system, inner)
         system.put_file(str(temporary), partial)
-        system.mv(partial, inner)
+        _move(system, partial, inner)
+
+
+def _move(system: Any, source: str, target: str) -> None:
+    from fsspec import AbstractFileSystem
+
+    if type(system).mv is not AbstractFileSystem.mv:
+        system.mv(source, target)
+        return
+    # The inherited `mv` takes a name such as `a[1].csv` for a pattern.
+    system.cp_file(source, target)
+    system.rm_file(source)
 
 
 def _clear_abandoned_uploads(system: Any, path: str) -> None:
@@ -181,7 +218,8 @@ def _is_web(location: Location) -> bool:
 
 
 def _overlaps(out: Location, source: Location) -> bool:
-    target, original = local_path(out), local_path(source)
+    target = local_path(out)
+    original = Address.of(str(source)).file if is_database(source) else local_path(source)
     if target and original:
         if target.exists() and original.exists() and target.samefile(original):
             return True

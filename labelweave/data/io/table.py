@@ -1,6 +1,7 @@
 """Rows as a reader hands them over, before anything is decided about what the columns mean."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -54,7 +55,7 @@ class Table:
     levels: dict[int, list[str]] = field(default_factory=dict)
     label_columns: list[str] = field(default_factory=list)
     declared_tags: list[str] = field(default_factory=list)
-    # The columns of a data frame that hold an integer in every row, with their types.
+    # The columns of a data frame or a database that hold integers, with their types.
     integer_types: dict[str, pa.DataType] = field(default_factory=dict)
     # How the file was saved: format, encoding, delimiter, header.
     style: dict[str, Any] = field(default_factory=dict)
@@ -123,6 +124,9 @@ def widen(matrix: Matrix, width: int) -> Matrix:
 
 def _join(parts: list[pa.Array]) -> pa.Array:
     kinds = {part.type for part in parts if part.null_count < len(part)}
+    if kinds == {pa.int64(), pa.float64()}:
+        with suppress(pa.ArrowInvalid):  # An integer that no float can hold.
+            return pa.concat_arrays([part.cast(pa.float64()) for part in parts])
     if len(kinds) != 1:
         return pa.concat_arrays([pc.if_else(part.is_valid(), as_text(part), None) for part in parts])
     (kind,) = kinds

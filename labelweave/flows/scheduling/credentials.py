@@ -1,6 +1,7 @@
 """The credentials in a schedule's arguments, which stay on this machine and out of Prefect."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -25,7 +26,13 @@ def restore_credentials(schedule: str | None, parameters: dict[str, Any]) -> dic
     if schedule is None or not _file(schedule).exists():
         return parameters
     withheld = json.loads(_file(schedule).read_bytes())
-    return parameters | {n: v for n, v in withheld.items() if without_credentials(v) == parameters.get(n)}
+    return parameters | {n: v for n, v in withheld.items() if _stands_for(parameters.get(n), v)}
+
+
+def _stands_for(shown: Any, whole: Any) -> bool:
+    """Whether `shown` is `whole` with its secrets masked, by this version or by one that masked more."""
+    pattern = ".*".join(map(re.escape, json.dumps(shown).split("***")))
+    return without_credentials(whole) == shown or re.fullmatch(pattern, json.dumps(whole)) is not None
 
 
 def forget_credentials(schedule: str) -> None:

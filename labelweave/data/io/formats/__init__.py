@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from labelweave.core.errors import UserError
+from labelweave.data.io.databases.address import Address, is_database
 from labelweave.data.io.files import Location, display_name, downloaded, is_folder, open_binary
 from labelweave.data.io.formats.folders import is_table_folder
 from labelweave.data.io.streams import COMPRESSED_SUFFIXES, open_unpacked
@@ -42,9 +43,12 @@ _OPENINGS = {
 
 
 def read_tables(source: Any, request: Request) -> Iterator[Table]:
-    """The rows of a path, URL or data frame, in blocks."""
+    """The rows of a file, database or data frame, in blocks."""
     if not is_location(source):
         yield from _read("frame", source, request)
+        return
+    if is_database(source):
+        yield from _read("database", source, request)
         return
     with downloaded(source) as location:
         yield from _read(request.options.format or _format_of(location, request), location, request)
@@ -68,7 +72,9 @@ def is_location(source: Any) -> bool:
 
 
 def plain_name(location: Location) -> PurePosixPath:
-    """The file's name without a suffix of compression."""
+    """The file's name without a suffix of compression. A table's is `NAME.sql`."""
+    if is_database(location):
+        return PurePosixPath(f"{(Address.of(str(location)).table or 'query').replace('/', ' ')}.sql")
     name = PurePosixPath(PurePosixPath(display_name(location).replace(os.sep, "/")).name)
     return name.with_suffix("") if name.suffix.lower() in COMPRESSED_SUFFIXES else name
 
@@ -77,7 +83,13 @@ def _format_of(location: Location, request: Request) -> str:
     if is_folder(location):
         return "parquet"
     with open_binary(location) as stream:
-        magic = stream.read(4)
+        opening = stream.read(16)
+    magic = opening[:4]
+    if opening == b"SQLite format 3\0":
+        name = display_name(location)
+        raise UserError(
+            f"{name} is a SQLite database. Name a table in it, as in sqlite:///{name}?table=NAME."
+        )
     if not magic:
         raise UserError(f"{display_name(location)} is empty.")
     if magic == b"PAR1":

@@ -14,13 +14,21 @@ def is_table_folder(location: Location) -> bool:
     if not is_folder(location):
         return False
     system, root = filesystem(location)
-    entries = {PurePosixPath(entry["name"]): entry["type"] for entry in system.ls(root, detail=True)}
+    listed = [entry for entry in system.ls(root, detail=True) if entry["name"].rstrip("/") != root]
+    entries = {PurePosixPath(entry["name"]): entry["type"] for entry in listed}
     if any("=" in path.name and kind == "directory" for path, kind in entries.items()):
         return True
     shown = [path for path in entries if not path.name.startswith((".", "_"))]
     has_parts = any(path.suffix.lower() in PARQUET_SUFFIXES for path in shown)
     is_one_job = has_parts and any(path.name in _JOB_MARKERS for path in entries)
     return is_one_job or table_format(system, root) is not None
+
+
+def is_folder_marker(system: Any, path: str) -> bool:
+    """Whether an object only stands for a folder, as consoles and Hadoop leave them in object stores."""
+    if path.endswith(("/", "_$folder$")):
+        return True
+    return not PurePosixPath(path).suffix and not system.size(path)
 
 
 def table_format(system: Any, folder: str) -> str | None:

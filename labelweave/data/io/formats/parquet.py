@@ -13,7 +13,7 @@ from labelweave.core.errors import UserError
 from labelweave.data.io import limits
 from labelweave.data.io.files import Location, display_name, filesystem, is_folder, open_binary
 from labelweave.data.io.formats import delta
-from labelweave.data.io.formats.folders import PARQUET_SUFFIXES, table_format
+from labelweave.data.io.formats.folders import PARQUET_SUFFIXES, is_folder_marker, table_format
 from labelweave.data.io.formats.frame import from_arrow
 from labelweave.data.io.table import BLOCK_CHARACTERS, Request, Table
 from labelweave.data.schema.names import listing, natural_order
@@ -52,9 +52,8 @@ def _fragments(location: Location) -> Iterator[tuple[str, Any, dict[str, str | N
     system, root = filesystem(location)
     # With a schema given, Arrow opens no file while it lists them.
     discover = partial(dataset.dataset, schema=pa.schema([]), filesystem=system, format="parquet")
-    found = (
-        PurePosixPath(path).relative_to(root) for path in sorted(discover(root).files, key=natural_order)
-    )
+    listed = [path for path in discover(root).files if not is_folder_marker(system, path)]
+    found = (PurePosixPath(path).relative_to(root) for path in sorted(listed, key=natural_order))
     files = [file for file in found if file.suffix.lower() in PARQUET_SUFFIXES]
     _refuse_logged_tables(display_name(location), system, PurePosixPath(root), files)
     if not files:

@@ -1,0 +1,1 @@
+"""Tables and queries of SQL databases. Only `address` may be imported without loading SQLAlchemy."""
