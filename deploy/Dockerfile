@@ -18,6 +18,8 @@ ENV PATH=/opt/labelweave/bin:$PATH \
     DO_NOT_TRACK=1 \
     PREFECT_SERVER_ANALYTICS_ENABLED=false \
     PREFECT_SERVER_UI_STATIC_DIRECTORY=/tmp/ui
+# A volume that is mounted here takes this mode.
+RUN mkdir -m 1777 /state
 COPY deploy/prefect.yaml /opt/deploy/prefect.yaml
 USER 1000:1000
 WORKDIR /data

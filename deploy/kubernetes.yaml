@@ -36,6 +36,9 @@ spec:
             - --tls-ca-file=/tls/ca.pem
             - --tls-cert=/tls/cert.pem
             - --tls-key=/tls/key.pem
+          env:
+            # It would drop a worker's copy of the data between two stages.
+            - {name: DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START, value: "False"}
           resources:
             requests: {cpu: "1", memory: 4Gi}
           volumeMounts:
@@ -65,12 +68,18 @@ spec:
           args:
             - tls://labelweave-scheduler:8786
             - --nthreads=4
+            # By itself Dask would take only the share of the pod's memory that 4 is of the node's cores.
+            - --memory-limit=$(POD_MEMORY)
             - --no-dashboard
             - --dashboard-address=127.0.0.1:0
             - --preload=labelweave.tasks.preload
             - --tls-ca-file=/tls/ca.pem
             - --tls-cert=/tls/cert.pem
             - --tls-key=/tls/key.pem
+          env:
+            - name: POD_MEMORY
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory}
           resources:
             requests: {cpu: "4", memory: 8Gi}
             limits: {memory: 8Gi}

@@ -2,8 +2,11 @@
 
 import json
 import os
+import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +15,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import psutil
+import pytest
 from click.testing import CliRunner
 
 from labelweave.cli.main import cli
@@ -103,10 +107,54 @@ class Process:
         self.popen.wait()
 
 
-def start_sums(home, folder, name="job", **arguments):
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def start_scheduler(folder):
+    """A Dask scheduler without workers: its process, and its address."""
+    file = folder / "scheduler.json"
+    options = ["--host", "127.0.0.1", "--port", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    command = [sys.executable, "-m", "dask", "scheduler", *options, "--scheduler-file", file]
+    with Process(command, folder / "scheduler-log") as scheduler:
+        scheduler.wait_for_line("Scheduler at")
+        eventually(lambda: file.exists() and file.read_text().endswith("}"))
+        yield scheduler, json.loads(file.read_text())["address"]
+        scheduler.popen.kill()
+
+
+@contextmanager
+def start_postgres(logs, port=None, tls=None):
+    """The folder of a new server's socket. With a `port`, it also listens on loopback, for `tls` only."""
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+    if programs is None or os.geteuid() != 0:
+        pytest.skip("This needs PostgreSQL, and root to start it")
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.chown(folder, "postgres")
+        as_postgres = {"user": "postgres", "cwd": folder}
+        subprocess.run(
+            [programs / "initdb", "--no-sync", "-D", "db"], check=True, capture_output=True, **as_postgres
+        )
+        options = ["-h", ""]
+        if port:
+            options = ["-h", "127.0.0.1", "-p", port, "-l"]
+            Path(folder, "db", "pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 trust\n")
+            for ours, theirs in (("cert.pem", "server.crt"), ("key.pem", "server.key")):
+                shutil.chown(shutil.copy(tls / ours, Path(folder, "db", theirs)), "postgres")
+        command = [programs / "postgres", "-D", "db", "-k", folder, "-F", *options]
+        with Process(command, logs / "postgres-log", **as_postgres) as server:
+            server.wait_for_line("ready to accept connections")
+            yield folder
+
+
+def start_sums(home, folder, name="job", variables=None, **arguments):
     command = [sys.executable, "-c", "from tests.toy_jobs import main; main()"]
     arguments = json.dumps({"folder": str(folder), **arguments})
-    return Process([*command, arguments], Path(folder) / f"{name}-log", env=environment(home))
+    return Process(
+        [*command, arguments], Path(folder) / f"{name}-log", env=environment(home, **variables or {})
+    )
 
 
 class Prefect:

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from labelweave.core.methods import HOMES
-from labelweave.tasks.runners.keys import source_version
+from labelweave.tasks.runners.keys import code_version
 
 _MODULES = (
     "labelweave.tasks.dask.worker",
@@ -18,7 +18,7 @@ _MODULES = (
 
 
 def dask_setup(worker: Any) -> None:
-    source_version()  # Read now, so that it describes the code that this process has loaded.
+    code_version()  # Read now, so that it describes the code that this process has loaded.
     for module in (*_MODULES, *HOMES.values()):
         with suppress(ImportError):  # The task that needs the module will say what is missing.
             import_module(module)

@@ -15,8 +15,8 @@ import pytest
 
 from labelweave.core.errors import UserError
 from labelweave.flows import train
-from tests.servers import PATIENCE, Process, eventually, start_sums
-from tests.toy_jobs import Greedy, expected_sums, marks, sums
+from tests.servers import PATIENCE, Process, eventually, start_scheduler, start_sums
+from tests.toy_jobs import Greedy, expected_sums, marks, single, sums
 
 pytestmark = pytest.mark.slow
 
@@ -68,6 +68,22 @@ def test_a_killed_flow_frees_the_cluster_and_resumes(up, tmp_path, gate, how):
     with start_sums(up.home, tmp_path, gated_from=10) as job:
         assert json.loads(job.succeed()) == pytest.approx(expected_sums())
     assert len(marks(tmp_path, "done")) == 12  # No finished step ran again.
+
+
+def test_a_killed_run_on_another_server_is_cleared_by_the_next_job_there(up, tmp_path, gate, monkeypatch):
+    home = tmp_path / "home"  # To this home, the server of `up` is someone else's.
+    server = {"PREFECT_API_URL": up.prefect.url, "PREFECT_API_AUTH_STRING": up.prefect.password}
+    with start_sums(home, tmp_path, variables=server, gated_from=0, workers=1) as job:
+        eventually(lambda: marks(tmp_path, "waiting"))
+        job.popen.kill()
+    gate.unlink()
+    # The home's own server does not know the run, and must not take that as a reason to forget it.
+    monkeypatch.setenv("LABELWEAVE_HOME", str(home))
+    single(abs, -1, workers=1)
+    assert [run["state_type"] for run in up.prefect.runs(tmp_path.name)] == ["RUNNING"]
+    with start_sums(home, tmp_path, variables=server, workers=1) as job:
+        job.succeed()
+    assert [run["state_type"] for run in up.prefect.runs(tmp_path.name)] == ["COMPLETED", "CRASHED"]
 
 
 def test_a_restart_of_the_prefect_server_loses_no_work(up, tmp_path, gate, background):
@@ -138,15 +154,8 @@ def test_an_unreachable_scheduler(up, earlier_model, listens):
 
 @pytest.fixture
 def bare_scheduler(tmp_path):
-    """A scheduler without workers: its process, and its address."""
-    file = tmp_path / "scheduler.json"
-    options = ["--host", "127.0.0.1", "--port", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    command = [sys.executable, "-m", "dask", "scheduler", *options, "--scheduler-file", file]
-    with Process(command, tmp_path / "scheduler-log") as scheduler:
-        scheduler.wait_for_line("Scheduler at")
-        eventually(lambda: file.exists() and file.read_text().endswith("}"))
-        yield scheduler, json.loads(file.read_text())["address"]
-        scheduler.popen.kill()
+    with start_scheduler(tmp_path) as started:
+        yield started
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])

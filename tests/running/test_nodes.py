@@ -5,15 +5,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from labelweave import flows
-from tests.servers import ROOT, Process, Up, environment, eventually, is_alive, write_tickets
+from tests.servers import ROOT, Process, Up, environment, eventually, is_alive, start_postgres, write_tickets
 
 pytestmark = pytest.mark.slow
 HOSTS = {"scheduler": "10.77.0.1", "flow": "10.77.0.2", "ada": "10.77.0.3", "bea": "10.77.0.4"}
@@ -61,20 +59,8 @@ def on():
 
 @pytest.fixture
 def postgres(on, tmp_path):
-    """The folder of a new server's socket. It has no TCP port."""
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
-    if programs is None:
-        pytest.skip("PostgreSQL is not installed")
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.chown(folder, "postgres")
-        as_postgres = {"user": "postgres", "cwd": folder}
-        subprocess.run(
-            [programs / "initdb", "--no-sync", "-D", "db"], check=True, capture_output=True, **as_postgres
-        )
-        command = [programs / "postgres", "-D", "db", "-k", folder, "-h", "", "-F"]
-        with Process(command, tmp_path / "postgres-log", **as_postgres) as server:
-            server.wait_for_line("ready to accept connections")
-            yield folder
+    with start_postgres(tmp_path) as folder:
+        yield folder
 
 
 def query(postgres, sql):

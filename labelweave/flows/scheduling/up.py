@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +25,20 @@ from labelweave.tasks.settings import EngineSettings
 
 USUAL_PORT = 4200
 SECONDS_BETWEEN_CHECKS = 1.0
+CHECKS_BETWEEN_DELETIONS = 60
 
 log = logging.getLogger("labelweave")
 
 
 class _Supervised:
-    """A child that is started again when it dies."""
+    """A child whose log is kept short, and which is started again when it dies."""
 
     def __init__(self, start: Callable[[], Child]) -> None:
         self._start = start
         self.child = start()
 
-    def revive(self) -> None:
+    def look_after(self) -> None:
+        self.child.rotate_log()
         if not self.child.alive:
             log.warning(
                 "%s stopped, and is being restarted. Its log is %s.", self.child.title, self.child.log
@@ -74,7 +77,9 @@ def serve(
 
         from labelweave.flows.scheduling.deployments import deploy_every_flow
         from labelweave.tasks.prefect.abandoned import crash_abandoned_runs
+        from labelweave.tasks.prefect.history import delete_old_runs
 
+        delete_old_runs()
         crash_abandoned_runs()
         with get_client(sync_client=True) as client:
             deploy_every_flow(client)
@@ -84,12 +89,14 @@ def serve(
         worker.child.wait_until_ready()
         gc.freeze()  # The scheduler runs here, and would stall for each sweep through the libraries.
         when_ready(service)
-        while True:
+        for check in count(1):
             time.sleep(SECONDS_BETWEEN_CHECKS)
-            server.revive()
-            worker.revive()
+            server.look_after()
+            worker.look_after()
             with suppress(httpx.HTTPError):
                 crash_abandoned_runs()
+                if check % CHECKS_BETWEEN_DELETIONS == 0:
+                    delete_old_runs()
 
 
 def _interrupt(*_: Any) -> None:

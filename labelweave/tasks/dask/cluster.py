@@ -37,15 +37,10 @@ def connect(settings: EngineSettings) -> Iterator[Connection]:
         with dask.config.set(NO_MESSAGE_LOG):
             client = open_client(cluster, tls)
         stack.callback(compat.close_quietly, client)
-        if not embedded:
-            with suppress(TimeoutError):  # A worker too busy to answer is checked at its first task.
-                check_workers(client, connect_timeout())
         connection = Connection(client, None if embedded else _dashboard(client))
-        if not embedded and client.amm.running():
-            # Dask's memory manager drops a worker's copy of the data between stages, to be sent again.
-            client.amm.stop()
-            stack.callback(connection.try_to, client.amm.start)
         stack.callback(connection.end)
+        if not embedded:
+            check_workers(connection)
         yield connection
 
 

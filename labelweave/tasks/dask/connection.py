@@ -4,10 +4,8 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future as ThreadFuture
+from collections.abc import Callable
 from concurrent.futures import wait
-from contextlib import suppress
 from threading import Event, Thread
 from typing import Any
 
@@ -57,22 +55,17 @@ class Connection:
         return EngineError(f"Lost the Dask scheduler at {self.address}. Check that it is running. {RESUME}")
 
     def fetch(self, future: Future) -> Any:
-        return self._await(lambda: self.client.gather(future, asynchronous=True))
+        return self.ask(lambda: self.client.gather(future, asynchronous=True))
 
-    def try_to(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> None:
-        """Makes a request, waits briefly, and ignores failure: the scheduler may be gone."""
-        with suppress(Exception):
-            self._begin(call).result(SECONDS_BETWEEN_PINGS)
+    def ask(self, call: Callable[[], Any], timeout: float = float("inf")) -> Any:
+        """The answer to a request of the client's, which `call` makes on the client's event loop."""
 
-    def _begin(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> ThreadFuture[Any]:
         async def run() -> Any:
             return await call()
 
-        return asyncio.run_coroutine_threadsafe(run(), event_loop(self.client))
-
-    def _await(self, call: Callable[[], Coroutine[Any, Any, Any]], timeout: float = float("inf")) -> Any:
         self.check()
-        answer, deadline = self._begin(call), time.monotonic() + timeout
+        answer = asyncio.run_coroutine_threadsafe(run(), event_loop(self.client))
+        deadline = time.monotonic() + timeout
         while not wait([answer], POLL_SECONDS).done:
             self.check()
             if time.monotonic() > deadline:
@@ -83,7 +76,7 @@ class Connection:
         # A scheduler that is taking in a large argument is slow to answer.
         timeout = float("inf") if self.embedded else 2 * connect_timeout()
         try:
-            return sum(self._await(lambda: self.client.nthreads(asynchronous=True), timeout).values())
+            return sum(self.ask(lambda: self.client.nthreads(asynchronous=True), timeout).values())
         except Exception:
             raise self.lost() from None
 

@@ -1,6 +1,8 @@
 """Server processes that never outlive the process that started them."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
@@ -12,31 +14,34 @@ import psutil
 
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.processes.home import private_folder
+from labelweave.tasks.redaction import redact
 
 SECONDS_TO_START = 300
 SECONDS_TO_STOP = 20
 MOST_LOG_BYTES = 10e6
 
 
+def prefect_variables(settings: Mapping[str, str]) -> dict[str, str]:
+    return {f"PREFECT_{name}": value for name, value in settings.items()}
+
+
 class Child:
-    """Runs `python -m module`, with `settings` as its only `PREFECT_` variables (given without the prefix).
+    """Runs `python -m module`, with `variables` in its environment, and no other `PREFECT_` ones.
 
     The module prints one line when it is ready, and stops when its standard input closes.
     """
 
-    def __init__(self, title: str, module: str, arguments: list[str], settings: Mapping[str, str]) -> None:
+    def __init__(self, title: str, module: str, arguments: list[str], variables: Mapping[str, str]) -> None:
         self.title = title
         self.log = private_folder("logs") / f"{module.rpartition('.')[2]}.log"
-        with suppress(FileNotFoundError):
-            if self.log.stat().st_size > MOST_LOG_BYTES:
-                self.log.replace(self.log.with_suffix(".old"))
+        self.rotate_log()
         # It must find this labelweave, also where only this process's search path leads to it.
         start = f"import runpy, sys; sys.path[:] = {[str(Path(p).absolute()) for p in sys.path]!r}; "
         start += f"runpy.run_module({module!r}, run_name='__main__')"
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-        environment |= {f"PREFECT_{name}": value for name, value in settings.items()}
-        environment |= {"DO_NOT_TRACK": "1", "LABELWEAVE_HOME": str(private_folder())}
+        environment |= {**variables, "DO_NOT_TRACK": "1", "LABELWEAVE_HOME": str(private_folder())}
         with self.log.open("ab") as log:
+            self._log_start = log.tell()
             self._process = subprocess.Popen(
                 [sys.executable, "-c", start, module, *arguments],
                 stdin=subprocess.PIPE,
@@ -62,9 +67,20 @@ class Child:
             limit.cancel()
         if not line:
             self.stop()
-            cause = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
-            raise EngineError(f"{self.title} did not start: {cause} Its log is {self.log}.")
+            raise EngineError(f"{self.title} did not start: {self._cause()} Its log is {self.log}.")
         return line
+
+    def _cause(self) -> str:
+        text = self.log.read_bytes()[self._log_start :].decode(errors="replace").strip()
+        errors = re.findall(r"^[\w.]+(?:Error|Exception|error): .*", text, re.MULTILINE)
+        return redact(errors[0] if errors else text.rpartition("\n")[2])
+
+    def rotate_log(self) -> None:
+        """Moves a long log's text to the `.old` file. It is emptied in place, as children hold it open."""
+        with suppress(OSError):  # There is no log yet, or no room for the copy.
+            if self.log.stat().st_size > MOST_LOG_BYTES:
+                shutil.copyfile(self.log, self.log.with_suffix(".old"))
+                os.truncate(self.log, 0)
 
     def stop(self) -> None:
         assert self._process.stdin is not None and self._process.stdout is not None

@@ -8,7 +8,13 @@ import sys
 
 from filelock import FileLock
 
-from labelweave.tasks.processes.children import Child, attach_to_parent, exit_with_descendants
+from labelweave.tasks.processes.children import (
+    Child,
+    attach_to_parent,
+    exit_with_descendants,
+    prefect_variables,
+)
+from labelweave.tasks.processes.database import database_environment, lock_sqlite_before_reading
 from labelweave.tasks.processes.home import private_folder
 from labelweave.tasks.processes.service import password
 
@@ -44,11 +50,10 @@ def start_server(port: int = 0, embedded: bool = False) -> Child:
         "SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
         "SERVER_REGISTER_BLOCKS_ON_START": str(not embedded),
     }
+    variables = prefect_variables(settings)
     if database := os.environ.get("LABELWEAVE_DATABASE_URL"):
-        settings["SERVER_DATABASE_CONNECTION_URL"] = database.replace(
-            "postgresql://", "postgresql+asyncpg://"
-        )
-    return Child("The Prefect server", __spec__.name, [str(port), "embedded" * embedded], settings)
+        variables |= database_environment(database)
+    return Child("The Prefect server", __spec__.name, [str(port), "embedded" * embedded], variables)
 
 
 async def _serve(port: int, embedded: bool) -> None:
@@ -68,6 +73,7 @@ async def _serve(port: int, embedded: bool) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
+    lock_sqlite_before_reading()
     app = create_app(ephemeral=embedded)
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2, timeout_keep_alive=60)
     # Two servers that start at once would both set up the database.

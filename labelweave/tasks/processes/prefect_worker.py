@@ -5,7 +5,12 @@ from contextlib import suppress
 
 import psutil
 
-from labelweave.tasks.processes.children import Child, attach_to_parent, exit_with_descendants
+from labelweave.tasks.processes.children import (
+    Child,
+    attach_to_parent,
+    exit_with_descendants,
+    prefect_variables,
+)
 from labelweave.tasks.processes.home import private_folder
 from labelweave.tasks.processes.service import password
 
@@ -20,7 +25,7 @@ def start_worker(api: str) -> Child:
         "API_AUTH_STRING": password(),
         "WORKER_QUERY_SECONDS": "2",
     }
-    return Child("The Prefect worker", __spec__.name, [], settings)
+    return Child("The Prefect worker", __spec__.name, [], prefect_variables(settings))
 
 
 def _end_runs() -> None:

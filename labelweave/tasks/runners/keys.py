@@ -3,6 +3,7 @@
 import hashlib
 import io
 import pickle
+import platform
 import site
 import sys
 import sysconfig
@@ -19,7 +20,7 @@ import numpy as np
 import labelweave
 from labelweave.core.parallel.fingerprint import Fingerprints, is_plain_array
 
-_NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
+NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
 _LEAST_SUMMED_BYTES = 50_000
 _PLAIN = (type(None), bool, int, float, str, bytes, slice, range, np.generic, list, tuple, dict)
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
@@ -33,8 +34,13 @@ def source_version() -> str:
 
 
 @cache
+def library_versions() -> dict[str, str]:
+    return {"Python": platform.python_version(), **{name: version(name) for name in NUMERICAL_LIBRARIES}}
+
+
+@cache
 def code_version() -> str:
-    return " ".join([source_version(), sys.version.split()[0], *map(version, _NUMERICAL_LIBRARIES)])
+    return " ".join([source_version(), *library_versions().values()])
 
 
 class Keys(Fingerprints):

@@ -51,8 +51,8 @@ def test_requests_run_on_the_clients_event_loop(cluster):
     with Client(cluster, set_as_default=False) as client:
         connection = Connection(client)
         assert connection.threads == 1 and not client.amm.running()
-        connection.try_to(client.amm.start)
-        eventually(client.amm.running, 30)
+        connection.ask(client.amm.start)
+        assert client.amm.running()
 
 
 def test_a_scheduler_that_never_answers_is_given_up():
