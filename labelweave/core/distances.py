@@ -44,10 +44,11 @@ def _multiply(A: Matrix, B: Matrix) -> Array:
     return sparse_products(A, B) if sparse.issparse(A) and sparse.issparse(B) else np.ascontiguousarray(A @ B)
 
 
-def sparse_products(A: Matrix, B: Matrix) -> Array:
-    """`A @ B` for two CSR matrices, as a dense array."""
-    out = np.zeros((A.shape[0], B.shape[1]), dtype=np.result_type(A.dtype, B.dtype))
-    _accumulate_products(A.indptr, A.indices, A.data, B.indptr, B.indices, B.data, out)
+def sparse_products(A: Matrix, B: Matrix, values: Array | None = None) -> Array:
+    """`A @ B` for two CSR matrices, as a dense array. `values` stand in for `A.data`."""
+    values = A.data if values is None else values
+    out = np.zeros((A.shape[0], B.shape[1]), dtype=np.promote_types(values.dtype, B.data.dtype))
+    _accumulate_products(A.indptr, A.indices, values, B.indptr, B.indices, B.data, out)
     return out
 
 

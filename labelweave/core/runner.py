@@ -162,13 +162,11 @@ class Runner(ABC):
 
         Items are small plain values. Slices are named by what they cover, other items by position.
         """
-        costs = np.maximum(np.broadcast_to(np.asarray(seconds, dtype=float), len(items)), 1e-9)
         parts = []
-        for first, last in self._groups(costs):
+        for first, last, cost in self._sized_groups(len(items), seconds):
             group = list(items[first:last])
             span = (group[0].start, group[-1].stop) if isinstance(group[0], slice) else (first, last)
             detail = f"{unit} {span[0] + 1}-{span[1]}" if span[1] - span[0] > 1 else f"{unit} {span[1]}"
-            cost = float(costs[first:last].sum())
             parts.append(
                 self.start(_plan(stage, detail, function, (group, *shared), keywords, cost, mapped=True))
             )
@@ -205,6 +203,13 @@ class Runner(ABC):
             return [future.result() for future in futures]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def _sized_groups(self, count: int, seconds: Any) -> list[tuple[int, int, float]]:
+        """The first and last item of each task, and its seconds."""
+        if count == 1 and isinstance(seconds, float):
+            return [(0, 1, max(seconds, 1e-9))]
+        costs = np.maximum(np.broadcast_to(np.asarray(seconds, dtype=float), count), 1e-9)
+        return [(first, last, float(costs[first:last].sum())) for first, last in self._groups(costs)]
 
     def _groups(self, costs: np.ndarray) -> list[tuple[int, int]]:
         if not len(costs):

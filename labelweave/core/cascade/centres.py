@@ -41,9 +41,12 @@ class LinearCentres:
         return cls(selected, centres, norms)
 
     def distances(self, X: Matrix, reference: Matrix, neighbourhoods: list[Neighbourhood]) -> Array:
-        squares = sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape) if sparse.issparse(X) else X**2
-        sizes = _product(squares, self.selected)[:, None] + self.norms
-        squared = sizes - 2 * _product(X, self.centres).reshape(sizes.shape)
+        if sparse.issparse(X) and sparse.issparse(self.centres):
+            squares, products = sparse_products(X, self.selected, X.data**2), sparse_products(X, self.centres)
+        else:
+            squares, products = X**2 @ self.selected, X @ self.centres
+        sizes = squares[:, None] + self.norms
+        squared = sizes - 2 * products.reshape(sizes.shape)
         # A row at a centre must come out at 0, since the radius that divides it may be 0 too.
         squared[squared <= 1e-13 * sizes] = 0
         return np.sqrt(squared, out=squared)
@@ -73,10 +76,6 @@ class RbfCentres:
         ]
         squared = 1 - 2 * np.stack(means, axis=2) + self.norms
         return np.sqrt(np.where(squared > 1e-13, squared, 0))
-
-
-def _product(X: Matrix, columns: Matrix) -> Array:
-    return sparse_products(X, columns) if sparse.issparse(X) and sparse.issparse(columns) else X @ columns
 
 
 def _shares(label: Neighbourhood) -> Array:

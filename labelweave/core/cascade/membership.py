@@ -8,9 +8,10 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix, blocks, stored_values, take_rows
 from labelweave.core.cascade.centres import LinearCentres, RbfCentres
 from labelweave.core.cascade.neighbourhood import THRESHOLD, Neighbourhood, find_neighbourhood
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Runner, check_cancelled
-from labelweave.core.stored import stored
+from labelweave.core.stored import derived, stored
 
 EPSILON = 1e-12
 _ROWS_PER_BLOCK = 8192
@@ -50,7 +51,7 @@ class Settings:
 
 
 @stored("cascade.profile")
-@dataclass
+@dataclass(eq=False)
 class Profile:
     """The reference rows, centres and radii that give μ and ν for one block of labels."""
 
@@ -64,6 +65,12 @@ class Profile:
     @property
     def labels(self) -> slice:
         return slice(self.first_label, self.first_label + len(self.neighbourhoods))
+
+    @derived
+    def _class_weights(self) -> Array:
+        """2 × q: how much the distance to a row's own centre counts, for each pseudo-class."""
+        sizes = np.array([label.class_sizes for label in self.neighbourhoods]).T
+        return 2 * sizes / (sizes + sizes.sum(axis=0))
 
     @classmethod
     def of(cls, labels: slice, X: Matrix, weights: Array, scores: Array, settings: Settings) -> "Profile":
@@ -100,27 +107,33 @@ class Profile:
         scores = scores[:, self.labels]
         X = X if self.origin is None else X - self.origin
         parts = blocks(len(scores), _ROWS_PER_BLOCK)
-        membership = np.vstack([self._membership(take_rows(X, rows), scores[rows]) for rows in parts])
+        membership = np.concatenate([self._membership(take_rows(X, rows), scores[rows]) for rows in parts])
         rho = np.zeros(scores.shape)
         asked = np.ones(scores.shape, dtype=bool) if wanted is None else wanted[:, self.labels]
-        for c in np.flatnonzero(asked.any(axis=0)):
+        for c in np.nonzero(asked.any(axis=0))[0].tolist():
             check_cancelled()
-            rows = np.flatnonzero(asked[:, c])
+            rows = asked[:, c].nonzero()[0]
             rho[rows, c] = self.neighbourhoods[c].disagreement(
                 X, rows, scores[rows, c], self.reference, new_rows
             )
         return membership, (1 - membership) * rho
 
     def _membership(self, X: Matrix, scores: Array) -> Array:
-        ratios = self.centres.distances(X, self.reference, self.neighbourhoods)
-        ratios /= self.radii + EPSILON
-        np.minimum(ratios, 1, out=ratios)
-        sizes = np.array([label.class_sizes for label in self.neighbourhoods]).T
-        class_weights = 2 * sizes / (sizes + sizes.sum(axis=0))
-        positive = scores >= THRESHOLD
-        weight = np.where(positive, class_weights[1], class_weights[0])
-        own = np.where(positive, ratios[:, 1], ratios[:, 0])
-        return np.maximum(0, 1 - weight * own - (1 - weight) * ratios[:, 2])
+        distances = self.centres.distances(X, self.reference, self.neighbourhoods)
+        return _membership_of(distances, self.radii, self._class_weights, np.ascontiguousarray(scores))
+
+
+@kernel
+def _membership_of(distances: Array, radii: Array, class_weights: Array, scores: Array) -> Array:
+    membership = np.empty(scores.shape)
+    for row in range(len(scores)):
+        for c in range(scores.shape[1]):
+            side = int(scores[row, c] >= THRESHOLD)
+            own = min(distances[row, side, c] / (radii[side, c] + EPSILON), 1.0)
+            overall = min(distances[row, 2, c] / (radii[2, c] + EPSILON), 1.0)
+            weight = class_weights[side, c]
+            membership[row, c] = max(0.0, 1 - weight * own - (1 - weight) * overall)
+    return membership
 
 
 def fit_profiles(
@@ -145,7 +158,8 @@ def find_degrees(
     found = runner.map(
         "membership", _degrees, parts, profiles, X, scores, new_rows=new_rows, wanted=wanted, seconds=seconds
     ).result()
-    return np.hstack([mu for mu, _ in found]), np.hstack([nu for _, nu in found])
+    memberships, non_memberships = zip(*found, strict=True)
+    return np.concatenate(memberships, axis=1), np.concatenate(non_memberships, axis=1)
 
 
 def _profile(labels: slice, X: Matrix, weights: Array, scores: Array, settings: Settings) -> Profile:

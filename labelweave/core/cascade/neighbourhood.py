@@ -41,10 +41,14 @@ class Neighbourhood:
         margins = np.abs(self.scores - THRESHOLD)
         in_band = np.abs(scores - THRESHOLD) <= self.reach
         for side in (0, 1):
+            asking = (in_band & ((scores >= THRESHOLD) == side)).nonzero()[0]
+            if not len(asking):
+                continue
             own, other = positive == side, positive != side
-            asking = np.flatnonzero(in_band & ((scores >= THRESHOLD) == side))
             unlike = self._count(X, rows[asking], reference, other & (margins <= self.reach))
             # With no neighbour of the other class ρ is 0, however many there are of the row's own.
+            if not unlike.any():
+                continue
             asking, unlike = asking[unlike > 0], unlike[unlike > 0] * self.class_sizes[1 - side] / other.sum()
             alike = self._count(X, rows[asking], reference, own & (margins <= 2 * self.reach))
             alike = alike * self.class_sizes[side] / own.sum() + counts_itself
@@ -59,7 +63,7 @@ class Neighbourhood:
             for part in blocks(len(rows), max(256, BLOCK_CELLS // 16 // len(members))):
                 distances = restricted_distances(X, rows[part], reference, members, self.features)
                 # The slack keeps a neighbour at exactly the radius from depending on rounding.
-                counts[part] = np.count_nonzero(distances <= self.radius**2 * (1 + 1e-9), axis=1)
+                counts[part] = (distances <= self.radius**2 * (1 + 1e-9)).sum(axis=1)
         return counts
 
 

@@ -19,11 +19,12 @@ def gap_counts(features: Features) -> Array:
 
 def rows_without_values(features: Features) -> Array:
     """Which rows are empty in every column. A sparse row is empty if it lists nothing."""
-    values = features.values
-    is_empty = np.diff(values.indptr) == 0 if sparse.issparse(values) else _is_gap(features).all(axis=1)
+    is_empty, values = np.ones(len(features), bool), features.values
     for texts in features.texts.values():
         is_empty &= texts == ""
-    return np.asarray(is_empty)
+    if is_empty.any():
+        is_empty &= np.diff(values.indptr) == 0 if sparse.issparse(values) else _is_gap(features).all(axis=1)
+    return is_empty
 
 
 def _is_gap(features: Features) -> Array:

@@ -9,9 +9,10 @@ from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.runner import Gathered, Handle, Runner
-from labelweave.core.stored import stored
+from labelweave.core.stored import derived, stored
 from labelweave.data.features.base import Feature, FeatureStep
-from labelweave.data.features.text import Counts, Vocabulary, count_terms
+from labelweave.data.features.term_index import TermIndex
+from labelweave.data.features.text import Counts, Vocabulary, count_terms, scale_runs
 from labelweave.data.features.typed import Features
 from labelweave.data.features.views import ViewRules
 
@@ -43,18 +44,17 @@ class TermStep(FeatureStep):
         seconds = sum(about["seconds"] for _, about in tasks) / 4
         columns = list(features.texts)
         step = runner.submit("choose words", _learn, Gathered(counts), columns, rules, seconds=seconds)
-        weighed = [
-            runner.submit("weigh words", _weigh, counted, step, **about)
-            for counted, (_, about) in zip(counts, tasks, strict=True)
-        ]
+        weighed = [runner.submit("weigh words", _weigh, texts, step, **about) for texts, about in tasks]
         return step, Gathered(weighed, _stack)
 
     def transform(self, features: Features, runner: Runner) -> Handle[Matrix]:
-        weighed = [
-            runner.submit("weigh words", _count_and_weigh, texts, self, **about)
-            for texts, about in _split_rows(features)
-        ]
+        tasks = _split_rows(features)
+        weighed = [runner.submit("weigh words", _weigh, texts, self, **about) for texts, about in tasks]
         return Gathered(weighed, _stack)
+
+    @derived
+    def index(self) -> TermIndex:
+        return TermIndex(self.vocabularies)
 
     def describe(self) -> list[Feature]:
         sources = zip(product(self.columns, ("word", "fragment")), self.vocabularies, strict=True)
@@ -63,12 +63,12 @@ class TermStep(FeatureStep):
 
 def _split_rows(features: Features) -> list[tuple[list[Array], dict[str, Any]]]:
     """Runs of rows with about as much text in each, and the name and cost of a task on them."""
-    lengths = sum(np.fromiter(map(len, texts), int, len(texts)) for texts in features.texts.values())
-    total = int(np.sum(lengths))
-    count = total // _TASK_CHARACTERS + 1
-    cuts = sorted(
-        set(np.searchsorted(np.cumsum(lengths), np.arange(1, count) * total / count).tolist()) - {0}
-    )
+    total = sum(sum(map(len, texts)) for texts in features.texts.values())
+    count, cuts = total // _TASK_CHARACTERS + 1, []
+    if count > 1:
+        lengths = sum(np.fromiter(map(len, texts), int, len(texts)) for texts in features.texts.values())
+        ends = np.searchsorted(np.cumsum(lengths), np.arange(1, count) * total / count)
+        cuts = sorted(set(ends.tolist()) - {0})
     return [
         (
             [texts[first:last] for texts in features.texts.values()],
@@ -91,17 +91,16 @@ def _learn(runs: list[list[Counts]], columns: list[str], rules: ViewRules) -> Te
     return TermStep(columns, vocabularies, rules.tf_idf)
 
 
-def _weigh(counted: list[Counts], step: TermStep) -> Matrix:
-    pairs = zip(step.vocabularies, counted, strict=True)
+def _weigh(texts: list[Array], step: TermStep) -> Matrix:
+    """Sublinear TF-IDF, in which each vocabulary has an equal part of a row's length 1."""
+    index, parts = step.index, len(step.vocabularies)
+    counts, positions, starts = index.count(texts)
     if step.tf_idf:
-        parts = [vocabulary.weigh(counts, len(counted) ** -0.5) for vocabulary, counts in pairs]
+        values = scale_runs((1 + np.log(counts)) * index.idf.take(positions), starts, parts**-0.5)
     else:
-        parts = [vocabulary.select(counts).sign().astype(float) for vocabulary, counts in pairs]
-    return sparse.hstack(parts, format="csr")
-
-
-def _count_and_weigh(texts: list[Array], step: TermStep) -> Matrix:
-    return _weigh(_count(texts), step)
+        values = np.ones(len(counts))
+    indptr = starts[::parts].astype(np.int32)
+    return sparse.csr_array((values, positions, indptr), shape=(len(texts[0]), len(index.idf)))
 
 
 def _stack(runs: list[Matrix]) -> Matrix:

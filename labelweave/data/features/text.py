@@ -1,7 +1,7 @@
 """Free text as sublinear TF-IDF of word 1-2-grams and character 2-5-grams.
 
-The values are those of scikit-learn's `TfidfVectorizer` with the "word" and "char_wb" analysers. The
-counting is done on Arrow arrays, and the characters of a word are cut once however often it occurs.
+The values are those of scikit-learn's `TfidfVectorizer` with the "word" and "char_wb" analysers. This module
+discovers terms, on Arrow arrays. Once they are chosen, `term_index` finds them in any text.
 """
 
 import unicodedata
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from labelweave.core.arrays import Array, Matrix, squared_norms
+from labelweave.core.arrays import Array, Matrix
 from labelweave.core.stored import derived, stored
 from labelweave.data.schema.cells import TEXT, slices_of, to_numpy
 
@@ -21,8 +21,8 @@ _BETWEEN_WORDS = r"[^\pL\pN\pM_]+"
 _BETWEEN_ASCII_WORDS = r"\W+"
 # With fewer texts than this, even a term that occurs once is worth keeping.
 _FEW_TEXTS = 50
-# Looking one term up in a dict costs about as much as scanning this many with Arrow.
-_LOOKUP_COST = 30
+LONGEST_PHRASE = 2
+SHORTEST_FRAGMENT, LONGEST_FRAGMENT = 2, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,49 +62,35 @@ class Vocabulary:
     def terms(self) -> pa.Array:
         return pc.split_pattern(pa.array([self.packed_terms.tobytes()], TEXT), "\n").flatten()[:-1]
 
-    @derived
-    def _positions(self) -> dict[str, int]:
-        return {term: position for position, term in enumerate(self.terms.to_pylist())}
-
-    def select(self, counts: Counts) -> Matrix:
-        """The counts of this vocabulary's terms, in its order."""
-        are_few = _LOOKUP_COST * len(counts.terms) < len(self)
-        if are_few:
-            positions = self._positions
-            column_of = np.array([positions.get(term, -1) for term in counts.terms.to_pylist()], np.int32)
-        else:
-            found = pc.index_in(self.terms, value_set=counts.terms)
-            column_of = np.full(len(counts.terms), -1, np.int32)
-            column_of[to_numpy(found.drop_null())] = np.flatnonzero(to_numpy(found.is_valid()))
-        columns = column_of[counts.matrix.indices]
-        parts = counts.matrix.data * (columns >= 0), np.maximum(columns, 0), counts.matrix.indptr.copy()
-        matrix = sparse.csr_array(parts, shape=(counts.matrix.shape[0], len(self)))
-        matrix.eliminate_zeros()
-        if are_few:
-            matrix.sort_indices()
-            return matrix
-        # Two transpositions sort the indices in linear time.
-        return matrix.tocsc().tocsr()
-
-    def weigh(self, counts: Counts, length: float) -> Matrix:
-        """TF-IDF, in rows of this length."""
-        matrix = self.select(counts)
-        matrix.data = (1 + np.log(matrix.data, dtype=float)) * self.idf[matrix.indices]
-        return with_row_length(matrix, length)
-
 
 def with_row_length(matrix: Matrix, length: float) -> Matrix:
     """A sparse matrix with each row that is not all zeros scaled to this Euclidean length."""
-    norms = np.sqrt(squared_norms(matrix))
-    factors = np.repeat(length / np.where(norms > 0, norms, 1), np.diff(matrix.indptr))
-    return sparse.csr_array((matrix.data * factors, matrix.indices, matrix.indptr), shape=matrix.shape)
+    values = scale_runs(matrix.data, matrix.indptr, length)
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def scale_runs(values: Array, starts: Array, length: float) -> Array:
+    """The values, with each run between two `starts` that is not all zeros scaled to this length."""
+    sizes = starts[1:] - starts[:-1]
+    filled = sizes.nonzero()[0]
+    norms = np.sqrt(np.add.reduceat(values**2, starts[filled]))
+    return values * (length / np.where(norms > 0, norms, 1)).repeat(sizes[filled])
+
+
+def fold_characters(codes: Array) -> Array:
+    """For each code point, what stands for it in words and in fragments: its lower case, or a space."""
+    lower = pc.utf8_lower(pa.array(list(map(chr, codes.tolist())), TEXT))
+    folded = np.array(list(map(ord, lower.to_pylist())))
+    parts = pc.match_substring_regex(lower, _BETWEEN_WORDS), pc.utf8_is_space(lower)
+    return np.column_stack([np.where(to_numpy(is_gap), ord(" "), folded) for is_gap in parts])
 
 
 def count_terms(texts: Array) -> tuple[Counts, Counts]:
     """The word n-grams and the character n-grams of each text."""
     different, chunk_numbers, text_of_chunk = chunks = _chunks(texts)
-    word_counts = _count_ngrams(*_words(*chunks), len(texts), range(1, 3), " ")
-    in_chunks = _count_ngrams(*_characters(different), len(different), range(2, 6), "")
+    word_counts = _count_ngrams(*_words(*chunks), len(texts), range(1, LONGEST_PHRASE + 1), " ")
+    sizes = range(SHORTEST_FRAGMENT, LONGEST_FRAGMENT + 1)
+    in_chunks = _count_ngrams(*_characters(different), len(different), sizes, "")
     chunk_counts = _tally(text_of_chunk, chunk_numbers, (len(texts), len(different)))
     return word_counts, Counts(in_chunks.terms, chunk_counts @ in_chunks.matrix)
 

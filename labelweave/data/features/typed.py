@@ -23,6 +23,7 @@ from labelweave.data.schema.cells import (
     is_numeric,
     to_numpy,
     trimmed,
+    trimmed_texts,
     without_point_zero,
 )
 from labelweave.data.schema.conventions import Conventions
@@ -87,7 +88,7 @@ class FeatureReader:
     def read(self, table: Table) -> Features:
         table, positions = self._locate(table)
         texts = {
-            name: to_numpy(trimmed(table.column(position)).fill_null(""))
+            name: trimmed_texts(table.column(position))
             for name, position in zip(self.text_names, positions[len(self.names) :], strict=True)
         }
         levels, ready, converted = {}, {}, {}
@@ -137,7 +138,7 @@ def join_columns(parts: list[Matrix], order: Any) -> Matrix:
         joined = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
     else:
         joined = np.hstack(parts)
-    if (np.diff(order) < 0).any():
+    if len(order) > 1 and (np.diff(order) < 0).any():
         joined = joined[:, np.argsort(order, kind="stable")]
     if not sparse.issparse(joined):
         return np.ascontiguousarray(joined)

@@ -2,11 +2,13 @@
 
 import unicodedata
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
 from labelweave.core.arrays import Array
 from labelweave.core.base import Prediction
+from labelweave.core.parallel.compiled import kernel
 from labelweave.core.stored import stored
 from labelweave.core.weave.review import expects_labels
 from labelweave.data.features.gaps import gap_counts, rows_without_values
@@ -112,11 +114,22 @@ def _fragments(texts: list[str]) -> tuple[Array, Array]:
     written = [unicodedata.normalize("NFKC", text).lower().encode() for text in texts]
     # A text with no letters, such as a list of codes, is judged as it is.
     spaced = [b" %b   " % (text.translate(_LETTERS_ONLY).strip() or text) for text in written]
-    content = np.frombuffer(b"".join(spaced), np.uint8).astype(np.uint32)
-    owners = np.repeat(np.arange(len(texts)), list(map(len, spaced)))[:-3]
-    within_word = (content[1:-2] != 32) & (content[2:-1] != 32)
-    codes = (content[:-3] << 24 | content[1:-2] << 16 | content[2:-1] << 8 | content[3:])[within_word]
-    return codes * np.uint32(0x9E3779B1) >> (32 - _TABLE_BITS), owners[within_word]
+    ends = np.fromiter(accumulate(map(len, spaced)), np.int64, len(spaced))
+    return _hash_fragments(np.frombuffer(b"".join(spaced), np.uint8), ends)
+
+
+@kernel
+def _hash_fragments(content: Array, ends: Array) -> tuple[Array, Array]:
+    hashes, owners = np.empty(len(content), np.int64), np.empty(len(content), np.int64)
+    code, owner, found = np.int64(0), 0, 0
+    for at in range(len(content)):
+        code = (code << 8 | np.int64(content[at])) & 0xFFFFFFFF
+        if at >= 3 and content[at - 2] != 32 and content[at - 1] != 32:
+            while at - 3 >= ends[owner]:
+                owner += 1
+            hashes[found], owners[found] = (code * 0x9E3779B1 & 0xFFFFFFFF) >> (32 - _TABLE_BITS), owner
+            found += 1
+    return hashes[:found], owners[:found]
 
 
 def _common_fragments(texts: list[str]) -> Array:
@@ -133,6 +146,13 @@ def _smoothed(found: Array, total: Array, usual: float) -> Array:
 
 def _count_common(texts: list[str], common: Array) -> tuple[Array, Array]:
     """For each text, its common fragments and all its fragments."""
-    hashes, owners = _fragments(texts)
-    found = np.bincount(owners, common[hashes >> 3] >> (hashes & 7) & 1, minlength=len(texts))
-    return found, np.bincount(owners, minlength=len(texts))
+    return _tally(*_fragments(texts), common, len(texts))
+
+
+@kernel
+def _tally(hashes: Array, owners: Array, common: Array, n: int) -> tuple[Array, Array]:
+    found, total = np.zeros(n), np.zeros(n)
+    for at in range(len(hashes)):
+        found[owners[at]] += common[hashes[at] >> 3] >> (hashes[at] & 7) & 1
+        total[owners[at]] += 1
+    return found, total

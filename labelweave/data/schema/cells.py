@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ SCORE_MEMBERS = ("score", "confidence", "probability", "prob", "value")
 _SHORTEST_VECTOR = 8
 YES = ("true", "yes", "y", "t", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "si", "sim", "waar")
 NO = ("false", "no", "n", "f", "falsch", "nein", "faux", "non", "falso", "não", "onwaar", "nee")
+_EMPTY, _NULL, _TRIM = pa.scalar("", TEXT), pa.scalar(None, TEXT), pc.TrimOptions(SPACES)
 
 
 def from_values(values: Sequence[Any]) -> pa.Array:
@@ -98,13 +100,30 @@ def as_text(cells: pa.Array) -> pa.Array:
         return as_text(cells.dictionary_decode())
     if not (is_text(cells) or pa.types.is_integer(cells.type)):
         cells = pa.array(map(value_text, cells.to_pylist()), TEXT, size=len(cells))
-    return cells.cast(TEXT).fill_null("")
+    text = cells if cells.type == TEXT else cells.cast(TEXT)
+    return text.fill_null(_EMPTY) if text.null_count else text
 
 
 def trimmed(cells: pa.Array, missing: Sequence[str] = MISSING) -> pa.Array:
     """The cells as text without outer spaces, and null for every spelling of a missing value."""
-    text = pc.utf8_trim(as_text(cells), SPACES)
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(missing, TEXT)), None, text)
+    return _trimmed(cells, tuple(missing), _NULL)
+
+
+def trimmed_texts(cells: pa.Array) -> Array:
+    """As `trimmed`, but Python strings, with "" for a missing value."""
+    return to_numpy(_trimmed(cells, MISSING, _EMPTY))
+
+
+def _trimmed(cells: pa.Array, missing: tuple[str, ...], gap: pa.Scalar) -> pa.Array:
+    # Options and scalars are made once, since making them takes longer than trimming a few cells.
+    text = pc.call_function("utf8_trim", [as_text(cells)], _TRIM)
+    is_missing = pc.call_function("is_in", [pc.ascii_lower(text)], _lookup_of(missing))
+    return pc.if_else(is_missing, gap, text) if is_missing.true_count else text
+
+
+@lru_cache(32)
+def _lookup_of(values: tuple[str, ...]) -> pc.SetLookupOptions:
+    return pc.SetLookupOptions(pa.array(values, TEXT))
 
 
 def is_text(cells: pa.Array) -> bool:
@@ -128,7 +147,7 @@ def matches(text: pa.Array, pattern: str) -> Array:
 
 def distinct(text: pa.Array) -> tuple[list[str], Array]:
     """The distinct values, and each cell's index among them. Null counts as ""."""
-    encoded = text.fill_null("").dictionary_encode()
+    encoded = (text.fill_null("") if text.null_count else text).dictionary_encode()
     return encoded.dictionary.to_pylist(), to_numpy(encoded.indices)
 
 

@@ -125,11 +125,15 @@ def test_tf_idf_equals_scikit_learns(texts):
         TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", sublinear_tf=True),
         TfidfVectorizer(ngram_range=(2, 5), analyzer="char_wb", sublinear_tf=True),
     )
+    vocabularies, blocks = [], []
     for counts, oracle in zip(count_terms(texts), oracles, strict=True):
         expected = oracle.fit_transform(texts)
         vocabulary = Vocabulary.learn([counts], 10_000)
         assert vocabulary.terms.to_pylist() == oracle.get_feature_names_out().tolist()
-        np.testing.assert_allclose(dense(vocabulary.weigh(counts, 1)), expected.toarray())
+        vocabularies.append(vocabulary)
+        blocks.append(expected.toarray())
+    found = term_step._weigh([texts], term_step.TermStep(["text"], vocabularies, tf_idf=True))
+    np.testing.assert_allclose(dense(found), np.hstack(blocks) / np.sqrt(2))
 
 
 @pytest.mark.parametrize("view", ["tree", "raw", "scaled"])
@@ -146,11 +150,11 @@ def test_ascii_words_are_the_same_beside_other_text(texts):
     assert [*alone.terms.to_pylist(), "é"] == beside.terms.to_pylist()
 
 
-def test_a_few_terms_are_looked_up_in_a_table_that_is_never_sent(monkeypatch):
+def test_terms_are_looked_up_in_a_table_that_is_never_sent():
     features, fitted = features_of(tickets(60)), FeatureSteps("raw")
     X = fitted.fit_transform(features)
     sent = len(pickle.dumps(fitted))
-    monkeypatch.setattr(text, "_LOOKUP_COST", 0)
+    fitted = pickle.loads(pickle.dumps(fitted))
     found = fitted.transform(features)
     assert Fingerprints()([found.data, found.indices.tolist()]) == Fingerprints()(
         [X.data, X.indices.tolist()]
