@@ -13,6 +13,8 @@ _HOMES = {
     "tune": "tuning",
     "compare": "comparison",
     "retrain": "retraining",
+    "suggest": "suggestion",
+    "audit": "auditing",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,0 +1,59 @@
+"""Turns chosen rows of a data set into a review sheet."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelweave.core.arrays import Array
+from labelweave.core.errors import UserError
+from labelweave.data.dataset import Dataset
+from labelweave.data.io.files import display_name
+from labelweave.data.io.formats import read_tables
+from labelweave.data.options import DataOptions
+from labelweave.data.predictor import as_frame
+from labelweave.data.review import check_review_path, read_content, review_table, write_review_sheet
+from labelweave.data.schema.names import counted
+from labelweave.flows.inputs.checks import check_outputs, require_files
+from labelweave.flows.inputs.reading import log, tell
+
+
+def check_sheet(data: Any, out: Any, rows: int | None, **arguments: Any) -> None:
+    if isinstance(data, Dataset):
+        raise UserError("A review sheet shows cells as they were written, so give a file or a data frame.")
+    if rows is not None and rows < 1:
+        raise UserError(f"--rows must be at least 1, not {rows}.")
+    check_outputs([out], [data])
+    if out is not None:
+        check_review_path(out)
+    require_files(data)
+
+
+def hand_over(
+    data: Any,
+    options: DataOptions,
+    chosen: Dataset,
+    out: str | Path | None,
+    keep: str | Sequence[str] | None,
+    *,
+    suggested: list[list[str]],
+    why: list[str],
+    extra: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """The sheet for the `chosen` rows of `data`, which is also written to `out`."""
+    shown = [keep] if isinstance(keep, str) else list(keep or ())
+    content = read_content(data, chosen.layout, options, chosen.row_numbers, shown)
+    ids = _positions(data, options, chosen) if chosen.ids is None else chosen.ids
+    table = review_table(chosen.id_name, ids, content, suggested, why, extra, chosen.row_hashes())
+    if out is not None:
+        tell(write_review_sheet(out, table, chosen.label_names))
+        log.info("Wrote %s to %s.", counted(len(chosen), "row"), display_name(out))
+    return as_frame([table], None)
+
+
+def _positions(data: Any, options: DataOptions, chosen: Dataset) -> Array:
+    """The rows' numbers from 1 among all rows of `data`, some of which the data set may have left out."""
+    places = np.concatenate([table.places for table in read_tables(data, chosen.layout.request(options))])
+    return np.searchsorted(places, chosen.row_numbers) + 1

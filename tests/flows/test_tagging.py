@@ -1,0 +1,92 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from labelweave import flows
+from labelweave.cli.commands.audit import audit
+from labelweave.cli.commands.suggest import suggest
+from labelweave.core.errors import UserError
+from labelweave.flows import auditing, suggestion
+
+TOPICS = {
+    "billing": "invoice charge refund card payment",
+    "bug": "crash error freeze broken screen",
+    "login": "password account locked reset email",
+}
+
+
+def tickets(n=90):
+    rng, tags = np.random.default_rng(0), np.resize(list(TOPICS), n)
+    texts = [
+        f"please {' '.join(rng.permutation(TOPICS[t].split())[:4])} case {i}" for i, t in enumerate(tags)
+    ]
+    return pd.DataFrame({"id": [f"T{i}" for i in range(n)], "text": texts, "tags": tags})
+
+
+@pytest.mark.parametrize("column", ["empty", "absent", "unnamed"])
+def test_the_first_round_covers_every_topic(column):
+    truth = tickets()
+    pool = truth.assign(tags="") if column == "empty" else truth.drop(columns="tags")
+    sheet = flows.suggest(pool, rows=3, labels=None if column == "unnamed" else "tags", direct=True)
+    chosen = truth.set_index("id").loc[sheet["id"]]
+    assert sorted(chosen["tags"]) == sorted(TOPICS)
+    assert sheet["text"].tolist() == chosen["text"].tolist()
+
+
+def test_a_mistyped_column_of_tags_is_refused():
+    with pytest.raises(UserError, match="tags"):
+        flows.suggest(tickets(), labels="tag", direct=True)
+
+
+def test_neither_tagged_rows_nor_copies_are_suggested(tmp_path):
+    truth = tickets(40)
+    again = truth.assign(id=truth["id"] + "b", text=truth["text"].str.upper() + "!", tags="")
+    pool = pd.concat([truth.assign(tags=truth["tags"].where(truth.index < 30, "")), again])
+    pool.to_csv(tmp_path / "pool.csv", index=False)
+    words = [str(tmp_path / "pool.csv"), "--labels", "tags", "--out", str(tmp_path / "next.csv")]
+    result = CliRunner().invoke(suggest, [*words, "--direct", "--json", "-q"])
+    sheet = pd.read_csv(tmp_path / "next.csv")
+    assert json.loads(result.stdout)["ids"] == sheet["id"].tolist()
+    assert sorted(zip(sheet["id"], sheet["suggested"], strict=True)) == list(
+        zip(truth["id"][30:], truth["tags"][30:], strict=True)
+    )
+
+
+def test_a_large_pool_is_sampled_and_a_finished_one_gives_an_empty_sheet(monkeypatch, tmp_path):
+    monkeypatch.setattr(suggestion, "_MOST_CANDIDATES", 20)
+    pool = tickets().drop(columns=["id", "tags"])
+    sheet = flows.suggest(pool, rows=10, direct=True)
+    assert sheet["row"].nunique() == 10 and sheet["row"].max() > 20
+    assert sheet["text"].tolist() == pool["text"][sheet["row"] - 1].tolist()
+    assert flows.suggest(tickets(), tmp_path / "none.xlsx", labels="tags", direct=True).empty
+
+
+@pytest.mark.parametrize("part", [5000, 60])
+def test_audit_lists_the_wrong_rows_though_copies_agree_and_passes_over_untagged_ones(monkeypatch, part):
+    monkeypatch.setattr(auditing, "_ROWS_PER_PART", part)
+    data = tickets(120).drop(columns="id")
+    data.loc[:9, "tags"] = ""
+    data.loc[[30, 61], "tags"] = ["bug", "login"]
+    data.loc[[70, 71, 72]] = data.loc[[30] * 3].to_numpy()
+    sheet = flows.audit(data, labels="tags", direct=True)
+    found = {row.row: (row.current, row.suggested) for row in sheet.itertuples()}
+    assert found == {62: (["login"], ["bug"])} | dict.fromkeys([31, 71, 72, 73], (["bug"], ["billing"]))
+    assert sheet["doubt"].is_monotonic_decreasing
+
+
+def test_audit_of_sound_labels_lists_nothing_unless_rows_are_asked_for(tmp_path):
+    tickets().to_csv(tmp_path / "t.csv", index=False)
+    words = [
+        str(tmp_path / "t.csv"),
+        "--labels",
+        "tags",
+        "--out",
+        str(tmp_path / "a.xlsx"),
+        "--direct",
+        "--json",
+    ]
+    for more, rows in (([], 0), (["--rows", "5"], 5)):
+        assert json.loads(CliRunner().invoke(audit, [*words, *more]).stdout)["rows"] == rows
