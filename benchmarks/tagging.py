@@ -21,7 +21,7 @@ _ROUNDS, _ROUND_ROWS, _TEST_ROWS, _FIRST = 3, 100, 1000, 100
 
 
 def load(name: str, rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, int]:
-    """Features, labels and label names for a sample of training rows, then test rows; and where those start."""
+    """Features, labels and label names of sampled training rows, then test rows; and where those start."""
     if name in TEXTS:
         data = text_data.load(name).sample(rows, seed)
         test = np.random.default_rng(0).permutation(len(data.test))[:_TEST_ROWS]

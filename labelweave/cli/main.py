@@ -8,6 +8,7 @@ import click
 
 from labelweave import __version__
 from labelweave.cli.commands import (
+    audit,
     compare,
     demo,
     describe,
@@ -16,6 +17,7 @@ from labelweave.cli.commands import (
     retrain,
     schedule,
     serve,
+    suggest,
     train,
     tune,
     up,
@@ -31,6 +33,8 @@ from labelweave.core.errors import UserError
         serve.serve,
         evaluate.evaluate,
         retrain.retrain,
+        suggest.suggest,
+        audit.audit,
         describe.describe,
         tune.tune,
         compare.compare,
