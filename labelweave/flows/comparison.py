@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator
 from labelweave.core.errors import UserError
 from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import absolute, display_name
+from labelweave.data.model import Model
 from labelweave.data.options import DataOptions
-from labelweave.flows.inputs.checks import check_data, check_outputs, options_among
+from labelweave.flows.inputs.checks import check_data, check_model_and_data, check_outputs, options_among
 from labelweave.flows.inputs.reading import Columns, Options, Source, counted, load_dataset, paths_among
 from labelweave.flows.job import job
 from labelweave.flows.selection.benchmark import (
@@ -22,10 +23,38 @@ from labelweave.flows.selection.benchmark import (
     run_benchmark,
 )
 from labelweave.flows.selection.methods import find_method, methods_to_compare
+from labelweave.flows.selection.saved_models import compare_models, find_control, named_models, paired_files
 from labelweave.report.study_results import Ranking, Study
 
+# With the values that leave them unused.
+_FOR_METHODS = {"folds": (5,), "repeats": (1,), "tune": (False, None), "timeout": (None,), "time": (None,)}
 
-def _check(
+
+def _check(methods: Any, models: Any, **arguments: Any) -> None:
+    if bool(methods) == bool(models):
+        raise UserError("Give either --methods, to train and compare them, or --models that are saved.")
+    if models:
+        _check_models(models=models, **arguments)
+    else:
+        _check_methods(methods=methods, **arguments)
+
+
+def _check_models(data: Any, out: Any, models: Any, control: Any, **arguments: Any) -> None:
+    given = {**arguments, "time": options_among(**arguments).time}
+    unused = [f"--{name}" for name, idle in _FOR_METHODS.items() if given[name] not in idle]
+    for option in unused + ["--set"] * bool(arguments["settings"]):
+        raise UserError(f"--models scores models that are already trained, so {option} would have no effect.")
+    (_, source), *others = _listed(data)
+    if others:
+        raise UserError("--models takes one data file.")
+    named = named_models(models)
+    find_control(control, list(named))
+    check_outputs(paired_files(out), [source, *named.values()])
+    for model in named.values():
+        check_model_and_data(model, source)
+
+
+def _check_methods(
     data: Any, out: Any, methods: Any, settings: Any, tune: Any, control: Any, **arguments: Any
 ) -> None:
     compared = methods_to_compare(methods, settings, tune, seed=0)
@@ -41,7 +70,8 @@ def compare(
     data: list[Source] | dict[str, Source] | Source,
     out: str | Path | None = None,
     *,
-    methods: list[str | BaseEstimator] | dict[str, str | BaseEstimator] | str,
+    methods: list[str | BaseEstimator] | dict[str, str | BaseEstimator] | str | None = None,
+    models: list[str | Path | Model] | dict[str, str | Path | Model] | str | None = None,
     settings: dict[str, Any] | None = None,
     control: str | None = None,
     folds: int = 5,
@@ -55,8 +85,9 @@ def compare(
     time: str | None = None,
     options: Options = None,
     seed: int = 0,
+    trust: list[str] | None = None,
 ) -> dict[str, Any]:
-    """Compare methods on the same folds of one or more data sets, with tests of significance.
+    """Compare methods on the same folds of one or more data sets, or saved models on new rows.
 
     Parameters
     ----------
@@ -64,10 +95,12 @@ def compare(
     out : path or URL, optional
         The folder for results.csv, report.html, summary.md, tables.md and tables.tex.
     methods : list of names and estimators, or a dict of them by the name to show
+    models : list of paths and Models, or a dict of them by the name to show
+        In place of `methods`: train nothing, and score these on the rows that none was trained on.
     settings : dict, optional
         "cckel.k" sets one method's `k`, and "k" sets it for each method that has one.
     control : str, optional
-        The method that the others are tested against. By default the first.
+        The method or model that the others are tested against. By default the first.
     folds, repeats : int, default=5 and 1
     tune : bool or dict, default=False
         Search for each method's settings, on each fold's training rows alone. A dict holds the
@@ -85,14 +118,16 @@ def compare(
     -------
     A dict: `results` has the rows of results.csv, `mean[data set][method][metric]` their means,
     `rankings` the mean ranks and tests, and `failures` what failed or passed the time limit.
+    With `models`, the content of comparison.json: `mean[model][metric]`, `differences` and `conclusion`.
     """
+    listed = _listed(data)
+    options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
+    if not methods:
+        return compare_models(listed[0][1], out, models, control, options, trust or ())
     compared = methods_to_compare(methods, settings, tune, seed)
     control = next(iter(compared)) if control is None else find_method(control, compared)
     protocol = Protocol(folds, repeats, seed, timeout)
-    listed = _listed(data)
-    datasets = _read(
-        listed, DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
-    )
+    datasets = _read(listed, options)
     import_report_early(out)
     subject = next(iter(datasets)) if len(datasets) == 1 else counted(len(datasets), "data set")
     study = Study(

@@ -14,14 +14,13 @@ from labelweave.cli.shared import (
     print_table,
     seed_option,
     settings_options,
+    trust_option,
 )
 from labelweave.cli.tuning_options import nested_tuning_options
 from labelweave.core.methods import METHODS
-from labelweave.report.names import number
+from labelweave.report.names import METRIC_TITLES, number
 
 _METHODS = ", ".join(METHODS)
-
-
 _PRINTED = ("micro_f1", "macro_f1", "average_precision", "hamming_loss", "seconds")
 
 
@@ -43,32 +42,36 @@ _timeout_option = click.option(
 @_out_option
 @click.option(
     "--methods",
-    required=True,
     multiple=True,
-    callback=lambda _context, _option, typed: ",".join(typed),
+    callback=lambda _context, _option, typed: ",".join(typed) or None,
     metavar="A,B,…",
     help=f"From: {_METHODS}.",
 )
-@click.option(
-    "--control", metavar="NAME", help="The method to test the others against.  [default: the first]"
-)
+@click.option("--models", multiple=True, metavar="A,B,…", help="Saved models, in place of --methods.")
+@click.option("--control", metavar="NAME", help="The one to test the others against.  [default: the first]")
 @fold_options
 @_timeout_option
 @nested_tuning_options
 @settings_options
 @data_options
+@trust_option
 @seed_option
 @json_option
 @engine_options
 def compare(as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
-    """Compare methods on one or more DATA files, with tests and a report.
+    """Compare methods on one or more DATA files, or saved models on one, with tests and a report.
 
     In --set and --grid, METHOD.NAME is for one method, and NAME for each method that has that setting.
 
     \b
     labelweave compare tickets.csv --labels tags --methods weave,cckel,mlknn --out study
+    labelweave compare march.csv --models old.model,new.model --out duel
     """
-    _show(flows.compare(**arguments, **engine), as_json)
+    result = flows.compare(**arguments, **engine)
+    if arguments["models"] and not as_json:
+        _show_models(result)
+    else:
+        _show(result, as_json)
 
 
 @click.command()
@@ -91,6 +94,13 @@ def study(datasets: str, as_json: bool, engine: dict[str, Any], **arguments: Any
 
     names = [name.strip() for name in datasets.split(",") if name.strip()]
     _show(study(datasets=names or None, **arguments, **engine), as_json)
+
+
+def _show_models(result: dict[str, Any]) -> None:
+    metrics = [name for name in _PRINTED if name in METRIC_TITLES]
+    rows = [[model, *(number(means[name]) for name in metrics)] for model, means in result["mean"].items()]
+    print_table([f"On {result['rows']:,} rows", *(METRIC_TITLES[name] for name in metrics)], rows)
+    click.echo("\n".join(["", *result["conclusion"]]))
 
 
 def _show(result: dict[str, Any], as_json: bool) -> None:
