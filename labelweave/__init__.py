@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts at once.
 _HOMES = {
     **HOMES,
+    "Tagger": "labelweave.tagger",
     "UserError": "labelweave.core.errors",
     "read_dataset": "labelweave.data.dataset",
     "load_model": "labelweave.data.model_file",

@@ -1,6 +1,8 @@
 """Where each public estimator lives, and the names by which the command line knows the methods."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -44,6 +46,9 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     **{name: ("Resampled", {"sampler": name}) for name in ("mlros", "mlrus", "mlsmote")},
 }
 _SHORT_NAMES = {"br": "binaryrelevance", "lp": "labelpowerset", "cc": "classifierchain"}
+_WANTS_ONE_LABEL = re.compile(
+    "y should be a 1d array|multilabel-indicator|[Mm]ulti-?(label|output).* not supported"
+)
 
 
 def method_name(name: str) -> str:
@@ -77,6 +82,24 @@ def make_estimator(method: Any, settings: Mapping[str, Any] | None = None, seed:
     except ValueError as error:
         raise UserError(str(error)) from error
     return estimator
+
+
+@contextmanager
+def advice_for_single_label(estimator: Any) -> Iterator[None]:
+    """Turns an estimator's refusal to fit a matrix of labels into a message that names the remedy.
+
+    Its tags cannot tell beforehand, since many estimators that take such a matrix do not declare it.
+    """
+    try:
+        yield
+    except ValueError as error:
+        if not _WANTS_ONE_LABEL.search(str(error)):
+            raise
+        name = type(estimator).__name__
+        raise UserError(
+            f"{name} learns a single label. To fit a copy of it for each label, "
+            f"give method=labelweave.BinaryRelevance(estimator={name}(...))."
+        ) from None
 
 
 def _hint(typed: str, choices: Mapping[str, Any]) -> str:

@@ -1,18 +1,21 @@
-"""Predictions for rows that a program hands over as dicts, as dicts."""
+"""What `Model.predict` returns: a dict for each row that came as a dict, and otherwise a data frame."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from labelweave.core.arrays import blocks
 from labelweave.core.base import Prediction
+from labelweave.core.errors import UserError
 from labelweave.data.explanations import explanation_columns
 from labelweave.data.features.typed import FeatureReader, Features
 from labelweave.data.io.formats.records import Record, read_records
 from labelweave.data.io.table import Request, Table
 from labelweave.data.options import DataOptions
-from labelweave.data.predictor import BlockPredictor
+from labelweave.data.predictor import BlockPredictor, as_frame
+from labelweave.data.review.predictions import OutputShape
 from labelweave.data.schema.conventions import Conventions
 
 if TYPE_CHECKING:
@@ -20,6 +23,24 @@ if TYPE_CHECKING:
 
 Answer = dict[str, Any]
 _NO_OPTIONS = DataOptions()
+_SCORES_PER_BLOCK = 500_000
+
+
+def predict_rows(
+    model: "Model", data: Any, scores: bool, explain: bool, top: int | None, options: dict[str, Any]
+) -> Any:
+    if top is not None and not (isinstance(top, (int, np.integer)) and top >= 1):
+        raise UserError(f"top is a whole number of labels, 1 or more, not {top!r}.")
+    if isinstance(data, (Mapping, list, tuple)):
+        given = DataOptions.of(options) if options else _NO_OPTIONS
+        predict = RecordPredictor(model, scores, explain, top, given).predict
+        return predict([data])[0] if isinstance(data, Mapping) else predict(data)
+    predictor, shape = BlockPredictor(model, scores, explain), OutputShape(top=top)
+    tabulated = (
+        shape.tabulate(block, predictor) if top else predictor.tabulate(block)
+        for block in predictor.read(data, options)
+    )
+    return as_frame([table for table, _ in tabulated], data)
 
 
 class DependsOnOtherRows(Exception):
@@ -39,7 +60,14 @@ class RecordPredictor:
     scores: bool = False
     explain: bool = False
     top: int | None = None
-    options: DataOptions = field(default=_NO_OPTIONS)
+    options: DataOptions = _NO_OPTIONS
+
+    def predict(self, records: Sequence[Record]) -> list[Answer]:
+        features, ids = self.read(records)
+        parts = blocks(len(ids), _SCORES_PER_BLOCK // len(self.model.label_names))
+        if len(parts) == 1:
+            return self.answer(features, ids)[0]
+        return [answer for part in parts for answer in self.answer(features.take(part), ids[part])[0]]
 
     def read(self, records: Sequence[Record], related: bool = True) -> tuple[Features, list[Any]]:
         """The records' features and ids.
@@ -60,10 +88,15 @@ class RecordPredictor:
         labels: list[list[str]] = [[] for _ in ids]
         for row, label in zip(*(part.tolist() for part in prediction.labels.nonzero()), strict=True):
             labels[row].append(names[label])
-        members = {"labels": labels, "review": prediction.review.tolist(), "doubt": prediction.doubt.tolist()}
+        members: dict[str, list[Any]] = {
+            "labels": labels,
+            "review": prediction.review.tolist(),
+            "doubt": prediction.doubt.tolist(),
+        }
         if self.top:
             best = np.argsort(-prediction.scores, axis=1, kind="stable")[:, : self.top]
-            members["top"] = [[names[label] for label in row] for row in best.tolist()]
+            members["top_labels"] = [[names[label] for label in row] for row in best.tolist()]
+            members["top_scores"] = np.take_along_axis(prediction.scores, best, axis=1).tolist()
         if self.explain:
             members |= explanation_columns(self.model, X, prediction)
         if self.scores:

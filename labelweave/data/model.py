@@ -5,7 +5,6 @@ from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 
 from labelweave.core.arrays import Array, Matrix, stored_values
@@ -13,14 +12,16 @@ from labelweave.core.base import MultiLabelClassifier, Prediction
 from labelweave.core.copies import merge_groups
 from labelweave.core.encoders.encoder import Encoder
 from labelweave.core.encoders.matrix import stack_rows
+from labelweave.core.methods import advice_for_single_label
 from labelweave.core.runner import running
 from labelweave.core.stored import derived, stored
+from labelweave.data.answers import predict_rows
 from labelweave.data.dataset import Dataset
 from labelweave.data.explanations import FeatureWording
 from labelweave.data.features.steps import FeatureSteps, View
 from labelweave.data.label_descriptions import with_described_labels
 from labelweave.data.options import DataOptions
-from labelweave.data.predictor import BlockPredictor, as_frame
+from labelweave.data.predictor import BlockPredictor
 from labelweave.data.safeguards.copies import find_copies
 from labelweave.data.safeguards.familiarity import Familiarity
 from labelweave.data.safeguards.training_record import TrainingRecord
@@ -77,13 +78,28 @@ class Model:
     def options(self) -> DataOptions:
         return DataOptions.of(self.layout.options)
 
-    def predict(self, data: Any, scores: bool = False, **options: Any) -> pd.DataFrame:
+    def predict(
+        self,
+        data: Any,
+        scores: bool = False,
+        *,
+        explain: bool = False,
+        top: int | None = None,
+        **options: Any,
+    ) -> Any:
         """A row for each row of `data`: its id, `labels` as a list, `review`, and any `score_NAME` columns.
 
         `options` are those of `DataOptions`. The result has the index of `data`, if that is a data frame.
+        A dict of columns gives a dict, and a list of dicts a list. `explain` adds the `doubtful` labels and
+        the reasons, `because`. `top` adds that many `top_labels`, with their `top_scores`.
         """
-        predictor = BlockPredictor(self, scores)
-        return as_frame([predictor.tabulate(block)[0] for block in predictor.read(data, options)], data)
+        return predict_rows(self, data, scores, explain, top, options)
+
+    def save(self, path: Any) -> None:
+        """Writes the model to a path or URL, for `load_model` and the commands."""
+        from labelweave.data.model_file import save_model
+
+        save_model(self, path)
 
     def predict_all(self, data: Any) -> Prediction:
         """Labels, scores and review flags as arrays.
@@ -174,4 +190,5 @@ def prepare_features(dataset: Dataset, view: View) -> tuple[FeatureSteps, Matrix
 def _fit_foreign(estimator: Any, X: Matrix, Y: Array) -> Any:
     from sklearn.base import clone
 
-    return clone(estimator).fit(X, Y.astype(int))
+    with advice_for_single_label(estimator):
+        return clone(estimator).fit(X, Y.astype(int))

@@ -12,6 +12,7 @@ from scipy import sparse
 from labelweave.core.arrays import Matrix, dense
 from labelweave.core.base import MultiLabelClassifier, Prediction
 from labelweave.core.errors import UserError
+from labelweave.core.parallel.blas import single_threaded_blas
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.explanations import explanation_columns
@@ -38,8 +39,10 @@ class BlockPredictor:
 
     def predict(self, features: Features) -> tuple[Matrix, Prediction]:
         """The matrix that the estimator takes for these rows, and their prediction."""
-        X = self.model.steps.transform(features)
-        prediction = self._predict_matrix(X)
+        # Set once here, the limit need not be set and lifted by each step.
+        with single_threaded_blas():
+            X = self.model.steps.transform(features)
+            prediction = self._predict_matrix(X)
         familiarity = self.model.familiarity
         return X, familiarity.mark(prediction, features) if familiarity else prediction
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from labelweave.core.errors import UserError
 from labelweave.data.io.formats.json_lines import _flatten
@@ -17,6 +18,7 @@ from labelweave.data.schema.names import listing, locate
 Record = Mapping[str, Any]
 _SOURCE = "the input"
 _NESTED = {dict, list, np.ndarray}
+_SEQUENCES = {list, tuple, np.ndarray, pd.Series}
 
 
 def read_records(records: Sequence[Record], layout: Layout, options: DataOptions) -> tuple[Table, list[Any]]:
@@ -33,6 +35,11 @@ def read_records(records: Sequence[Record], layout: Layout, options: DataOptions
         if header not in keys_by_header:
             keys_by_header[header] = _find_keys(header, names, id_name, layout, number)
         rows.append([members.get(key) for key in keys_by_header[header]])
+        if _SEQUENCES.issuperset(map(type, rows[-1][:-1])):
+            raise UserError(
+                f"In row {number}, column {names[0]!r} holds a list, as if it were a whole column. "
+                "Give one value for each column, and a list of rows for many."
+            )
     *columns, ids = map(list, zip(*rows, strict=True)) if rows else [[] for _ in range(len(names) + 1)]
     numeric = set(layout.named("number"))
     cells = {
