@@ -1,38 +1,95 @@
-"""Counting a job's tasks, and showing the count on standard error."""
+"""Counting a job's tasks, and showing its progress on standard error."""
 
 import logging
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import partial
 from threading import Condition, Event, Thread
+from typing import NamedTuple, TypeVar
 
 from labelweave.core.runner import Task
+from labelweave.tasks.forecast import Batch, Branches, Forecast, Step, Work
 
+T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 15
+# What a task counts for if it has no estimate of its own.
+_LEAST_SECONDS = 0.05
+
+_branching = ContextVar("branching", default=False)
+_branch: ContextVar[Work | None] = ContextVar("branch", default=None)
+
+
+class _OpenTask(NamedTuple):
+    name: str
+    seconds: float
+    work: Work
 
 
 class TaskProgress:
-    """Counts of a job's planned, finished and reused tasks. The total grows as the job runs."""
+    """Counts of a job's planned, finished and reused tasks, and a forecast of its end."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.planned = 0
         self.finished = 0
         self.reused = 0
-        self._open: dict[int, str] = {}
+        self.paused = False
+        self._open: dict[int, _OpenTask] = {}
         self._lock = Condition()
+        self._clock = clock
+        self._started: float | None = None
+        self._batch = Batch()
+        self._batch_step: Step | None = None
+        self._branch_step: Step | None = None
 
     def plan(self, task: Task) -> int:
+        seconds = max(task.seconds, _LEAST_SECONDS)
         with self._lock:
+            work = _branch.get() or self._join_batch()
+            work.planned += seconds
             self.planned += 1
-            self._open[self.planned] = task.name
+            self._open[self.planned] = _OpenTask(task.name, seconds, work)
             return self.planned
 
     def finish(self, number: int, reused: bool = False) -> None:
         with self._lock:
             self.finished += 1
             self.reused += reused
-            del self._open[number]
+            task = self._open.pop(number)
+            task.work.done += task.seconds
+            self._batch.open -= task.work is self._batch.work
+            if reused and (step := self._branch_step or self._batch_step):
+                step.restart_clock(self._clock())
             self._lock.notify_all()
+
+    @contextmanager
+    def branching(
+        self, branches: Mapping[str, Callable[[], T]], alike: bool
+    ) -> Iterator[Mapping[str, Callable[[], T]]]:
+        """Gives `branches` that count their work, if they are `alike` and not inside other branches."""
+        token = _branching.set(True)
+        outermost = alike and len(branches) > 1 and token.old_value is not True
+        try:
+            if outermost:
+                works = {name: Work() for name in branches}
+                with self._lock:
+                    self._branch_step = self._new_step(Branches(list(works.values())))
+                branches = {name: partial(_counted, branches[name], works[name]) for name in branches}
+            yield branches
+        finally:
+            _branching.reset(token)
+            if outermost:
+                self._branch_step = None
+
+    def forecast(self) -> Forecast | None:
+        """None while the job has declared no work, or has finished none of it."""
+        with self._lock:
+            step = self._branch_step or self._batch_step
+            if step is None or self._started is None:
+                return None
+            return step.forecast(self._started, self._clock())
 
     def wait(self, seconds: float) -> bool:
         """Whether all tasks have finished, after waiting up to `seconds` for that."""
@@ -41,9 +98,34 @@ class TaskProgress:
 
     def __str__(self) -> str:
         with self._lock:
-            oldest = next(iter(self._open.values()), None)
-            count = f"{self.finished} of {self.planned} tasks done" if self.planned else "working"
-        return f"{count} · {oldest}" if oldest else count
+            oldest = next((task.name for task in self._open.values()), None)
+            count = f"{self.finished} task{'s' * (self.finished != 1)} done" if self.planned else "working"
+            parts = ["paused", count] if self.paused else [self.forecast(), count, oldest]
+        return " · ".join(str(part) for part in parts if part)
+
+    def _join_batch(self) -> Work:
+        if not self._batch.open:
+            self._batch = Batch()
+            self._batch_step = self._new_step(self._batch)
+        batch = self._batch
+        batch.tasks += 1
+        batch.open += 1
+        batch.most_open = max(batch.most_open, batch.open)
+        return batch.work
+
+    def _new_step(self, parts: Branches | Batch) -> Step:
+        now = self._clock()
+        self._started = now if self._started is None else self._started
+        return Step(parts, now)
+
+
+def _counted(branch: Callable[[], T], work: Work) -> T:
+    token = _branch.set(work)
+    try:
+        return branch()
+    finally:
+        work.ended = True
+        _branch.reset(token)
 
 
 def show_progress(title: str, progress: TaskProgress) -> AbstractContextManager[None]:

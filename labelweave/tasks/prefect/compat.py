@@ -1,14 +1,19 @@
 """Every use of Prefect's internals. Check these before raising Prefect's version cap."""
 
+import asyncio
 import logging
 from contextlib import suppress
+from datetime import datetime
 from queue import Empty
 from threading import Event, Thread
 from typing import Any
 
 from prefect import Flow, Task
-from prefect.client.schemas.objects import TaskRun
+from prefect.client.schemas.objects import FlowRun, TaskRun
+from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
+from prefect.exceptions import CancelledRun, FailedRun
+from prefect.flow_engine import run_flow_sync
 from prefect.logging.handlers import APILogWorker
 from prefect.states import Running, State
 from prefect.task_engine import SyncTaskRunEngine
@@ -17,6 +22,11 @@ SECONDS_BEFORE_RUNNING = 0.5
 SECONDS_TO_FLUSH = 30
 # How the lines begin that Prefect logs at the end of every task run.
 ROUTINE_LOG_LINES = ("Finished in state", "Task run failed with")
+# The form proposes a run name that starts with one of these.
+FORM_ADJECTIVES = (
+    "Awesome", "Rustic", "Small", "Gorgeous", "Fantastic", "Sleek", "Intelligent", "Unbranded", "Refined",
+    "Licensed", "Generic", "Practical", "Ergonomic", "Handcrafted", "Tasty", "Handmade", "Incredible",
+)  # fmt: skip
 
 
 class JsonParametersFlow(Flow[..., Any]):
@@ -43,6 +53,49 @@ class BriefTaskEngine(SyncTaskRunEngine[..., Any]):
             self._run.state, self._run.run_count = running, 1
         else:
             self.set_state(running)
+
+
+def execute_run(flow: Flow[..., Any], run: FlowRun) -> None:
+    """Does a flow run that already exists on the server, in this process."""
+    run_flow_sync(flow, run, run.parameters, return_type="state")
+
+
+def ignore_suspension(context: FlowRunContext) -> None:
+    """Keeps Prefect from raising `Pause` in a run that is suspended, for a run that pauses by itself."""
+    context.flow_run_suspension_request.mark_requested = lambda state: None  # type: ignore[method-assign]
+
+
+def hide_engine_chatter() -> None:
+    """Keeps out of a run's log the lines about hooks, and a traceback that only repeats the run's state."""
+    logging.getLogger("prefect.flow_runs").addFilter(_is_news)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    repeats_state = record.exc_info and isinstance(record.exc_info[1], (FailedRun, CancelledRun))
+    return not (repeats_state or "'take_over_lease'" in str(record.msg))
+
+
+def is_generated_name(name: str) -> bool:
+    """Whether a run's name is one that the server or the UI's form makes up, such as `tidy-coua`."""
+    from coolname.data import config
+
+    lists: Any = config
+    first, _, last = name.partition("-")
+    if first in FORM_ADJECTIVES:
+        return last[:1].isupper()
+    return all(
+        any(word in lists[kind]["words"] for kind in lists[role]["lists"])
+        for word, role in ((first, "adj_any"), (last, "subj"))
+    )
+
+
+def due_times(timetable: Any, count: int) -> list[datetime]:
+    """The next times of a timetable, worked out by the code that the server's scheduler uses."""
+    from prefect.server.schemas.schedules import SCHEDULE_TYPES
+    from pydantic import TypeAdapter
+
+    rule: Any = TypeAdapter(SCHEDULE_TYPES).validate_python(timetable.model_dump())
+    return list(asyncio.run(rule.get_dates(n=count)))
 
 
 def silence_console_log() -> None:

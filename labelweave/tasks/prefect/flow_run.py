@@ -6,24 +6,26 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from inspect import Parameter, Signature
+from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
 
 import httpx
 from prefect import get_client
 from prefect.artifacts import create_link_artifact
+from prefect.client.schemas import objects
 from prefect.context import FlowRunContext
-from prefect.exceptions import Abort, PrefectException
+from prefect.exceptions import Abort, ObjectNotFound, PrefectException
 from prefect.states import Completed, State
 
 from labelweave import __version__
 from labelweave.core.runner import Runner
 from labelweave.tasks.dask.cluster import connect
-from labelweave.tasks.errors import EngineError
+from labelweave.tasks.errors import EngineError, RunCancelled
 from labelweave.tasks.prefect import artifacts
 from labelweave.tasks.prefect.abandoned import crash_abandoned_runs, holding_run_lock
 from labelweave.tasks.prefect.api import Api
-from labelweave.tasks.prefect.compat import JsonParametersFlow
+from labelweave.tasks.prefect.compat import JsonParametersFlow, execute_run
 from labelweave.tasks.prefect.run_watch import watching
 from labelweave.tasks.prefect.task_runs import TaskRuns, copy_to_run_log, state_of
 from labelweave.tasks.progress import TaskProgress
@@ -34,6 +36,8 @@ from labelweave.tasks.settings import EngineSettings
 
 T = TypeVar("T")
 SECONDS_TO_RECORD = 60
+# The name of the deployment that each flow has for its form.
+ON_DEMAND = "on-demand"
 
 log = logging.getLogger("labelweave")
 
@@ -107,19 +111,51 @@ def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, progress: TaskPro
     try:
         if api.embedded:
             crash_abandoned_runs()
-        flow(**run.parameters, return_state=True)
+        if registered := None if api.embedded else _register_with_deployment(run):
+            execute_run(flow, registered)
+        else:
+            flow(**run.parameters, return_state=True)
     except (httpx.HTTPError, PrefectException, Abort) as error:
         cause = redact(str(error)).partition("\n")[0] or type(error).__name__
         if not results and not errors:
             raise EngineError(
                 f"The Prefect server did not start the run: {cause}. --direct needs none."
             ) from error
-        log.warning("The Prefect server did not record the end of the run: %s", cause)
+        if not (errors and isinstance(errors[0], RunCancelled)):
+            log.warning("The Prefect server did not record the end of the run: %s", cause)
     if errors:
         raise errors.pop()
     if not results:
         raise EngineError("The Prefect server did not let the run start. Its page in the UI says why.")
     return results.pop()
+
+
+def _register_with_deployment(run: FlowRun) -> objects.FlowRun | None:
+    """A pending run of the flow's own deployment, if it has one: the UI cancels and pauses no other runs."""
+    if FlowRunContext.get():
+        return None
+    with get_client(sync_client=True) as client:
+        try:
+            deployment = client.read_deployment_by_name(f"{run.flow}/{ON_DEMAND}")
+        except ObjectNotFound:
+            return None
+        if not str(deployment.entrypoint).startswith("labelweave."):
+            return None
+        wanted = {
+            "name": run.name,
+            "parameters": {name: value for name, value in run.parameters.items() if value is not None},
+            "enforce_parameter_schema": False,
+            "state": {"type": "PENDING"},
+            # For Retry, which hands the run to a worker.
+            "job_variables": {"working_dir": str(Path.cwd())},
+        }
+        created = client.request(
+            "POST", "/deployments/{id}/create_flow_run", path_params={"id": deployment.id}, json=wanted
+        )
+    # Without its deployment, the engine does not spend a thread and a socket on watching the run.
+    return objects.FlowRun.model_validate(
+        created.json() | {"deployment_id": None, "parameters": run.parameters}
+    )
 
 
 def _wait_until_recorded(run_id: UUID, count: int) -> None:

@@ -24,6 +24,8 @@ from labelweave.tasks.runners.dask import DaskHandle, FinalState
 
 # Waits for the task that this thread records. Not a parameter, because Prefect inspects those.
 _wait_for_task: ContextVar[Callable[[], FinalState]] = ContextVar("followed")
+# Rewrites the run's messages for whoever started it, such as with a form's fields in place of flags.
+reword: ContextVar[Callable[[str], str]] = ContextVar("reword", default=str)
 
 
 class TaskRuns:
@@ -94,7 +96,7 @@ def state_of(error: BaseException) -> State[Any]:
     if isinstance(error, RunCancelled):
         return Cancelled(message=str(error))
     places = [note for note in getattr(error, "__notes__", ()) if note.startswith("In the task")]
-    message = " ".join(map(without_data, [explain(error), *places]))
+    message = reword.get()(" ".join(map(without_data, [explain(error), *places])))
     frames = [] if isinstance(error, UserError) else traceback.format_tb(error.__traceback__)
     get_run_logger().error("%s", "\n".join([message, redact("".join(frames))]).strip())
     return Failed(message=message)
@@ -104,5 +106,5 @@ def copy_to_run_log(record: logging.LogRecord) -> bool:
     """Copies a log record to the flow run. A filter, since a handler would turn off default warnings."""
     if artifacts.active():
         with suppress(MissingContextError):
-            get_run_logger().log(record.levelno, "%s", log_line(record))
+            get_run_logger().log(record.levelno, "%s", reword.get()(log_line(record)))
     return True

@@ -1,16 +1,18 @@
 """The base of the direct and Dask runners: checkpoint keys, failed tasks and progress."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from importlib import import_module
 from threading import Thread
-from typing import Any
+from typing import Any, TypeVar
 
 from labelweave.core.runner import Handle, Runner, Task, running
 from labelweave.tasks.progress import TaskProgress
 from labelweave.tasks.runners.checkpoints import Checkpoints
 from labelweave.tasks.runners.keys import Keys, code_version
 
+T = TypeVar("T")
 # Maps an argument's id to the argument and its key. Holding the argument keeps the id from being reused.
 _stage_keys: ContextVar[dict[int, tuple[Any, str]]] = ContextVar("stage_keys")
 
@@ -39,6 +41,11 @@ class JobRunner(Runner):
             return super().map(*arguments, **options)
         finally:
             _stage_keys.reset(token)
+
+    def concurrently(self, branches: Mapping[str, Callable[[], T]], named: bool = True) -> list[T]:
+        # Named branches are repeats of the same work, such as folds. Others are unlike parts of one fit.
+        with self.progress.branching(branches, alike=named) as counted:
+            return super().concurrently(counted, named)
 
     def argument_keys(self, task: Task) -> list[str]:
         known = _stage_keys.get({})

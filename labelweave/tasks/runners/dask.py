@@ -8,6 +8,7 @@ import logging
 import operator
 import re
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
@@ -71,6 +72,11 @@ class DaskHandle(KeyedHandle):
     _fetching: Lock = field(default_factory=Lock)
 
     def result(self) -> Any:
+        value = self.fetched()
+        self.runner.wait_while_paused()
+        return value
+
+    def fetched(self) -> Any:
         with self._fetching:
             if self.value is MISSING:
                 self.value = self.runner.fetch(self)
@@ -120,6 +126,7 @@ class DaskRunner(JobRunner):
         return self._connection.threads or 8
 
     def start(self, task: Task) -> Handle[Any]:
+        self.wait_while_paused()
         self._connection.check()
         argument_keys = self.argument_keys(task)
         key = self.key_of(task, argument_keys)
@@ -154,6 +161,11 @@ class DaskRunner(JobRunner):
                 raise
             raise explained from None
 
+    def wait_while_paused(self) -> None:
+        while self.progress.paused:
+            self._connection.check()
+            time.sleep(POLL_SECONDS)
+
     def close(self) -> None:
         self._connection.end()
         self._event_thread.shutdown()
@@ -172,6 +184,7 @@ class DaskRunner(JobRunner):
         """Wait for the tasks whose results the job did not ask for, and for the last checkpoints."""
         while not self.progress.wait(POLL_SECONDS):
             self._connection.check()
+        self.wait_while_paused()
 
     def _request(
         self, task: Task, argument_keys: list[str], handle: DaskHandle
@@ -272,7 +285,7 @@ class DaskRunner(JobRunner):
             and self.checkpoints.worth_keeping(seconds, size)
         ):
             with suppress(Exception):  # The error is raised again where the result is used.
-                self.checkpoints.save(handle.key, handle.result(), seconds)
+                self.checkpoints.save(handle.key, handle.fetched(), seconds)
         return FinalState("completed", f"{seconds:.2f} s on worker {handle.report.get('worker_name')}.")
 
     def _failure(self, handle: DaskHandle) -> FinalState:
