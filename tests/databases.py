@@ -91,9 +91,9 @@ class SQLite:
             return connection.execute(sql).fetchall()
 
     def insert(self, table, rows):
-        rows = list(map(tuple, rows))
         with closing(sqlite3.connect(self.path)) as connection, connection:
-            connection.executemany(f"insert into {table} values ({','.join('?' * len(rows[0]))})", rows)
+            for row in rows:
+                connection.execute(f"insert into {table} values ({','.join('?' * len(row))})", row)
 
     def tables(self):
         return sorted(name for (name,) in self.run("select name from sqlite_master where type = 'table'"))

@@ -44,7 +44,10 @@ def prediction_table(
             f"score_{name}": pa.array(values) for name, values in zip(label_names, by_label, strict=True)
         }
     id_name = "id" if block.id_name in columns else block.id_name
-    return pa.table({id_name: pa.array(block.ids, pa.string()).cast(block.id_type), **columns})
+    ids = pa.array(block.ids, pa.string())
+    if pa.types.is_integer(block.id_type):
+        ids = pc.if_else(pc.equal(ids, ""), None, ids)
+    return pa.table({id_name: ids.cast(block.id_type), **columns})
 
 
 def check_prediction_path(location: Location) -> None:
@@ -109,6 +112,10 @@ class _ParquetWriter:
         from pyarrow import parquet
 
         self._writer = self._writer or parquet.ParquetWriter(self._stream, table.schema)
+        if table.schema.types[0] != self._writer.schema.types[0]:
+            raise UserError(
+                "Some ids are whole numbers and others are not. Cast them all to text in a query."
+            )
         self._writer.write_table(table)
 
     def close(self) -> None:

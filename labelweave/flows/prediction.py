@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from labelweave.core.errors import UserError
+from labelweave.data.io.databases.address import is_database
 from labelweave.data.io.files import display_name
 from labelweave.data.model import Model
 from labelweave.data.options import DataOptions
@@ -19,19 +20,22 @@ from labelweave.data.schema.names import counted
 from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift
 from labelweave.flows.batch.inbox import check_inbox, is_inbox, predict_new_files
 from labelweave.flows.batch.streaming import StreamingPredictor
+from labelweave.flows.batch.tables import check_table, predict_into_table
 from labelweave.flows.inputs.checks import check_model_and_data, check_outputs
 from labelweave.flows.inputs.reading import Columns, Options, log, open_model, tell
 from labelweave.flows.job import job
 from labelweave.tasks.prefect import artifacts
 
 
-def _check(model: Any, data: Any, out: Any, top: Any, **_: Any) -> None:
+def _check(model: Any, data: Any, out: Any, top: Any, only_review: bool, **_: Any) -> None:
     if top is not None and not (isinstance(top, int) and top >= 1):
         raise UserError(f"--top is a number of labels, from 1 up, not {top!r}.")
     check_model_and_data(model, data)
     if out is None:
         return
-    if is_inbox(data, out):
+    if is_database(out):
+        check_table(data, out, only_review)
+    elif is_inbox(data, out):
         check_inbox(data, out)
     else:
         check_outputs([out], [model, data])
@@ -63,6 +67,7 @@ def predict(
     out : path or URL, optional
         A .csv, .parquet or .jsonl file; or a review sheet: .xlsx, or .json for Label Studio.
         If `data` is a folder of files, a folder for their predictions.
+        Or a table, as in postgresql://host/shop?table=tags. It gets only the new rows of a database.
     scores : bool, default=False
         Add a column `score_NAME` for each label.
     explain : bool, default=False
@@ -85,13 +90,16 @@ def predict(
     A dict with the number of rows, the review share and drift. Without `out`, the predictions as a frame.
     """
     kept = (keep,) if isinstance(keep, str) else tuple(keep or ())
-    as_sheet = out is not None and is_for_reviewers(f".{out_format}" if is_inbox(data, out) else out)
+    written = f".{out_format}" if out is not None and is_inbox(data, out) else out
+    as_sheet = written is not None and not is_database(written) and is_for_reviewers(written)
     shape = OutputShape(kept, top, only_review, as_sheet)
     predictor = StreamingPredictor(
         open_model(model, trust or ()), DataOptions.of(options, id=id), scores, explain, shape
     )
     if out is None:
         return _predict_frame(predictor, data)
+    if is_database(out):
+        return predict_into_table(predictor, data, str(out))
     if is_inbox(data, out):
         return predict_new_files(predictor, str(data), str(out), out_format, model)
     with prediction_writer(out) as writer:

@@ -22,7 +22,8 @@ from labelweave.core.errors import UserError
     "--out",
     required=True,
     metavar="FILE",
-    help="A .csv, .parquet or .jsonl file, a review sheet (.xlsx, or .json for Label Studio), or a folder.",
+    help="A .csv, .parquet or .jsonl file, a review sheet (.xlsx, or .json for Label Studio), a folder, "
+    "or a database's URL with ?table=NAME.",
 )
 @click.option("--scores", is_flag=True, help="Add a column with each label's score.")
 @click.option("--explain", is_flag=True, help="Add the doubtful labels, and the features behind each label.")
@@ -46,6 +47,7 @@ def predict(as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
     """Predict labels for the rows of DATA with a MODEL.
 
     If DATA and --out are folders, each file that is new since the last run is predicted once.
+    If both are in databases, each new row is.
 
     \b
     labelweave predict tickets.model new.csv --out predictions.csv

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,12 +35,19 @@ class StreamingPredictor:
     explain: bool = False
     shape: OutputShape = field(default_factory=OutputShape)
 
-    def stream(self, source: Any, write: Callable[[pa.Table], Any]) -> Totals:
-        """Calls `write` with the output rows, a block at a time, and returns the counts over all rows."""
-        with most_doubtful_first(write) if self.shape.is_sorted else nullcontext(write) as take:
-            return self._stream_in_order(source, take)
+    def stream(
+        self, source: Any, write: Callable[[pa.Table], Any], choose: Callable[[Block], Block] = unchanged
+    ) -> Totals:
+        """Calls `write` with the output rows, a block at a time, and returns the counts over all rows.
 
-    def _stream_in_order(self, source: Any, write: Callable[[pa.Table], Any]) -> Totals:
+        `choose` gets each block that is read, and returns those of its rows that are to be predicted.
+        """
+        with most_doubtful_first(write) if self.shape.is_sorted else nullcontext(write) as take:
+            return self._stream_in_order(source, take, choose)
+
+    def _stream_in_order(
+        self, source: Any, write: Callable[[pa.Table], Any], choose: Callable[[Block], Block]
+    ) -> Totals:
         shape = self.shape
         shown = content_columns(self.model.layout) if shape.as_sheet and not shape.keep else []
         totals = Totals(np.zeros(len(self.model.label_names), dtype=np.int64))
@@ -55,9 +63,11 @@ class StreamingPredictor:
             predictor = runner.submit(
                 "load model", unchanged, BlockPredictor(self.model, self.scores, self.explain)
             )
-            for block in read_blocks(
-                source, self.model, self.options, keep=shape.keep, keep_if_present=shown
-            ):
+            read = partial(read_blocks, keep=shape.keep, keep_if_present=shown)
+            # The reader is in no variable, so that an error closes it at once and frees its database.
+            for block in map(choose, read(source, self.model, self.options)):
+                if block.start and not len(block):
+                    continue
                 rows = f"rows {block.start + 1}-{block.start + len(block)}"
                 seconds = len(block) * _SECONDS_PER_ROW
                 in_flight.append(

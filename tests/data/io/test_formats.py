@@ -155,7 +155,7 @@ def test_the_sheet_is_found_by_its_columns_or_asked_for(tmp_path):
         pd.DataFrame({"read me": range(500)}).to_excel(book, sheet_name="Notes")
         FRAME.to_excel(book, sheet_name="March", index=False)
     assert_same(read_dataset(tmp_path / "a.xlsx", "tags"), EXPECTED)
-    with pd.ExcelWriter(tmp_path / "a.xlsx", mode="a") as book:
+    with pd.ExcelWriter(tmp_path / "a.xlsx", mode="a", engine="openpyxl") as book:
         FRAME[:5].to_excel(book, sheet_name="April", index=False)
     with pytest.raises(UserError, match=r"'March', 'April'.*--sheet"):
         read_dataset(tmp_path / "a.xlsx", "tags")

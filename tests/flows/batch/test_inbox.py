@@ -9,6 +9,8 @@ import pytest
 from labelweave.core.errors import UserError
 from labelweave.flows import predict, train
 from labelweave.flows.batch import inbox
+from labelweave.tasks.prefect import artifacts
+from labelweave.tasks.redaction import log_line
 from tests.flows.tables import DIRECT, read_predictions, rule_table, saved
 
 
@@ -100,3 +102,16 @@ def test_a_changed_file_of_an_old_record_keeps_its_output_name(run, first_releas
     put(tmp_path / "a" / "x.csv", 8)
     assert run("a") == {"x.csv": "out/x.csv.predictions.csv"}
     assert len(read_predictions("out/x.csv.predictions.csv")) == 8
+
+
+def test_prefect_is_told_which_file_failed_and_why_but_not_its_cells(model, tmp_path, monkeypatch, caplog):
+    published = {}
+    monkeypatch.setattr(inbox, "SETTLING_SECONDS", 0)
+    monkeypatch.setattr(artifacts, "table", published.__setitem__)
+    put(tmp_path / "in" / "good.csv", 5)
+    saved(rule_table(5).assign(a="Ann Lee"), tmp_path / "in" / "bad.csv")
+    predict(model, tmp_path / "in", tmp_path / "out", **DIRECT)
+    assert list(published) == ["failed bad.csv", "drift good.csv"]
+    (line,) = [log_line(record) for record in caplog.records if "could not be" in record.getMessage()]
+    for text in (line, published["failed bad.csv"][0]["cause"]):
+        assert "bad.csv, line 2, column 'a': “…” is not a number" in text

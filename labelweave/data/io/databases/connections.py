@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import sqlalchemy as sa
 
@@ -20,27 +20,20 @@ def connected(address: Address, writes: bool = False) -> Iterator[sa.Connection]
     except UserError:
         raise
     except (sa.exc.SQLAlchemyError, ImportError, ValueError, TypeError) as error:
-        raise _failure(f"Cannot connect to {address.name}", error) from None
-    with connection, reporting(connection, f"Cannot {'write' if writes else 'read'} {address.name}"):
-        if not writes:
-            backend.begin_reading(connection)
-        yield connection
-
-
-@contextmanager
-def reporting(connection: sa.Connection, problem: str) -> Iterator[None]:
+        _fail(f"Cannot connect to {address.name}", error)
     try:
-        yield
+        with connection:
+            if not writes:
+                backend.begin_reading(connection)
+            yield connection
     except (sa.exc.SQLAlchemyError, connection.dialect.loaded_dbapi.Error) as error:
-        raise _failure(problem, error) from None
+        _fail(f"Cannot {'write' if writes else 'read'} {address.name}", error)
 
 
-def _failure(problem: str, error: Exception) -> UserError:
+def _fail(problem: str, error: Exception) -> NoReturn:
     words = str(getattr(error, "orig", None) or error).strip().partition("\n")[0].rstrip(".")
-    failure = UserError(f"{problem}: {words}.")
-    # The database's words may quote a cell or a user's name. This keeps them out of Prefect.
-    vars(failure)["foreign_words"] = [words] if words else []
-    return failure
+    # The database's words may quote a cell or a user's name. As the cause, they are kept out of Prefect.
+    raise UserError(f"{problem}: {words}.") from RuntimeError(words)
 
 
 def table_names(connection: sa.Connection, schema: str | None = None) -> list[str]:

@@ -10,7 +10,6 @@ from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from labelweave.core.arrays import Array
@@ -71,6 +70,8 @@ class TableWriter:
         self._staged: sa.Table | None = None
         self._column_names: list[str] = []
         self._rows = 0
+        # The rows of the input that earlier runs have predicted.
+        self.known_rows = 0
         backend.pause(connection)
 
     def are_new(self, ids: Array) -> Array:
@@ -88,6 +89,7 @@ class TableWriter:
             wanted = self._whole_numbers(texts) if isinstance(column.type, sa.Integer) else texts
             found = self._connection.scalars(sa.select(column).where(self._backend.is_among(column, wanted)))
             known = set(map(str, found))
+        self.known_rows += len(known)
         self._backend.pause(self._connection)
         return np.array([text not in known for text in texts], bool)
 
@@ -234,4 +236,4 @@ _PLAIN_TYPES: tuple[tuple[Any, Any], ...] = (
 def _cells(column: pa.Array) -> list[Any]:
     if pa.types.is_list(column.type) or any(fits(column.type) for fits, _ in _PLAIN_TYPES):
         return column.to_pylist()
-    return pc.if_else(column.is_valid(), as_text(column), None).to_pylist()
+    return [text or None for text in as_text(column).to_pylist()]
