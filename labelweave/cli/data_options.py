@@ -44,8 +44,10 @@ _COLUMN_OPTIONS = [
     click.option(
         "--blank-labels",
         type=_choice("blank_labels"),
-        help="Whether blank and unknown labels mean no, or that their rows are skipped.",
+        help="Whether blank labels mean no, have their rows skipped, or are unknown: neither yes nor no.",
     ),
+    click.option("--weight", metavar="COLUMN", help="How much each row counts in training. 0 leaves it out."),
+    click.option("--rules", metavar="FILE", help="A TOML file of rules that every prediction keeps."),
     click.option(
         "--label-cutoff",
         type=float,

@@ -1,6 +1,6 @@
 """What all multi-label estimators share: input checks, the runner, and the form of a prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from labelweave.core.arrays import Array, Matrix, label_counts
 from labelweave.core.errors import UserError
+from labelweave.core.rules import Rules
 from labelweave.core.runner import Runner, running
-from labelweave.core.validation import check_features, check_labels, check_sparse_labels
+from labelweave.core.validation import check_features, check_labels, check_sparse_labels, split_unknown
 
 # What a flow should make of a table. "scaled": one-hot, imputed and scaled. "tree": nominal columns as
 # integer codes, gaps kept. "raw": one-hot, gaps kept, for a method that scales by itself.
@@ -40,6 +41,10 @@ class Prediction:
         doubtful = np.less(distance, REVIEW_MARGIN)
         doubt = 1 / (1 + distance.min(axis=1) / REVIEW_MARGIN)
         return cls(labels, scores, doubtful, doubt, np.asarray(doubtful.any(axis=1)))
+
+    def under(self, rules: Rules | None) -> "Prediction":
+        """The same prediction, with labels that keep the rules."""
+        return self if rules is None else replace(self, labels=rules.enforce(self.labels, self.scores))
 
 
 def refuse_nan(scores: Array) -> Array:
@@ -72,6 +77,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     _accepts_missing = False
     # Whether `_fit` is given its labels as a CSR matrix, and not as an array.
     _takes_sparse_labels = False
+    # Whether `_fit` takes `unknown`, an n × q mask or None. If not, NaN among the labels is refused.
+    _takes_unknown_cells = False
+    # Applied to every prediction. `Supervision.fit` sets them, for a method that does not take them itself.
+    rules_: Rules | None = None
     n_jobs: int | None
 
     @property
@@ -85,6 +94,9 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     def _check_and_fit(self, X: Any, y: Any, **extras: Any) -> Self:
         self._validate_params()
         X = check_features(self, X, reset=True)
+        vars(self).pop("rules_", None)
+        if self._takes_unknown_cells:
+            y, extras["unknown"] = split_unknown(y)
         Y = (check_sparse_labels if self._takes_sparse_labels else check_labels)(y, X.shape[0])
         positives = label_counts(Y)
         self.n_labels_ = Y.shape[1]
@@ -119,7 +131,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         """Labels, scores and review flags, in one pass."""
         X = self._check(X)
         with running(self.n_jobs) as runner:
-            return self._predict(X, runner)
+            return self._predict(X, runner).under(self.rules_)
 
     def linear_view(self, X: Any) -> tuple[Matrix, Matrix] | None:
         """`(Z, W)`, where `Z[i, j] * W[c, j]` is what feature j adds to label c for row i; or None."""

@@ -8,6 +8,8 @@ Conventions
   scikit-learn. One-error is the share of wrong labels among those tied at the top.
 - Coverage is the deepest rank of a true label less 1, and is not divided by the number of labels.
 - An F1 with no true and no predicted positive is 0.
+- NaN in the true labels marks an unknown cell, which no metric counts. A row is ranked, and is exactly right
+  or not, by its known labels. A label with no known cell is left out of macro F1.
 """
 
 from dataclasses import dataclass
@@ -18,7 +20,7 @@ import numpy as np
 from labelweave.core.arrays import Array, dense
 from labelweave.core.errors import UserError
 from labelweave.core.parallel.compiled import kernel
-from labelweave.core.validation import check_labels
+from labelweave.core.validation import check_labels, split_unknown
 
 # For each metric, whether higher is better.
 METRICS = {
@@ -88,7 +90,6 @@ RANKING_METRICS = RowRanking._fields
 
 def score_all(Y: Any, labels: Any, scores: Any) -> dict[str, float]:
     """The eight metrics, from true labels, predicted labels and scores, each n × q."""
-    Y = _as_labels(Y)
     found = {**label_metrics(Y, labels), **ranking_metrics(Y, scores)}
     return {name: found[name] for name in METRICS}
 
@@ -100,23 +101,29 @@ def ranking_metrics(Y: Any, scores: Any) -> dict[str, float]:
 
 def label_metrics(Y: Any, labels: Any) -> dict[str, float]:
     """Hamming loss, micro F1, macro F1 and subset accuracy."""
-    by_row, by_label = _counts(Y, labels)
+    by_row, by_label, unknown = _counts(Y, labels)
+    errors, f1, labels_per_row = by_row.errors, by_label.f1, float(len(by_label.errors))
+    if unknown is not None:
+        if unknown.all():
+            raise UserError("Every true label is unknown (NaN), so there is nothing to score.")
+        errors, f1 = errors[~unknown.all(axis=1)], f1[~unknown.all(axis=0)]
+        labels_per_row = np.count_nonzero(~unknown) / len(errors)
     return {
-        "hamming_loss": float(by_row.errors.mean() / len(by_label.errors)),
+        "hamming_loss": float(errors.mean() / labels_per_row),
         "micro_f1": float(by_label.total().f1),
-        "macro_f1": float(by_label.f1.mean()),
-        "subset_accuracy": float((by_row.errors == 0).mean()),
+        "macro_f1": float(f1.mean()),
+        "subset_accuracy": float((errors == 0).mean()),
     }
 
 
 def row_ranking(Y: Any, scores: Any) -> RowRanking:
-    Y = _as_labels(Y)
+    Y, unknown = _as_truth(Y)
     scores = dense(scores)
     scores = np.ascontiguousarray(scores, dtype=np.float32 if scores.dtype == np.float32 else np.float64)
     scores = _shaped_like(Y, scores, "scores")
     if np.isnan(scores.min()):
         raise UserError(f"The scores of row {np.isnan(scores).any(axis=1).argmax() + 1} include NaN.")
-    return RowRanking(*_rank_rows(Y, scores))
+    return RowRanking(*(_rank_rows(Y, scores) if unknown is None else _rank_known(Y, scores, unknown)))
 
 
 def row_counts(Y: Any, labels: Any) -> ConfusionCounts:
@@ -177,6 +184,11 @@ def _as_labels(Y: Any) -> Array:
     return check_labels(Y, np.shape(Y)[0])
 
 
+def _as_truth(Y: Any) -> tuple[Array, Array | None]:
+    Y, unknown = split_unknown(Y)
+    return _as_labels(Y), unknown
+
+
 def _shaped_like(Y: Array, other: Array, name: str) -> Array:
     other = other[:, None] if other.ndim == 1 else other
     if other.shape != Y.shape:
@@ -184,10 +196,14 @@ def _shaped_like(Y: Array, other: Array, name: str) -> Array:
     return other
 
 
-def _counts(Y: Any, labels: Any) -> tuple[ConfusionCounts, ConfusionCounts]:
-    Y = _as_labels(Y)
-    by_row, by_label = _count_outcomes(Y, _shaped_like(Y, _as_labels(labels), "predicted labels"))
-    return ConfusionCounts(*by_row), ConfusionCounts(*by_label)
+def _counts(Y: Any, labels: Any) -> tuple[ConfusionCounts, ConfusionCounts, Array | None]:
+    """The counts by row and by label, and the cells that are unknown."""
+    Y, unknown = _as_truth(Y)
+    labels = _shaped_like(Y, _as_labels(labels), "predicted labels")
+    by_row, by_label = _count_outcomes(
+        Y, labels if unknown is None else np.ascontiguousarray(labels & ~unknown)
+    )
+    return ConfusionCounts(*by_row), ConfusionCounts(*by_label), unknown
 
 
 @kernel
@@ -228,6 +244,17 @@ def _at_least_sorted(ascending: Array, bar: float) -> int:
         else:
             high = middle
     return len(ascending) - low
+
+
+def _rank_known(Y: Array, scores: Array, unknown: Array) -> Array:
+    """Unknown cells are put below all others, where they change only the number of pairs."""
+    lowered = np.where(unknown, -np.inf, np.maximum(scores, np.finfo(scores.dtype).min))
+    ranking = _rank_rows(Y, np.ascontiguousarray(lowered))
+    off = Y.shape[1] - Y.sum(axis=1, dtype=np.int64)
+    known_off = off - unknown.sum(axis=1)
+    ranking[0] *= off / np.maximum(known_off, 1)
+    ranking[:, known_off == 0] = np.nan
+    return ranking
 
 
 def _rank_rows(Y: Array, scores: Array) -> Array:

@@ -26,6 +26,27 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     return _canonical(X) if sparse.issparse(X) else X
 
 
+def has_unknown(Y: Matrix) -> bool:
+    """Whether an array or sparse matrix of labels has NaN, which marks a cell as unknown."""
+    values = Y.data if sparse.issparse(Y) else Y
+    return bool(values.dtype.kind == "f" and np.isnan(values).any())
+
+
+def split_unknown(Y: Any) -> tuple[Any, Array | None]:
+    """`Y` with "no" in place of NaN, and an n × q mask of those cells; or `Y` itself and None."""
+    if sparse.issparse(Y):
+        values = Y.toarray() if has_unknown(Y.tocsr()) else None
+    else:
+        try:
+            values = Y.to_numpy(np.float32, na_value=np.nan) if hasattr(Y, "iloc") else np.asarray(Y)
+        except (ValueError, TypeError):
+            values = None  # `check_labels` names the fault.
+    if values is None or not values.ndim or not has_unknown(values):
+        return Y, None
+    unknown = np.isnan(values)
+    return np.where(unknown, -1 if (values == -1).any() else 0, values), unknown.reshape(len(values), -1)
+
+
 def check_labels(Y: Any, n_rows: int) -> Array:
     """`Y` as a C-ordered n × q array of uint8. Takes 0/1, booleans or ±1; a vector is one label."""
     if Y is None:
@@ -35,6 +56,11 @@ def check_labels(Y: Any, n_rows: int) -> Array:
         return np.ascontiguousarray(Y, dtype=np.uint8)
     if sparse.issparse(Y) and (labels := _as_csr_labels(Y, n_rows)) is not None:
         return labels.toarray()
+    if split_unknown(Y)[1] is not None:
+        raise UserError(
+            "Input y contains NaN, which marks a label as unknown. Only Weave learns from partly unknown "
+            "labels. For another method, leave those rows out, or put 0 where you mean 'no'."
+        )
     try:
         Y = check_array(dense(Y), ensure_2d=False, dtype="numeric", input_name="y")
     except (ValueError, TypeError) as error:

@@ -12,6 +12,7 @@ from labelweave.core.arrays import Array, Matrix
 from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
 from labelweave.core.parallel.fingerprint import Fingerprints
+from labelweave.core.supervision import Supervision
 from labelweave.data.features.hashes import row_hashes
 from labelweave.data.features.steps import FeatureSteps
 from labelweave.data.features.typed import FeatureReader, Features, read_measure
@@ -29,7 +30,10 @@ from labelweave.data.labels import (
     read_labels,
 )
 from labelweave.data.labels.matrix import as_flags
-from labelweave.data.options import DataOptions
+from labelweave.data.labels.rules import completed, resolve_rules
+from labelweave.data.labels.rules_file import read_rules
+from labelweave.data.labels.weights import read_weights
+from labelweave.data.options import DataOptions, flag
 from labelweave.data.schema.cells import as_text, to_numpy, trimmed
 from labelweave.data.schema.conventions import Conventions
 from labelweave.data.schema.kinds import FEATURE_KINDS, measure_kind
@@ -79,10 +83,27 @@ class Dataset:
 
     @cached_property
     def Y(self) -> Array:
-        """A dense copy of the labels: n × q, uint8. It is made on first use."""
+        """A dense copy of the labels: n × q, uint8, with 0 in unknown cells. It is made on first use."""
         size = 3.0 * len(self) * len(self.label_names)
         require_memory(size, f"The labels of {self.name}", "Use fewer labels.")
         return self.labels.matrix.toarray()
+
+    @cached_property
+    def truth(self) -> Array:
+        """What to fit on and to score against: `Y` or, if some cells are unknown, floats with NaN there."""
+        gappy = self.labels.with_gaps()
+        return self.Y if gappy is self.labels.matrix else gappy.toarray()
+
+    def supervision(self) -> Supervision:
+        """The labels, row weights and rules to train with."""
+        if self.labels.weights is None and (column := self.layout.named("weight")):
+            raise UserError(
+                f"The model weights its rows by {column[0]!r}, and {self.name} has no such column. Add it, "
+                "or use train to make a model without weights."
+            )
+        written = self.layout.options.get("rules")
+        rules = resolve_rules(written, self.label_names) if written else None
+        return Supervision(self.labels.with_gaps(), self.labels.weights, rules)
 
     @property
     def label_names(self) -> list[str]:
@@ -122,8 +143,10 @@ class Dataset:
         )
 
     def relabelled(self, Y: Array, names: list[str] | None = None) -> "Dataset":
-        """The same rows with other labels."""
-        return replace(self, labels=Labels(as_flags(Y), names or self.label_names, self.blank_rows))
+        """The same rows with other labels, in which NaN is unknown."""
+        unknown = as_flags(Y != Y)
+        labels = replace(self.labels, matrix=as_flags(Y > 0), unknown=unknown if unknown.nnz else None)
+        return replace(self, labels=replace(labels, names=names or self.label_names))
 
     def column(self, name: str) -> Array:
         """Any column but one of tags. Numbers and dates are floats, and the rest is text."""
@@ -141,7 +164,8 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A hash of the features and labels. Model files and `retrain` store it, so it must not change."""
-        return Fingerprints()([self.row_hashes(), self.Y, self.label_names])
+        weights = [] if self.labels.weights is None else [self.labels.weights]
+        return Fingerprints()([self.row_hashes(), self.truth, self.label_names, *weights])
 
     def describe_columns(self) -> list[str]:
         return self.layout.describe()
@@ -176,14 +200,20 @@ def read_dataset(
     >>> later = read_dataset("march.xlsx", like=tickets)  # doctest: +SKIP
     """
     given = DataOptions.of(options, labels=labels, id=id, ignore=ignore, **more_options)
+    given = replace(given, rules=_rules_for(given, like))
     request = _first_request(given) if like is None else like.layout.request(given)
     table = _read_whole(source, request)
+    weights, weight_notes = None, list[str]()
+    if (position := _weight_position(table, given, like)) is not None:
+        table, weights, weight_notes = read_weights(table, position, request)
     if like is None:
         layout, found = _interpret(table, given, require_labels)
     else:
         layout, found = like.layout, _labels_like(table, given, like)
+    if isinstance(given.rules, dict) and found.names:
+        found = completed(found, given.rules)
     if found.rows is not None:
-        table = table.take(found.rows)
+        table, weights = table.take(found.rows), None if weights is None else weights[found.rows]
 
     conventions = Conventions(request, lambda: [table], layout.named)
     features = FeatureReader(layout, conventions).read(table)
@@ -194,7 +224,7 @@ def read_dataset(
         name=plain_name(source).stem if is_location(source) else "data",
         layout=layout,
         features=features,
-        labels=Labels(as_flags(found.matrix), found.names, found.blank),
+        labels=Labels(as_flags(found.matrix), found.names, found.blank, found.unknown, weights),
         row_numbers=table.places,
         ids=None if id_position is None else to_numpy(as_text(table.column(id_position))),
         id_name=None if id_position is None else table.names[id_position],
@@ -202,22 +232,41 @@ def read_dataset(
         times=_times(table, given.time, conventions) if given.time else None,
         other_columns=_other_columns(table, layout),
         unseen_labels=[] if like is None else found.names[len(like.label_names) :],
-        notes=[*table.notes, *conventions.notes, *found.notes],
+        notes=[*table.notes, *weight_notes, *conventions.notes, *found.notes],
     )
 
 
 def check_source(source: Any, options: DataOptions | Mapping[str, Any] | None = None) -> None:
     """Raises at once for a file that cannot be read, or that lacks the columns which the options name."""
     given = DataOptions.of(options)
+    _rules_for(given, None)
     table = next(read_tables(source, replace(_first_request(given), rows=1000)))
     # In these formats, later rows may bring more columns.
     if table.style["format"] == "libsvm" or (table.style["format"] == "jsonl" and given.labels):
         return
     if not find_label_columns(table, given):
         raise UserError(ask_for_labels(table))
-    for option, name in (("--id", given.id), ("--group", given.group), ("--time", given.time)):
-        if name is not None:
-            select_one(name, table.names, option, table.source)
+    for option in ("id", "group", "time", "weight"):
+        if (name := getattr(given, option)) is not None:
+            select_one(name, table.names, flag(option), table.source)
+
+
+def _rules_for(given: DataOptions, like: Any) -> dict[str, Any] | None:
+    """The content of the rules. A later file has those of the training file."""
+    rules = None if given.rules is None else read_rules(given.rules)
+    if like is None:
+        return rules
+    kept: dict[str, Any] | None = like.layout.options.get("rules")
+    if rules not in (None, kept):
+        raise UserError("--rules differs from the rules that the model keeps. Use train to change them.")
+    return kept
+
+
+def _weight_position(table: Table, given: DataOptions, like: Any) -> int | None:
+    if like is not None:
+        layout: Layout = like.layout
+        return layout.weight_position(table, given)
+    return None if given.weight is None else select_one(given.weight, table.names, "--weight", table.source)
 
 
 def _first_request(options: DataOptions) -> Request:

@@ -12,7 +12,7 @@ CHOICES = {
     "format": ("csv", "tsv", "xlsx", "parquet", "jsonl", "arff", "libsvm", "fasttext"),
     "decimal": ("point", "comma"),
     "date_order": ("dmy", "mdy", "ymd"),
-    "blank_labels": ("no", "skip"),
+    "blank_labels": ("no", "skip", "unknown"),
 }
 _CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
 
@@ -38,12 +38,16 @@ class DataOptions:
     date_order : "dmy", "mdy" or "ymd"
         Settles 01/02/2024 and 24/01/31.
     tag_separator : str
-    blank_labels : "no" or "skip"
-        Whether blank and unknown labels mean "no", or that their rows are left out.
+    blank_labels : "no", "skip" or "unknown"
+        Whether blank and unknown labels mean "no", have their rows left out, or count as neither yes nor no.
     label_cutoff : float, default 0.5
         The score, or the share of annotators, from which a label is on.
     label_names : str
         A file with one name a line, for tags that are numbers from 0, or for the places of 0/1 lists.
+    weight : str
+        The column that says how much each row counts in training. Rows with 0 are left out.
+    rules : str or dict
+        A TOML file of rules that every prediction keeps, or its content.
     """
 
     labels: Sequence[str] = ()
@@ -63,13 +67,17 @@ class DataOptions:
     blank_labels: str | None = None
     label_names: str | None = None
     label_cutoff: float | None = None
+    weight: str | None = None
+    rules: str | dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         tidied = vars(self)
         for name in ("labels", "ignore"):
             tidied[name] = _as_names(tidied[name])
-        for name in ("id", "group", "time", "sheet", "label_names"):
+        for name in ("id", "group", "time", "sheet", "label_names", "weight"):
             tidied[name] = None if tidied[name] is None else str(tidied[name])
+        if not isinstance(self.rules, dict | None):
+            tidied["rules"] = str(self.rules)
         for name in ("delimiter", "tag_separator"):
             tidied[name] = _CHARACTER_NAMES.get(tidied[name], tidied[name])
         tidied["decimal"] = {".": "point", ",": "comma"}.get(tidied["decimal"], tidied["decimal"])

@@ -1,4 +1,7 @@
-"""What held-out predictions say beyond the eight metrics. Arrays in, plain values out."""
+"""What held-out predictions say beyond the eight metrics. Arrays in, plain values out.
+
+NaN in the true labels `Y` marks an unknown cell, which counts nowhere.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +10,7 @@ from sklearn.isotonic import IsotonicRegression
 
 from labelweave.core.arrays import Array
 from labelweave.core.base import Prediction
-from labelweave.core.metrics import label_counts
+from labelweave.core.metrics import label_counts, row_counts
 from labelweave.core.suspects import worst_cells
 
 MOST_SUSPECTS = 25
@@ -61,6 +64,8 @@ def label_results(names: list[str], Y: Array, labels: Array) -> list[LabelResult
 
 
 def calibration(Y: Array, scores: Array, probabilities: bool, bins: int = 10) -> Calibration:
+    known = ~np.isnan(Y)
+    Y, scores = Y[known], scores[known]
     low, high = (0.0, 1.0) if probabilities else (scores.min(), scores.max())
     position = (scores.ravel() - low) * (bins / ((high - low) or 1))
     bin_of = np.clip(position.astype(np.intp), 0, bins - 1)
@@ -71,17 +76,17 @@ def calibration(Y: Array, scores: Array, probabilities: bool, bins: int = 10) ->
 
 
 def review(Y: Array, prediction: Prediction, points: int = 46) -> Review:
-    wrong = (prediction.labels != Y).sum(axis=1)
+    wrong = row_counts(Y, prediction.labels).errors
     surest_first = np.cumsum(wrong[np.argsort(prediction.doubt, kind="stable")])
     left = np.unique(np.ceil(np.linspace(0.1, 1, points) * len(Y)).astype(int))[::-1]
     unmarked = ~prediction.review.astype(bool)
-    given = prediction.labels[unmarked]
+    given = prediction.labels[unmarked] * ~np.isnan(Y[unmarked])
     return Review(
         shares=1 - left / len(Y),
         errors=surest_first[left - 1] / left,
         marked_share=float(1 - unmarked.mean()),
         unmarked_errors=_ratio(wrong[unmarked].sum(), unmarked.sum()),
-        unmarked_precision=_ratio((given & Y[unmarked]).sum(), given.sum()),
+        unmarked_precision=_ratio((given & (Y[unmarked] == 1)).sum(), given.sum()),
         mistakes_marked=_ratio(wrong[~unmarked].sum(), wrong.sum()),
     )
 
@@ -93,12 +98,12 @@ def suspect_cells(Y: Array, scores: Array) -> list[tuple[int, int, float]]:
     model cannot learn are not all listed.
     """
     chances = _as_probabilities(Y, scores)
-    on = Y.astype(bool)
+    on, off = Y == 1, Y == 0
     positives = on.sum(axis=0)
     usual_on = chances.sum(axis=0, where=on) / np.maximum(positives, 1)
-    usual_off = chances.sum(axis=0, where=~on) / np.maximum(len(Y) - positives, 1)
+    usual_off = chances.sum(axis=0, where=off) / np.maximum(off.sum(axis=0), 1)
     suspicion = np.where(on, usual_on - chances, chances - usual_off)
-    suspect = (suspicion > LEAST_SUSPICION) & (np.abs(chances - on) > 0.75)
+    suspect = (on | off) & (suspicion > LEAST_SUSPICION) & (np.abs(chances - on) > 0.75)
     rows, labels = worst_cells(suspect, [suspicion, np.where(on, -1, 1) * scores], MOST_SUSPECTS)
     return [(int(row), int(c), float(scores[row, c])) for row, c in zip(rows, labels, strict=True)]
 
@@ -106,7 +111,8 @@ def suspect_cells(Y: Array, scores: Array) -> list[tuple[int, int, float]]:
 def _as_probabilities(Y: Array, scores: Array) -> Array:
     """Any method's scores as probabilities, by isotonic regression."""
     step = -(-Y.size // _MOST_CELLS_TO_CALIBRATE_ON)
-    curve = IsotonicRegression().fit(scores[::step].ravel().astype(float), Y[::step].ravel().astype(float))
+    known = ~np.isnan(Y[::step])
+    curve = IsotonicRegression().fit(scores[::step][known].astype(float), Y[::step][known].astype(float))
     return np.interp(scores, curve.X_thresholds_, curve.y_thresholds_)
 
 

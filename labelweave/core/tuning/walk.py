@@ -13,7 +13,9 @@ from labelweave.core.errors import Cancelled, explain
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.linear.path import PenaltyPath
 from labelweave.core.metrics import score_all, scores_of
+from labelweave.core.rules import Rules
 from labelweave.core.runner import check_cancelled, use_runner
+from labelweave.core.supervision import Supervision
 from labelweave.core.tuning.reuse import ReusingRunner
 from labelweave.core.tuning.spaces import Candidate, entry_for
 
@@ -32,13 +34,18 @@ _SLOW_AND_FAST: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 
 @dataclass(frozen=True)
 class Fold:
-    """The two sides of a split, after feature steps that were fitted on its training side."""
+    """The two sides of a split, after feature steps that were fitted on its training side.
+
+    NaN in `Y` and `Y_test` marks unknown cells.
+    """
 
     X: Matrix
     Y: Array
     X_test: Matrix
     Y_test: Array
     categorical_features: list[int] = field(default_factory=list)
+    weights: Array | None = None
+    rules: Rules | None = None
 
 
 def plan_walks(estimator: Any, candidates: list[Candidate], most: int) -> list[list[int]]:
@@ -87,14 +94,15 @@ class _Fitter:
     def fit(self, settings: Candidate) -> Any:
         fold = self._fold
         if type(self._estimator) is not LLSF:
-            model = self._model(settings)
-            Y = fold.Y if isinstance(model, MultiLabelClassifier) else fold.Y.astype(int)
-            return model.fit(fold.X, Y)
+            return Supervision(fold.Y, fold.weights, fold.rules).fit(self._model(settings), fold.X)
         others = dict(settings)
         delta, eta = others.pop("delta", self._estimator.delta), others.pop("eta", self._estimator.eta)
         if self._path is None or others != self._others:
             self._path, self._others = PenaltyPath(self._model(others), fold.X, fold.Y), others
-        return self._path.fit(delta, eta)
+        model = self._path.fit(delta, eta)
+        if fold.rules:
+            model.rules_ = fold.rules
+        return model
 
     def _model(self, settings: Candidate) -> Any:
         model = clone(self._estimator).set_params(**clone(settings, safe=False))

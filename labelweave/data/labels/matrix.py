@@ -23,9 +23,9 @@ class Labels:
     blank : array of n bool, or None
         The rows whose labels were left blank, and so may not be tagged yet. `[]` and 0s are not blank.
     unknown : CSR array of shape (n, q), or None
-        1 where it is not known whether the row has the label.
+        1 where it is not known whether the row has the label. `matrix` is 0 there.
     weights : array of n float, or None
-        How much each row counts. `read_dataset` gives neither weights nor unknown cells.
+        How much each row counts.
     """
 
     matrix: sparse.csr_array
@@ -41,6 +41,17 @@ class Labels:
         """How many rows have each label."""
         return np.bincount(self.matrix.indices, minlength=len(self.names))
 
+    def known_counts(self) -> Array:
+        """For each label, on how many rows it is known."""
+        unknown = self.matrix[:0] if self.unknown is None else self.unknown
+        return len(self) - np.bincount(unknown.indices, minlength=len(self.names))
+
+    def with_gaps(self) -> sparse.csr_array:
+        """`matrix`, with NaN in the unknown cells if there are any."""
+        if self.unknown is None or not self.unknown.nnz:
+            return self.matrix
+        return self.matrix + self.unknown * np.float32(np.nan)
+
     def take(self, rows: Any) -> Self:
         """The rows at these positions, or under this mask or slice."""
         by_row = {name: getattr(self, name) for name in ("matrix", "blank", "unknown", "weights")}
@@ -53,7 +64,7 @@ class ParsedLabels(Labels):
 
     # How they were written, in words that follow "The labels were read as".
     form: str = ""
-    # A message that names the first of the `unknown` cells.
+    # A message that names the first `unknown` cell that may instead mean no, if there is one.
     unknown_cause: str = ""
     # The table's rows that these stand for, if some were merged or left out.
     rows: Array | None = None

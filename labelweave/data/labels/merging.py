@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from labelweave.core.arrays import Array
-from labelweave.core.errors import UserError, quote_cell
+from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
 from labelweave.data.labels.exports import bookkeeping_columns, is_flat_label_studio, prodigy_answers
 from labelweave.data.labels.matrix import ParsedLabels, as_flags, row_counts
@@ -63,14 +63,8 @@ def _row_for_each_question(source: LabelSource, labels: ParsedLabels) -> ParsedL
     yes, no = _totals(items, accepted).toarray(), _totals(items, rejected).toarray()
     on = as_flags(yes / np.maximum(yes + no, 1) >= source.cutoff)
     merged = _merged(labels, items, on, "one accepted or rejected label a row")
-    unasked = yes + no == 0
-    for item, label in np.argwhere(unasked)[:1]:
-        cause = (
-            f"{table.source}, {table.unit} {table.places[merged.table_rows()[item]]}: the label "
-            f"{quote_cell(labels.names[label])} was neither accepted nor rejected for it, so it is unknown."
-        )
-        return replace(merged, unknown=as_flags(unasked), unknown_cause=cause)
-    return merged
+    unasked = as_flags(yes + no == 0)
+    return replace(merged, unknown=unasked) if unasked.nnz else merged
 
 
 def _row_for_each_tag(source: LabelSource, labels: ParsedLabels) -> ParsedLabels | None:
@@ -156,6 +150,6 @@ def _totals(items: Array, flags: sparse.sparray) -> sparse.csr_array:
 
 def _merged(labels: ParsedLabels, items: Array, on: sparse.csr_array, form: str) -> ParsedLabels:
     blank = None if labels.blank is None else np.bincount(items, ~labels.blank) == 0
-    unknown = None if labels.unknown is None else as_flags(_totals(items, labels.unknown))
+    unknown = None if labels.unknown is None else as_flags(as_flags(_totals(items, labels.unknown)) > on)
     first_rows = np.unique(items, return_index=True)[1]
     return replace(labels, matrix=on, form=form, blank=blank, unknown=unknown, rows=first_rows)

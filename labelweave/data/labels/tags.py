@@ -11,7 +11,7 @@ from scipy import sparse
 from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError
 from labelweave.data.io import limits
-from labelweave.data.labels.matrix import ParsedLabels, as_flags, indicator, row_counts
+from labelweave.data.labels.matrix import ParsedLabels, as_flags, indicator
 from labelweave.data.labels.source import LabelSource
 from labelweave.data.labels.splitting import tidy, tidy_rows
 from labelweave.data.schema.names import fold, listing, natural_order
@@ -97,8 +97,7 @@ def with_unknown(source: LabelSource, labels: ParsedLabels, by_cell: sparse.csr_
     """`by_cell` marks the labels that each of `source.cells` leaves unknown."""
     if not by_cell.nnz:
         return labels
-    cause = source.error(int(row_counts(by_cell).nonzero()[0][0]), "has -1 or a gap, which means unknown.")
-    return replace(labels, unknown=_by_row(by_cell, source.codes), unknown_cause=str(cause))
+    return replace(labels, unknown=as_flags(_by_row(by_cell, source.codes) > labels.matrix))
 
 
 def _by_row(by_cell: sparse.csr_array, codes: Array) -> sparse.csr_array:

@@ -19,6 +19,8 @@ _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS = 10
 _LEAST_AGREEMENT = 0.98
 _ROWS_PER_CATEGORY = 10
+# Each partly unknown label takes a search of its own.
+_MOST_PARTIAL_LABELS, _PARTIAL_SAMPLE_ROWS = 20, 2000
 
 # A column's name, why it is suspect, and the position of the label.
 _Finding = tuple[str, str, int | np.integer]
@@ -38,18 +40,27 @@ def find_leaks(dataset: Dataset) -> list[Leak]:
     """The columns that, each alone, tell some label's rows from the others almost without error."""
     if len(dataset) > _SAMPLE_ROWS:
         dataset = dataset.take(np.linspace(0, len(dataset) - 1, _SAMPLE_ROWS).astype(int))
-    counts = dataset.labels.counts()
-    judged = np.flatnonzero(np.minimum(counts, len(dataset) - counts) >= _FEWEST_ROWS)
-    if not len(judged):
-        return []
-    Y = dataset.labels.matrix[:, judged].astype(float)
     leaks: dict[str, Leak] = {}
-    for search in (_in_categories, _in_numbers, _in_words):
-        for column, reason, label in search(dataset.features, Y):
-            labels = leaks.setdefault(column, Leak(column, reason, [])).labels
-            if (name := dataset.label_names[judged[label]]) not in labels:
-                labels.append(name)
+    for rows, judged in _labels_to_judge(dataset):
+        Y = rows.labels.matrix[:, judged].astype(float)
+        for search in (_in_categories, _in_numbers, _in_words):
+            for column, reason, label in search(rows.features, Y):
+                labels = leaks.setdefault(column, Leak(column, reason, [])).labels
+                if (name := dataset.label_names[judged[label]]) not in labels:
+                    labels.append(name)
     return sorted(leaks.values(), key=lambda leak: -len(leak.labels))
+
+
+def _labels_to_judge(dataset: Dataset) -> Iterator[tuple[Dataset, Array]]:
+    """Groups of labels, each with the rows on which they are known."""
+    counts, known = dataset.labels.counts(), dataset.labels.known_counts()
+    judged, complete = np.minimum(counts, known - counts) >= _FEWEST_ROWS, known == len(dataset)
+    if (judged & complete).any():
+        yield dataset, np.flatnonzero(judged & complete)
+    partial = np.flatnonzero(judged & ~complete)
+    for label in partial[np.argsort(-counts[partial], kind="stable")[:_MOST_PARTIAL_LABELS]]:
+        rows = np.flatnonzero(~np.isnan(dataset.truth[:, label]))
+        yield dataset.take(rows[:: -(-len(rows) // _PARTIAL_SAMPLE_ROWS)]), np.array([label])
 
 
 def _in_categories(features: Features, Y: Matrix) -> Iterator[_Finding]:

@@ -34,7 +34,7 @@ class KnownRows:
     source : array of n int
         The training row that it is, or is a copy of; -1 for a row that the model never saw.
     former_labels : array of shape (n, q)
-        The labels that the model was taught for it; today's, for a row that it never saw.
+        The labels that the model was taught for it; today's, for a row that it never saw. NaN is unknown.
     corrected : array of n bool
         Whether its labels have changed since.
     independent : array of n bool
@@ -82,15 +82,20 @@ def recognise(model: Model, dataset: Dataset) -> KnownRows:
     """`dataset` must have been read with `like=model`."""
     source = find_training_rows(model, dataset)
     seen = source >= 0
-    former, independent = dataset.Y.copy(), seen.copy()
+    former, independent = dataset.truth.copy(), seen.copy()
     if model.record is not None:
         former[seen] = 0
         former[seen, : len(model.label_names)] = dense(model.record.labels[source[seen]])
+        if model.record.unknown is not None:
+            former = former.astype(np.float32)
+            rows, labels = model.record.unknown[source[seen]].nonzero()
+            former[np.flatnonzero(seen)[rows], labels] = np.nan
         independent[seen] = model.record.independent[source[seen]]
     elif _labels_have_changed(model, dataset.take(seen), source[seen]):
         # The file does not hold the old labels. The model's answers are the nearest thing to them.
         former[seen] = model.predict_all(dataset.take(seen)).labels
-    return KnownRows(source, former, (former != dataset.Y).any(axis=1), independent)
+    changed = (former != dataset.truth) & ~np.isnan(dataset.truth)
+    return KnownRows(source, former, changed.any(axis=1), independent)
 
 
 def find_training_rows(model: Model, dataset: Dataset) -> Array:

@@ -27,17 +27,22 @@ class TrainingRecord:
     labels : sparse matrix of shape (n, q)
     independent : array of n bool
         False where the labels may be no more than an earlier model's accepted answers.
+    unknown : sparse matrix of shape (n, q), or None
+        The cells that were unknown.
     """
 
     id_hashes: Array | None
     part_hashes: Array
     labels: Matrix
     independent: Array
+    unknown: Matrix | None = None
 
     @classmethod
     def of(cls, dataset: Dataset) -> "TrainingRecord":
         labels, independent = dataset.labels.matrix, np.ones(len(dataset), dtype=bool)
-        return cls(id_hashes(dataset), part_hashes(dataset.features), labels, independent)
+        return cls(
+            id_hashes(dataset), part_hashes(dataset.features), labels, independent, dataset.labels.unknown
+        )
 
 
 def id_hashes(dataset: Dataset) -> Array | None:

@@ -18,11 +18,13 @@ _DESCRIPTIONS = {
     "nominal": "category",
     "id": "id, not a feature",
     "group": "group, not a feature",
+    "weight": "weight, not a feature",
     "empty": "empty, not a feature",
 }
 # The options that say what columns mean. The others say how one file was saved.
 _KEPT_OPTIONS = (
     "labels", "id", "ignore", "group", "time", "types", "tag_separator", "blank_labels", "label_cutoff",
+    "weight", "rules",
 )  # fmt: skip
 _FEWEST_NOMINAL_IDS = 20
 
@@ -31,7 +33,7 @@ _FEWEST_NOMINAL_IDS = 20
 @dataclass(eq=False)
 class Layout:
     names: list[str]
-    # For each column: one of `FEATURE_KINDS`, "label", "id", "group", "ignored" or "empty".
+    # For each column: one of `FEATURE_KINDS`, "label", "id", "group", "weight", "ignored" or "empty".
     kinds: list[str]
     id_name: str | None
     # The `DataOptions` that say what columns mean, and how the file was saved.
@@ -54,7 +56,8 @@ class Layout:
         """The request for a later file, with the names and style of the training file as hints."""
         features = self.named(*FEATURE_KINDS)
         unlabelled = self.named(*set(self.kinds) - {"label"})
-        by_width = {len(names): names for names in (features, unlabelled, self.names)}
+        unweighted = self.named(*set(self.kinds) - {"label", "weight"})
+        by_width = {len(names): names for names in (unweighted, features, unlabelled, self.names)}
         return Request(options, rows, features, self.style, by_width)
 
     def id_position(self, table: Table, options: DataOptions) -> int | None:
@@ -66,6 +69,14 @@ class Layout:
             named_id = (p for p in table.cells if id_rank(table.names[p]) == 0)
             return next((p for p in named_id if table.names[p] not in self.names), None)
         return position
+
+    def weight_position(self, table: Table, options: DataOptions) -> int | None:
+        """Where the weights are in a later file, if it has any. A file that is only tested on needs none."""
+        if options.weight is None:
+            return next(iter(locate(self.named("weight"), table.names)), None)
+        if options.weight != self.options.get("weight") and options.weight not in self.named("weight"):
+            raise UserError("--weight differs from how the model was trained. Use train to change it.")
+        return self.weight_position(table, DataOptions())
 
     def may_be_absent(self, names: list[str], table: Table) -> bool:
         """Whether these feature columns, which a later file lacks, are only blank there.
@@ -149,10 +160,12 @@ def _chosen_kinds(table: Table, options: DataOptions, label_positions: list[int]
         chosen |= dict.fromkeys(select([pattern], table.names, "--type", table.source), kind)
     chosen |= dict.fromkeys(label_positions, "label")
     chosen |= dict.fromkeys(select(options.ignore, table.names, "--ignore", table.source), "ignored")
-    for role, name in (("group", options.group), ("id", options.id)):
+    for role, name in (("weight", options.weight), ("group", options.group), ("id", options.id)):
         if name is not None:
             position = select_one(name, table.names, f"--{role}", table.source)
             if chosen.get(position) == "label":
                 raise UserError(f"Column {table.names[position]!r} cannot be both a label and the --{role}.")
+            if chosen.get(position) == "weight":
+                raise UserError(f"Column {table.names[position]!r} cannot be both --weight and --{role}.")
             chosen[position] = role
     return chosen

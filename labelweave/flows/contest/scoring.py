@@ -11,7 +11,7 @@ from labelweave.core.arrays import Array
 from labelweave.core.base import Prediction
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split
-from labelweave.core.metrics import label_metrics, score_all
+from labelweave.core.metrics import label_metrics, row_counts, score_all
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
@@ -33,7 +33,9 @@ _LEAST_SKILL = 0.1
 
 def vanished_labels(champion: Model, dataset: Dataset) -> list[str]:
     """The champion's common labels that no row has now, which usually means a broken export."""
-    expected = np.asarray(champion.summary["label_counts"]) * len(dataset) / champion.summary["rows"]
+    summary = champion.summary
+    known = np.maximum(summary.get("known_counts", summary["rows"]), 1)
+    expected = np.asarray(summary["label_counts"]) * len(dataset) / known
     gone = (expected >= LEAST_ROWS_EXPECTED) & ~dataset.Y[:, : len(expected)].any(axis=0)
     return [champion.label_names[label] for label in np.flatnonzero(gone)]
 
@@ -70,13 +72,13 @@ class Contest:
                     "challenger": lambda: self._challenger_on(self.dataset, split),
                 }
             )
-        Y = self.dataset.Y[split.test]
+        Y = self.dataset.truth[split.test]
         plain = Scores(self.metric, self._score(Y, answers), self._score(Y, challenger), len(Y), "new_rows")
         # Its own answers can only help the champion, and would show as more rows exactly right.
         if _is_exact(Y, answers).sum() <= _is_exact(Y, challenger).sum() or not self._old_splits:
             return plain
-        old_Y, new = self.dataset.Y[self._old_test_rows], self.dataset.take(self.rows.new)
-        agrees = _is_exact(new.Y, self.champion.predict_all(new))
+        old_Y, new = self.dataset.truth[self._old_test_rows], self.dataset.take(self.rows.new)
+        agrees = _is_exact(new.truth, self.champion.predict_all(new))
         share = accepted_share(agrees, _is_exact(old_Y, self._stand_in_answers), self._stand_in_size)
         if not share:
             return plain
@@ -86,7 +88,7 @@ class Contest:
             fair_score(
                 share,
                 self._score(Y, on_new),
-                self._score(answers.labels, on_new),
+                self._score(np.where(np.isnan(Y), Y, answers.labels), on_new),
                 self._score(old_Y, on_old),
                 (len(Y), len(old_Y)),
             )
@@ -98,7 +100,7 @@ class Contest:
         """Cross-validates the challenger and a stand-in on the champion's rows, with today's labels."""
         if not self._old_splits:
             return None
-        Y, answers = self.dataset.Y[self._old_test_rows], self._challenger_on_old_rows(np.arange(0))
+        Y, answers = self.dataset.truth[self._old_test_rows], self._challenger_on_old_rows(np.arange(0))
         old, new = self._score(Y, self._stand_in_answers), self._score(Y, answers)
         # Tags that have slipped against their rows look like corrections, and anything might win on them.
         mostly_changed = bool(self.known.corrected.sum() > self.known.seen.sum() / 2)
@@ -162,8 +164,9 @@ class Contest:
         """The `accepted` rows get the stand-in's answers, since the champion's would leak the test rows."""
 
         def answer(split: Split, for_new_rows: Array) -> Prediction:
-            Y = self.dataset.Y.copy()
-            Y[accepted] = for_new_rows[np.searchsorted(self.rows.new, accepted)]
+            Y = self.dataset.truth.copy()
+            answers = for_new_rows[np.searchsorted(self.rows.new, accepted)]
+            Y[accepted] = np.where(np.isnan(Y[accepted]), Y[accepted], answers)
             return self._challenger_on(self.dataset.relabelled(Y), split)
 
         folds = zip(self._old_splits, self._stand_ins, strict=True)
@@ -189,7 +192,7 @@ def _side_by_side(name: str, folds: list[Callable[[], T]]) -> list[T]:
 
 
 def _is_exact(Y: Array, prediction: Prediction) -> Array:
-    return (prediction.labels == Y).all(axis=1)
+    return row_counts(Y, prediction.labels).errors == 0
 
 
 def _is_guessing(Y: Array, prediction: Prediction) -> bool:

@@ -58,7 +58,8 @@ class FoldResult:
         }
         if "tuning" in summary:
             record["tuning"] = summary["tuning"]
-        baseline = frequency_baseline(np.asarray(summary["label_counts"]) / summary["rows"], test.Y)
+        known = np.maximum(summary.get("known_counts", summary["rows"]), 1)
+        baseline = frequency_baseline(np.asarray(summary["label_counts"]) / known, test.truth)
         prediction = None if rows is None else scored.prediction
         return cls(
             record, baseline, rows, prediction, None if described is None else _facts(scored.model, described)
@@ -76,7 +77,7 @@ def examine(
     rows = np.concatenate([result.rows for result in results if result.rows is not None])
     prediction = joined([result.prediction for result in results if result.prediction is not None])
     facts = next(result.facts for result in results if result.facts is not None)
-    Y, records = dataset.Y[rows], [result.record for result in results]
+    Y, records = dataset.truth[rows], [result.record for result in results]
     metrics = [record["metrics"] for record in records]
     if model is None:
         test_to_train = sum(r["test_rows"] for r in records) / sum(r["training_rows"] for r in records)

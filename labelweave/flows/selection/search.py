@@ -99,6 +99,7 @@ def search(
     dataset: Dataset, estimator: Any, tuning: Tuning, fixed: Collection[str] | None, seed: int
 ) -> tuple[Candidate, dict[str, Any]]:
     """The best settings by cross-validation on `dataset`, and an account of the search in JSON values."""
+    dataset.supervision().check(estimator)
     candidates = [
         resolved(c, len(dataset.label_names)) for c in candidates_of(tuning.space_of(estimator, fixed))
     ]
@@ -210,7 +211,8 @@ class Grid:
 def prepare_fold(dataset: Dataset, split: Split, view: View) -> Fold:
     training, test = dataset.take(split.train), dataset.take(split.test)
     steps, X = prepare_features(training, view)
-    return Fold(X, training.Y, steps.transform(test.features), test.Y, steps.categorical_features)
+    told, X_test = training.supervision(), steps.transform(test.features)
+    return Fold(X, training.truth, X_test, test.truth, steps.categorical_features, told.weights, told.rules)
 
 
 def rough_seconds(dataset: Dataset) -> float:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Array, Matrix
 from labelweave.data.labels.matrix import ParsedLabels, as_flags, row_counts
 from labelweave.data.labels.source import LabelSource
 from labelweave.data.labels.states import BLANK, MINUS_ONE, OFF, ON, OTHER, STATES, score_of
@@ -54,7 +54,7 @@ def _from_matrix(source: LabelSource) -> ParsedLabels | None:
     # Other numbers are scores, and gaps in a file without a single 0 mean no.
     if on.nnz + gaps.nnz < values.nnz or (gaps.nnz and values.nnz == len(table) * len(positions)):
         return None
-    return _labels(source, on, row_counts(gaps) == len(positions), gaps, _FORM, "columns")
+    return _labels(source, on, row_counts(gaps) == len(positions), gaps, gaps, _FORM, "columns")
 
 
 def _marks_are_tags(source: LabelSource, states: Array) -> bool:
@@ -101,20 +101,20 @@ def _from_states(source: LabelSource, states: Array, form: str) -> ParsedLabels:
     blank = states == BLANK
     # With only -1 and 1, -1 is no. A short later file may lack the 0s that the training file had.
     has_zeros = has[OFF] or source.usual_form == "columns"
-    unknown = (states == MINUS_ONE) & has_zeros
-    if (has_zeros or has[MINUS_ONE]) and not source.are_members:
-        unknown |= blank
+    # An object leaves out the labels that it lacks, unless the user says that those are unknown.
+    may_have_gaps = not source.are_members or source.options.blank_labels == "unknown"
+    gaps = blank & ((has_zeros or has[MINUS_ONE]) and may_have_gaps)
+    unknown = as_flags(gaps | ((states == MINUS_ONE) & has_zeros))
     style = "columns" if has_zeros else "marks"
-    return _labels(source, as_flags(states == ON), blank.all(axis=1), as_flags(unknown), form, style)
+    return _labels(source, as_flags(states == ON), blank.all(axis=1), unknown, as_flags(gaps), form, style)
 
 
 def _labels(
-    source: LabelSource, on: sparse.csr_array, blank: Array, unknown: sparse.csr_array, form: str, style: str
+    source: LabelSource, on: Matrix, blank: Array, unknown: Matrix, gaps: Matrix, form: str, style: str
 ) -> ParsedLabels:
+    """`gaps` are the `unknown` cells that are empty, and so may instead mean no."""
     labels = ParsedLabels(on, source.column_labels, blank, form=form, style={"label_form": style})
-    if not unknown.nnz:
-        return labels
-    cause = source.table.error(
-        row_counts(unknown).nonzero()[0][0], source.positions[unknown.indices[0]], _GAP
-    )
+    if not gaps.nnz:
+        return replace(labels, unknown=unknown) if unknown.nnz else labels
+    cause = source.table.error(row_counts(gaps).nonzero()[0][0], source.positions[gaps.indices[0]], _GAP)
     return replace(labels, unknown=unknown, unknown_cause=str(cause))
