@@ -108,3 +108,18 @@ def test_scores_of_a_forest_with_constant_labels():
     truth[:, 0], truth[:, 1] = 0, 1
     forest = RandomForestClassifier(3, bootstrap=False, random_state=0).fit(X, truth)
     np.testing.assert_array_equal(scores_of(forest, X), truth)
+
+
+def test_unknown_cells_count_nowhere():
+    rng = np.random.default_rng(0)
+    Y, labels, scores = rng.random((60, 6)) < 0.4, rng.random((60, 6)) < 0.4, rng.random((60, 6)).round(1)
+    known = rng.random(Y.shape) < 0.6
+    known[0], known[:, 5] = False, False
+    # Each row, and each label, is scored as a problem of its known cells alone.
+    by_row = [score_all(*(a[[i]][:, k] for a in (Y, labels, scores))) for i, k in enumerate(known) if k.any()]
+    by_label = [score_all(*(a[k, c] for a in (Y, labels, scores))) for c, k in enumerate(known.T) if k.any()]
+    expected = {name: np.nanmean([row[name] for row in by_row]) for name in by_row[0]}
+    pooled = score_all(Y[known], labels[known], scores[known])
+    expected |= {name: pooled[name] for name in ("hamming_loss", "micro_f1")}
+    expected["macro_f1"] = np.mean([label["micro_f1"] for label in by_label])
+    assert score_all(np.where(known, Y, np.nan), labels, scores) == pytest.approx(expected)

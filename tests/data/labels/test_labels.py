@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -177,15 +178,12 @@ def test_counts_need_a_cutoff():
 
 def test_minus_one_among_zeros_and_ones_is_unknown():
     table = frame([1, -1, 0], "a").assign(b=[0, 1, 1])
-    with pytest.raises(UserError, match=r"row 2, column 'a'.*--blank-labels no.*--blank-labels skip"):
-        read_dataset(table, "a,b")
     assert read_dataset(table, "a,b", blank_labels="skip").Y.tolist() == [[1, 0], [0, 1]]
     assert read_dataset(table, "a,b", blank_labels="no").Y.tolist() == [[1, 0], [0, 1], [0, 1]]
-    with pytest.raises(UserError, match="--blank-labels"):
-        read_dataset(table[1:2], like=read_dataset(table[::2], "a,b"))
+    later = read_dataset(table[1:2], like=read_dataset(table[::2], "a,b"))
+    assert later.labels.unknown.toarray().tolist() == [[1, 0]]
     for cells in ([[1, 0, 0], [-1, 1, 0]], [{"a": 1, "b": 0}, {"a": None, "b": 1}], ["a:1;b:0", "a:-1;b:1"]):
-        with pytest.raises(UserError, match=r"row 2.*unknown"):
-            read(cells)
+        assert np.argwhere(np.isnan(read(cells).truth)).tolist() == [[1, 0]]
 
 
 def test_empty_lists_and_zeros_are_not_blank():
@@ -263,11 +261,9 @@ def test_accepted_and_rejected_pairs():
     data = read_dataset(table, "label")
     assert (tags_of(data), data.features.names) == ([["cat"], ["dog"]], [])
     for unasked in (table[:3], table.assign(answer=["accept", "reject", "reject", "ignore"])):
-        with pytest.raises(UserError, match=r"row 3: the label “dog” was neither.*--blank-labels"):
-            read_dataset(unasked, "label")
+        np.testing.assert_array_equal(read_dataset(unasked, "label").truth, [[1, 0], [0, np.nan]])
         assert tags_of(read_dataset(unasked, "label", blank_labels="skip")) == [["cat"]]
-    with pytest.raises(UserError, match="“dog” was neither"):
-        read_dataset(table[:1], like=data)
+    np.testing.assert_array_equal(read_dataset(table[:1], like=data).truth, [[1, np.nan]])
 
 
 def test_a_failed_formula_is_named(tmp_path):
