@@ -41,14 +41,13 @@ class Supervision:
                 "rules. Use --method weave, or give those labels a [threshold] instead."
             )
 
-    def fit(self, estimator: Any, X: Matrix, groups: Array | None = None) -> Any:
+    def fit(self, estimator: Any, X: Matrix, **extras: Any) -> Any:
         """The fitted estimator. One of ours is fitted in place, and any other is copied first."""
         self.check(estimator)
-        extras: dict[str, Any] = {} if self.weights is None else {"sample_weight": self.weights}
+        if self.weights is not None:
+            extras["sample_weight"] = self.weights
         if not isinstance(estimator, MultiLabelClassifier):
             return clone(estimator).fit(X, dense(self.Y).astype(np.int64), **extras)
-        if groups is not None:
-            extras["groups"] = groups
         if self.rules and has_fit_parameter(estimator, "rules"):
             return estimator.fit(X, self.Y, rules=self.rules, **extras)
         estimator.fit(X, self.Y, **extras)

@@ -83,16 +83,10 @@ class Dataset:
 
     @cached_property
     def Y(self) -> Array:
-        """A dense copy of the labels: n × q, uint8, with 0 in unknown cells. It is made on first use."""
+        """A dense copy of the labels: n × q, uint8, or floats with NaN if some cells are unknown."""
         size = 3.0 * len(self) * len(self.label_names)
         require_memory(size, f"The labels of {self.name}", "Use fewer labels.")
-        return self.labels.matrix.toarray()
-
-    @cached_property
-    def truth(self) -> Array:
-        """What to fit on and to score against: `Y` or, if some cells are unknown, floats with NaN there."""
-        gappy = self.labels.with_gaps()
-        return self.Y if gappy is self.labels.matrix else gappy.toarray()
+        return self.labels.with_gaps().toarray()
 
     def supervision(self) -> Supervision:
         """The labels, row weights and rules to train with."""
@@ -165,7 +159,7 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of the features and labels. Model files and `retrain` store it, so it must not change."""
         weights = [] if self.labels.weights is None else [self.labels.weights]
-        return Fingerprints()([self.row_hashes(), self.truth, self.label_names, *weights])
+        return Fingerprints()([self.row_hashes(), self.Y, self.label_names, *weights])
 
     def describe_columns(self) -> list[str]:
         return self.layout.describe()

@@ -33,3 +33,8 @@ class Ruled(MultiLabelClassifier):
 
     def _predict(self, X: Matrix, runner: Runner) -> Prediction:
         return runner.submit("predict", _predict_foreign, self.estimator, X).result()
+
+
+def own_estimator(estimator: Any) -> Any:
+    """The estimator that the user gave, for a model's `estimator`."""
+    return estimator.estimator if isinstance(estimator, Ruled) else estimator

@@ -1,6 +1,6 @@
 """From the rows that `Weave.fit` is given to those that it learns from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ from labelweave.core.arrays import Array, Matrix, label_counts
 from labelweave.core.copies import copies_in, merge_groups
 from labelweave.core.errors import UserError
 from labelweave.core.folds import group_numbers
-from labelweave.core.weave.training import Training
 from labelweave.core.weave.unknown_cells import without_negatives
 from labelweave.core.weave.weighting import check_weights, repeated_rows
 
@@ -60,10 +59,6 @@ class TrainingRows:
         """The value of each label that never varies here, and -1 for the others."""
         positives = label_counts(self.Y)
         return np.select([positives == 0, positives == self.Y.shape[0]], [0, 1], -1)
-
-    def with_unknown_cells(self, training: Training, rows: Array) -> Training:
-        """`training`, which was made of these `rows`, with their unknown cells."""
-        return training if self.unknown is None else replace(training, unknown=self.unknown[rows])
 
 
 def _take(rows: Array, *parts: Any) -> tuple[Any, ...]:

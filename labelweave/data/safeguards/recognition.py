@@ -82,7 +82,7 @@ def recognise(model: Model, dataset: Dataset) -> KnownRows:
     """`dataset` must have been read with `like=model`."""
     source = find_training_rows(model, dataset)
     seen = source >= 0
-    former, independent = dataset.truth.copy(), seen.copy()
+    former, independent = dataset.Y.copy(), seen.copy()
     if model.record is not None:
         former[seen] = 0
         former[seen, : len(model.label_names)] = dense(model.record.labels[source[seen]])
@@ -94,7 +94,7 @@ def recognise(model: Model, dataset: Dataset) -> KnownRows:
     elif _labels_have_changed(model, dataset.take(seen), source[seen]):
         # The file does not hold the old labels. The model's answers are the nearest thing to them.
         former[seen] = model.predict_all(dataset.take(seen)).labels
-    changed = (former != dataset.truth) & ~np.isnan(dataset.truth)
+    changed = (former != dataset.Y) & ~np.isnan(dataset.Y)
     return KnownRows(source, former, changed.any(axis=1), independent)
 
 

@@ -15,6 +15,7 @@ from labelweave.core.parallel.seeds import stream
 from labelweave.data.dataset import Dataset
 from labelweave.data.features.steps import FeatureSteps
 from labelweave.data.features.typed import Features
+from labelweave.data.labels.matrix import row_counts
 from labelweave.data.safeguards.copies import find_copies
 
 # As a share of all rows. Below it, the estimate is within what true blanks give.
@@ -42,7 +43,7 @@ def refuse_untagged_rows(dataset: Dataset) -> None:
 
 def estimate_untagged(dataset: Dataset, blank: Array) -> int:
     """About how many of the `blank` rows would get a label if someone tagged them."""
-    tagged = np.flatnonzero(dataset.Y.any(axis=1))
+    tagged = np.flatnonzero(row_counts(dataset.labels.matrix))
     if len(tagged) < _FEWEST_TAGGED:
         # Too few to learn from. Beside so few, a great many blanks are unlikely to be meant.
         return int(blank.sum()) if blank.sum() > 10 * _FEWEST_TAGGED else 0
@@ -51,7 +52,8 @@ def estimate_untagged(dataset: Dataset, blank: Array) -> int:
     sample = dataset.take(np.concatenate([tagged, blanks]))
     is_tagged = np.arange(len(sample)) < len(tagged)
     kernel, fold_of = _kernel(sample), _folds(sample)
-    by_labels = _share_like_tagged(kernel, fold_of, is_tagged, sample.Y.astype(float), learn_from=is_tagged)
+    Y = sample.labels.matrix.astype(float).toarray()
+    by_labels = _share_like_tagged(kernel, fold_of, is_tagged, Y, learn_from=is_tagged)
     contrast = is_tagged[:, None] - is_tagged.mean()
     by_contrast = _share_like_tagged(kernel, fold_of, is_tagged, contrast, learn_from=True)
     return round((by_labels + by_contrast) / 2 * blank.sum())

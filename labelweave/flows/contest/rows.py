@@ -42,7 +42,7 @@ class ContestRows:
         if len(np.unique((units if dataset.times is None else dataset.times)[new])) < 2:
             return None
         if dataset.times is None:
-            test = new[split_rows(dataset.Y[new], 2, seed=self._seed, groups=units[new])[0].test]
+            test = new[split_rows(dataset.labels.matrix[new], 2, seed=self._seed, groups=units[new])[0].test]
             train = self._apart_from(test)
         else:
             test = new[time_periods(dataset.times[new], 2) == 1]
@@ -56,7 +56,8 @@ class ContestRows:
             return []
         times = None if dataset.times is None else dataset.times[old]
         try:
-            folds = split_rows(dataset.Y[old], _FOLDS, seed=self._seed, groups=self._units[old], times=times)
+            Y = dataset.labels.matrix[old]
+            folds = split_rows(Y, _FOLDS, seed=self._seed, groups=self._units[old], times=times)
         except UserError:  # Too few groups or times.
             return []
         splits: list[Split] = []

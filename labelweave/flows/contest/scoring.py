@@ -36,7 +36,7 @@ def vanished_labels(champion: Model, dataset: Dataset) -> list[str]:
     summary = champion.summary
     known = np.maximum(summary.get("known_counts", summary["rows"]), 1)
     expected = np.asarray(summary["label_counts"]) * len(dataset) / known
-    gone = (expected >= LEAST_ROWS_EXPECTED) & ~dataset.Y[:, : len(expected)].any(axis=0)
+    gone = (expected >= LEAST_ROWS_EXPECTED) & (dataset.labels.counts()[: len(expected)] == 0)
     return [champion.label_names[label] for label in np.flatnonzero(gone)]
 
 
@@ -72,13 +72,13 @@ class Contest:
                     "challenger": lambda: self._challenger_on(self.dataset, split),
                 }
             )
-        Y = self.dataset.truth[split.test]
+        Y = self.dataset.Y[split.test]
         plain = Scores(self.metric, self._score(Y, answers), self._score(Y, challenger), len(Y), "new_rows")
         # Its own answers can only help the champion, and would show as more rows exactly right.
         if _is_exact(Y, answers).sum() <= _is_exact(Y, challenger).sum() or not self._old_splits:
             return plain
-        old_Y, new = self.dataset.truth[self._old_test_rows], self.dataset.take(self.rows.new)
-        agrees = _is_exact(new.truth, self.champion.predict_all(new))
+        old_Y, new = self.dataset.Y[self._old_test_rows], self.dataset.take(self.rows.new)
+        agrees = _is_exact(new.Y, self.champion.predict_all(new))
         share = accepted_share(agrees, _is_exact(old_Y, self._stand_in_answers), self._stand_in_size)
         if not share:
             return plain
@@ -100,7 +100,7 @@ class Contest:
         """Cross-validates the challenger and a stand-in on the champion's rows, with today's labels."""
         if not self._old_splits:
             return None
-        Y, answers = self.dataset.truth[self._old_test_rows], self._challenger_on_old_rows(np.arange(0))
+        Y, answers = self.dataset.Y[self._old_test_rows], self._challenger_on_old_rows(np.arange(0))
         old, new = self._score(Y, self._stand_in_answers), self._score(Y, answers)
         # Tags that have slipped against their rows look like corrections, and anything might win on them.
         mostly_changed = bool(self.known.corrected.sum() > self.known.seen.sum() / 2)
@@ -164,7 +164,7 @@ class Contest:
         """The `accepted` rows get the stand-in's answers, since the champion's would leak the test rows."""
 
         def answer(split: Split, for_new_rows: Array) -> Prediction:
-            Y = self.dataset.truth.copy()
+            Y = self.dataset.Y.copy()
             answers = for_new_rows[np.searchsorted(self.rows.new, accepted)]
             Y[accepted] = np.where(np.isnan(Y[accepted]), Y[accepted], answers)
             return self._challenger_on(self.dataset.relabelled(Y), split)

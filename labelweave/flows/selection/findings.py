@@ -13,6 +13,7 @@ from labelweave.data.dataset import Dataset
 from labelweave.data.explanations import top_features
 from labelweave.data.features.typed import Features
 from labelweave.data.model import Model
+from labelweave.data.ruled import own_estimator
 from labelweave.data.safeguards.recognition import RowsToFind, find_rows
 from labelweave.flows.inputs.reading import tell
 from labelweave.flows.selection.cross_validation import Scored
@@ -59,7 +60,7 @@ class FoldResult:
         if "tuning" in summary:
             record["tuning"] = summary["tuning"]
         known = np.maximum(summary.get("known_counts", summary["rows"]), 1)
-        baseline = frequency_baseline(np.asarray(summary["label_counts"]) / known, test.truth)
+        baseline = frequency_baseline(np.asarray(summary["label_counts"]) / known, test.Y)
         prediction = None if rows is None else scored.prediction
         return cls(
             record, baseline, rows, prediction, None if described is None else _facts(scored.model, described)
@@ -77,7 +78,7 @@ def examine(
     rows = np.concatenate([result.rows for result in results if result.rows is not None])
     prediction = joined([result.prediction for result in results if result.prediction is not None])
     facts = next(result.facts for result in results if result.facts is not None)
-    Y, records = dataset.truth[rows], [result.record for result in results]
+    Y, records = dataset.Y[rows], [result.record for result in results]
     metrics = [record["metrics"] for record in records]
     if model is None:
         test_to_train = sum(r["test_rows"] for r in records) / sum(r["training_rows"] for r in records)
@@ -120,9 +121,10 @@ def _facts(model: Model, dataset: Dataset) -> ModelFacts:
         np.sort(stream(0, "top features").permutation(len(dataset))[:_MOST_ROWS_FOR_TOP_FEATURES])
     )
     with running() as runner:
-        found = runner.submit("top features", top_features, model, sample.features, sample.Y, seconds=0.1)
+        Y = sample.labels.matrix.toarray()
+        found = runner.submit("top features", top_features, model, sample.features, Y, seconds=0.1)
         top = TopFeatures(*found.result())
-    estimator = model.estimator
+    estimator = own_estimator(model.estimator)
     settings = {
         name: value if isinstance(value, (bool, int, float, str, type(None))) else str(value)
         for name, value in estimator.get_params(deep=False).items()
@@ -171,7 +173,7 @@ def _suspects(dataset: Dataset, cells: list[Any]) -> list[Suspect]:
         Suspect(
             row=f"{place} {dataset.row_numbers[row]}" if dataset.ids is None else str(dataset.ids[row]),
             excerpt=_excerpt(dataset.features.take([row])),
-            given=[names[given] for given in np.flatnonzero(dataset.Y[row])],
+            given=[names[given] for given in np.flatnonzero(dataset.Y[row] == 1)],
             label=names[label],
             score=score,
         )

@@ -212,7 +212,7 @@ def prepare_fold(dataset: Dataset, split: Split, view: View) -> Fold:
     training, test = dataset.take(split.train), dataset.take(split.test)
     steps, X = prepare_features(training, view)
     told, X_test = training.supervision(), steps.transform(test.features)
-    return Fold(X, training.truth, X_test, test.truth, steps.categorical_features, told.weights, told.rules)
+    return Fold(X, training.Y, X_test, test.Y, steps.categorical_features, told.weights, told.rules)
 
 
 def rough_seconds(dataset: Dataset) -> float:

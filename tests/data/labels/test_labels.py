@@ -183,7 +183,7 @@ def test_minus_one_among_zeros_and_ones_is_unknown():
     later = read_dataset(table[1:2], like=read_dataset(table[::2], "a,b"))
     assert later.labels.unknown.toarray().tolist() == [[1, 0]]
     for cells in ([[1, 0, 0], [-1, 1, 0]], [{"a": 1, "b": 0}, {"a": None, "b": 1}], ["a:1;b:0", "a:-1;b:1"]):
-        assert np.argwhere(np.isnan(read(cells).truth)).tolist() == [[1, 0]]
+        assert np.argwhere(np.isnan(read(cells).Y)).tolist() == [[1, 0]]
 
 
 def test_empty_lists_and_zeros_are_not_blank():
@@ -261,9 +261,9 @@ def test_accepted_and_rejected_pairs():
     data = read_dataset(table, "label")
     assert (tags_of(data), data.features.names) == ([["cat"], ["dog"]], [])
     for unasked in (table[:3], table.assign(answer=["accept", "reject", "reject", "ignore"])):
-        np.testing.assert_array_equal(read_dataset(unasked, "label").truth, [[1, 0], [0, np.nan]])
+        np.testing.assert_array_equal(read_dataset(unasked, "label").Y, [[1, 0], [0, np.nan]])
         assert tags_of(read_dataset(unasked, "label", blank_labels="skip")) == [["cat"]]
-    np.testing.assert_array_equal(read_dataset(table[:1], like=data).truth, [[1, np.nan]])
+    np.testing.assert_array_equal(read_dataset(table[:1], like=data).Y, [[1, np.nan]])
 
 
 def test_a_failed_formula_is_named(tmp_path):

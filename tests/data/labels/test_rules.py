@@ -108,4 +108,4 @@ def test_reading_adds_parents_and_a_later_file_keeps_the_rules():
 def test_an_added_parent_is_unknown_where_a_child_is():
     table = pd.DataFrame({"x": [1.5, 2.5, 3.5], "a/b": [-1, -1, 0], "a/c": [1, 0, 0]})
     data = read_dataset(table, "a/*", rules={"hierarchy": "/"})
-    np.testing.assert_array_equal(data.truth[:, 2], [1, np.nan, 0])
+    np.testing.assert_array_equal(data.Y[:, 2], [1, np.nan, 0])

@@ -11,7 +11,7 @@ NAN = np.nan
 
 def truth_of(columns, labels, **options):
     table = pd.DataFrame(columns)
-    return read_dataset(table.assign(x=np.arange(len(table)) + 0.5), labels, **options).truth
+    return read_dataset(table.assign(x=np.arange(len(table)) + 0.5), labels, **options).Y
 
 
 @pytest.mark.parametrize("gap", [None, "", "#N/A"])
