@@ -94,7 +94,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     def _check_and_fit(self, X: Any, y: Any, **extras: Any) -> Self:
         self._validate_params()
         X = check_features(self, X, reset=True)
-        vars(self).pop("rules_", None)
+        if self.rules_ is not None:
+            del self.rules_
         if self._takes_unknown_cells:
             y, extras["unknown"] = split_unknown(y)
         Y = (check_sparse_labels if self._takes_sparse_labels else check_labels)(y, X.shape[0])

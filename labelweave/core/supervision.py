@@ -10,6 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.base import MultiLabelClassifier
 from labelweave.core.errors import UserError
+from labelweave.core.methods import advice_for_single_label
 from labelweave.core.rules import Rules
 from labelweave.core.validation import has_unknown
 
@@ -47,10 +48,11 @@ class Supervision:
         if self.weights is not None:
             extras["sample_weight"] = self.weights
         if not isinstance(estimator, MultiLabelClassifier):
-            return clone(estimator).fit(X, dense(self.Y).astype(np.int64), **extras)
+            with advice_for_single_label(estimator):
+                return clone(estimator).fit(X, dense(self.Y).astype(np.int64), **extras)
         if self.rules and has_fit_parameter(estimator, "rules"):
-            return estimator.fit(X, self.Y, rules=self.rules, **extras)
+            extras["rules"] = self.rules
         estimator.fit(X, self.Y, **extras)
-        if self.rules:
+        if self.rules and "rules" not in extras:
             estimator.rules_ = self.rules
         return estimator

@@ -12,9 +12,9 @@ from labelweave.core.base import MultiLabelClassifier, Prediction
 from labelweave.core.copies import merge_groups
 from labelweave.core.encoders.encoder import Encoder
 from labelweave.core.encoders.matrix import stack_rows
-from labelweave.core.methods import advice_for_single_label
 from labelweave.core.runner import running
 from labelweave.core.stored import derived, stored
+from labelweave.core.supervision import Supervision
 from labelweave.data.answers import predict_rows
 from labelweave.data.dataset import Dataset
 from labelweave.data.explanations import FeatureWording
@@ -22,6 +22,7 @@ from labelweave.data.features.steps import FeatureSteps, View
 from labelweave.data.label_descriptions import with_described_labels
 from labelweave.data.options import DataOptions
 from labelweave.data.predictor import BlockPredictor
+from labelweave.data.ruled import Ruled
 from labelweave.data.safeguards.copies import find_copies
 from labelweave.data.safeguards.familiarity import Familiarity
 from labelweave.data.safeguards.training_record import TrainingRecord
@@ -139,6 +140,8 @@ def feature_view(estimator: Any) -> View:
 def fit_model(dataset: Dataset, estimator: Any) -> Model:
     """Fits the feature steps and then `estimator` itself, on these rows alone."""
     dataset = with_described_labels(dataset, estimator)
+    supervision, method = dataset.supervision(), type(estimator).__name__.lower()
+    supervision.check(estimator)
     steps, X = prepare_features(dataset, feature_view(estimator))
     if categories := steps.categorical_features:
         takers = [name for name in estimator.get_params() if name.endswith("categorical_features")]
@@ -151,7 +154,7 @@ def fit_model(dataset: Dataset, estimator: Any) -> Model:
             extras["groups"] = merge_groups(dataset.groups, find_copies(dataset))
         if has_fit_parameter(estimator, "label_names"):
             extras["label_names"] = dataset.label_names
-        found = estimator.fit(X, dataset.labels.matrix, **extras).training_summary()
+        found = supervision.fit(estimator, X, **extras).training_summary()
         if isinstance(lent := getattr(estimator, "encoder", None), Encoder):
             # Only an expert may hold the encoder, or the file would carry it even where it was dropped.
             estimator.set_params(encoder=lent.source)
@@ -160,15 +163,20 @@ def fit_model(dataset: Dataset, estimator: Any) -> Model:
     else:
         with running() as runner:
             seconds = 1e-7 * stored_values(X) * len(dataset.label_names)
-            estimator = runner.submit("fit", _fit_foreign, estimator, X, dataset.Y, seconds=seconds).result()
+            estimator = runner.submit(
+                "fit", Supervision.fit, supervision, estimator, X, seconds=seconds
+            ).result()
+        estimator = Ruled.of(estimator, supervision.rules) if supervision.rules else estimator
     summary = {
-        "method": type(estimator).__name__.lower(),
+        "method": method,
         "rows": len(dataset),
         "features": X.shape[1],
         "labels": len(dataset.label_names),
         "label_counts": dataset.labels.counts().tolist(),
         **found,
     }
+    if dataset.labels.unknown is not None:
+        summary["known_counts"] = dataset.labels.known_counts().tolist()
     familiarity = Familiarity.of(dataset.features, dataset.labels.matrix)
     return Model(
         dataset.layout,
@@ -185,10 +193,3 @@ def prepare_features(dataset: Dataset, view: View) -> tuple[FeatureSteps, Matrix
     """Feature steps fitted on these rows, and the rows' matrix."""
     steps = FeatureSteps(view)
     return steps, steps.fit_transform(dataset.features)
-
-
-def _fit_foreign(estimator: Any, X: Matrix, Y: Array) -> Any:
-    from sklearn.base import clone
-
-    with advice_for_single_label(estimator):
-        return clone(estimator).fit(X, Y.astype(int))

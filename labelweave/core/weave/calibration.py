@@ -15,6 +15,7 @@ from labelweave.core.arrays import Array, Matrix, blocks, label_counts
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.solvers.newton import newton_logistic
 from labelweave.core.stored import stored
+from labelweave.core.validation import has_unknown
 
 _MOST_CELLS = 60_000
 _STRONGEST_RIDGE = 20.0
@@ -30,6 +31,8 @@ class Calibration:
     blend: Array  # m
     weights: Array
     intercept: float
+    # m × q: what each score is multiplied by first, if some cells were unknown.
+    factors: Array | None = None
 
     def probabilities(self, scores: Array) -> Array:
         """Probabilities (n × q) from m scores for each cell (m × n × q)."""
@@ -37,6 +40,7 @@ class Calibration:
         log_odds = np.full((n, q), self.intercept)
         for rows in blocks(n, max(1, _CELLS_IN_CACHE // q)):
             part = scores[:, rows].astype(np.float32, copy=False)
+            part = part if self.factors is None else part * self.factors[:, None]
             blended = self.blended(part)
             top, total = blended.max(axis=1, keepdims=True), blended.clip(0, 1).sum(axis=1, keepdims=True)
             features = self.features(part, blended, top, total, self.rates)
@@ -94,13 +98,16 @@ class Fit:
         return float(weights @ np.linalg.solve(self.covariance[np.ix_(own, own)], weights)) / 2
 
 
-def smoothed_rates(Y: Matrix) -> Array:
+def smoothed_rates(Y: Matrix, unknown: Array | None = None) -> Array:
     """Each label's share of rows. An unseen label counts as seen once, since both recur about as often."""
-    return ((np.maximum(label_counts(Y), 1) + 0.5) / (Y.shape[0] + 2)).astype(np.float32)
+    known = Y.shape[0] if unknown is None else np.where(unknown.all(axis=0), len(unknown), (~unknown).sum(0))
+    return ((np.maximum(label_counts(Y), 1) + 0.5) / (known + 2)).astype(np.float32)
 
 
 def blend_weights(scores: Array, Y: Array) -> Array:
-    """Non-negative least squares, from the scores' Gram matrix."""
+    """Non-negative least squares, from the scores' Gram matrix. Cells with NaN in `Y` are left out."""
+    if has_unknown(Y):
+        scores, Y = scores[:, ~np.isnan(Y)], Y[~np.isnan(Y)]
     flat = scores.reshape(len(scores), -1)
     gram, agreement = np.zeros((len(flat), len(flat))), np.zeros(len(flat))
     for cells in blocks(Y.size, 2**16):
@@ -114,7 +121,7 @@ def blend_weights(scores: Array, Y: Array) -> Array:
 def fit_calibration(
     scores: Array, probabilistic: Array, Y: Array, rates: Array, varies: Array, seed: int
 ) -> Fit:
-    """`scores` is m × n × q. Only the labels that `varies` marks are learnt from."""
+    """`scores` is m × n × q. Only the labels that `varies` marks are learnt from, and not NaN in `Y`."""
     calibration = Calibration(rates, probabilistic, blend_weights(scores, Y), np.empty(0), 0.0)
     blended = calibration.blended(scores)
     rows, labels, counts = _sample_cells(blended, Y, varies, seed)
@@ -137,12 +144,13 @@ def fit_calibration(
 def _sample_cells(blended: Array, Y: Array, varies: Array, seed: int) -> tuple[Array, Array, Array]:
     """Rows, labels and weights of a sample of cells. Those that the blend gets right are drawn least."""
     chance = np.ones(Y.shape, dtype=np.float32)
+    known = ~np.isnan(Y) if has_unknown(Y) else True
     if Y.size > _MOST_CELLS:
         errors = np.abs(Y - blended)
-        interest = errors + errors.mean() / 2 + 1e-9
-        chance = np.minimum(1, interest * (max(_MOST_CELLS, Y.size / 50) / interest.sum()))
-    kept = stream(seed, "calibration").random(Y.shape, dtype=np.float32) < chance
-    rows, labels = np.nonzero(kept & varies if varies.any() else kept)
+        interest = errors + errors.mean(where=known) / 2 + 1e-9
+        chance = np.minimum(1, interest * (max(_MOST_CELLS, Y.size / 50) / interest.sum(where=known)))
+    kept = (stream(seed, "calibration").random(Y.shape, dtype=np.float32) < chance) & known
+    rows, labels = np.nonzero(kept & varies if (kept & varies).any() else kept)
     return rows, labels, 1 / chance[rows, labels]
 
 

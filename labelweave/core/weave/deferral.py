@@ -88,8 +88,8 @@ def _gains(Y: Array, cheap: Array, full: Array) -> Array:
     before, after = row_ranking(Y, cheap), row_ranking(Y, full)
     ranked = (~np.isnan(after.average_precision)).mean()
     if ranked < _FEWEST_RANKED:
-        brier = ((Y - cheap) ** 2 - (Y - full) ** 2).mean(axis=1)
-        return brier[None] / (_LOSS_TOLERANCE * ((Y - full) ** 2).mean() + 1e-6)
+        brier = np.nan_to_num((Y - cheap) ** 2 - (Y - full) ** 2).mean(axis=1)
+        return brier[None] / (_LOSS_TOLERANCE * np.nan_to_num((Y - full) ** 2).mean() + 1e-6)
     precision = (after.average_precision - before.average_precision) / _PRECISION_TOLERANCE
     loss = (before.ranking_loss - after.ranking_loss) / (
         _LOSS_TOLERANCE * np.nanmean(after.ranking_loss) + 1e-5

@@ -10,18 +10,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from labelweave.core.arrays import Array, Matrix, blocks, label_counts, stored_values, take_rows
+from labelweave.core.arrays import Array, Matrix, blocks, stored_values, take_rows
 from labelweave.core.base import FeatureView, MultiLabelClassifier, Prediction
 from labelweave.core.cascade.membership import Explanation
 from labelweave.core.cascade.neighbourhood import THRESHOLD
-from labelweave.core.copies import copies_in, merge_groups
 from labelweave.core.encoders.encoder import Encoder
 from labelweave.core.encoders.matrix import TextMatrix, texts_of, without_texts
 from labelweave.core.errors import UserError
-from labelweave.core.folds import group_numbers
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.memory import require_memory
 from labelweave.core.parallel.seeds import resolve_seed
+from labelweave.core.rules import Rules
 from labelweave.core.runner import Handle, Runner, SerialRunner, running
 from labelweave.core.stored import stored
 from labelweave.core.weave.budget import Budget
@@ -34,6 +33,7 @@ from labelweave.core.weave.stacking import Stack, StackFit, fit_stack
 from labelweave.core.weave.text import TrainingText, encoding_seconds, label_phrases
 from labelweave.core.weave.thresholds import OBJECTIVES
 from labelweave.core.weave.training import Training
+from labelweave.core.weave.training_rows import TrainingRows
 
 _ROWS_PER_BLOCK, _FEWEST_ROWS_PER_BLOCK = 4096, 256
 _MOST_ROWS_WITH_TEXT = 512
@@ -107,6 +107,7 @@ class Weave(MultiLabelClassifier):
     _scores_are_probabilities = True
     _accepts_missing = True
     _takes_sparse_labels = True
+    _takes_unknown_cells = True
     first_stage_: FirstStage
 
     def __init__(
@@ -155,15 +156,26 @@ class Weave(MultiLabelClassifier):
         """The encoder of the first expert that reads texts, or None if no such expert was kept."""
         return next((expert.encoder for expert in self.panel_.experts if hasattr(expert, "encoder")), None)
 
-    def fit(self, X: Any, y: Any, groups: Any = None, label_names: Sequence[str] | None = None) -> Self:
-        """Learn from `X` (n × d) and `y` (n × q, 0/1).
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        label_names: Sequence[str] | None = None,
+        sample_weight: Any = None,
+        rules: Rules | None = None,
+    ) -> Self:
+        """Learn from `X` (n × d) and `y` (n × q, 0/1, with NaN where a label is unknown).
 
         Give `groups` (n values) where rows of one customer or document resemble each other, and new rows
         will come from other ones. Probabilities and the review rule are then set on unseen groups.
         Copies of a row are always kept together in this way. The encoder reads `label_names` (q texts).
+
+        `sample_weight` (n values) says how much each row counts, and 0 leaves it out. Every prediction
+        keeps the `rules`.
         """
         extras = {"groups": groups, "texts": texts_of(X), "label_names": label_names}
-        return self._check_and_fit(without_texts(X), y, **extras)
+        return self._check_and_fit(without_texts(X), y, sample_weight=sample_weight, rules=rules, **extras)
 
     def explain(self, X: Any) -> Explanation:
         """Each row's pseudo-labels, membership, non-membership and hesitation, and whether it is deferred."""
@@ -183,37 +195,42 @@ class Weave(MultiLabelClassifier):
 
     def _fit(
         self, X: Matrix, Y: Matrix, runner: Runner, groups: Any = None, texts: Array | None = None,
-        label_names: Sequence[str] | None = None,
+        label_names: Sequence[str] | None = None, sample_weight: Any = None, unknown: Array | None = None,
+        rules: Rules | None = None,
     ) -> None:  # fmt: skip
+        seed = resolve_seed(self.random_state)
+        given = TrainingRows.of(X, Y, unknown, groups, sample_weight, seed)
+        X, Y, groups, self.constant_ = given.X, given.Y, given.groups, given.constant_labels()
         self._check_request(X, Y)
         asked = [self.experts] if isinstance(self.experts, str) else list(self.experts)
         experts, required = find_experts(asked), "auto" not in asked
         experts = [] if self.defer == 0 else experts
-        groups = merge_groups(None if groups is None else group_numbers(groups, Y.shape[0]), copies_in(X))
-        seed = resolve_seed(self.random_state)
         text = None
         if texts is not None and any(expert.reads_texts for expert in experts):
             phrases = label_phrases(label_names, self.label_descriptions, Y.shape[1])
-            text = TrainingText.of(texts, phrases, self.encoder, self.finetune)
+            text = TrainingText.of(texts[given.origins], phrases, self.encoder, self.finetune)
         if self.time_budget is None:
             rows, training = np.arange(Y.shape[0]), Training.of(runner, X, Y, groups, seed)
-            training = replace(training, text=text)
+            training = replace(training, text=text, unknown=given.unknown)
             experts = worth_trying(experts, training, required)
             (self.first_stage_, output), *fits = _fit_concurrently(training, experts)
         else:
             budget = Budget(self.time_budget)
             rows, training, (self.first_stage_, output) = budget.fit_first_stage(runner, X, Y, groups, seed)
-            training = replace(training, text=text and text.take(rows))
+            unknown = None if given.unknown is None else given.unknown[rows]
+            training = replace(training, text=text and text.take(rows), unknown=unknown)
             experts = worth_trying(experts, training, required)
             fits = budget.fit_experts(training, experts)
         self.scaling_, validation = training.scaling.result(), training.splits.validation_rows
-        truth, rates = training.validation_labels, smoothed_rates(training.Y)
+        truth, rates = training.validation_truth, smoothed_rates(training.Y, training.unknown)
+        original_rows, distinct = np.unique(given.origins[rows[validation]], return_index=True)
 
         def calibrate(candidates: list[Candidate], detail: str, drop: bool) -> Handle[StackFit]:
             scores, kinds = [c.out_of_fold for c in candidates], [c.probabilistic for c in candidates]
             return runner.submit(
                 "calibration", fit_stack, scores, kinds, truth, rates,
-                varies=self.constant_ < 0, seed=seed, drop=drop, detail=detail,
+                varies=self.constant_ < 0, seed=seed, drop=drop,
+                skip_unknown=[c.skips_unknown for c in candidates], detail=detail,
             )  # fmt: skip
 
         candidates = [Candidate("llsf", None, output.scores.astype(np.float32), output.probabilistic)]
@@ -223,25 +240,30 @@ class Weave(MultiLabelClassifier):
                 candidates.append(finished)
         full = calibrate(candidates, "experts", drop=not required)
         share = None if isinstance(self.defer, str) else self.defer
-        options = PolicyOptions(self.optimize, share, self.target_precision, self.min_labels, self.max_labels)
+        options = PolicyOptions(
+            self.optimize, share, self.target_precision, self.min_labels, self.max_labels, rules
+        )
         # The policy reads only the degrees, so the scores need not be sent to a worker.
         degrees = replace(output, scores=output.scores[:0])
         if text and any(candidates[place].reads_label_names for place in full.result().kept):
             # Their names let labels with no rows be suggested, so these are no longer held at "off".
             self.constant_ = np.where((self.constant_ == 0) & text.is_named, -1, self.constant_)
-        found = runner.submit("selection", fit_policy, degrees, cheap, full, truth, self.constant_, options)
+        found = runner.submit(
+            "selection", fit_policy, degrees, cheap, full, truth, self.constant_, options, distinct
+        )
 
         self.calibration_, stack = cheap.result().calibration, full.result()
         kept = [candidates[place] for place in stack.kept]
         weights = {candidate.name: weight for candidate, weight in zip(kept, stack.weights, strict=True)}
         self.panel_ = Stack([c.model for c in kept if c.model is not None], stack.calibration)
         self.policy_, self.summary_, self.suspects_ = found.result()
-        self.suspects_[:, 0] = rows[validation[self.suspects_[:, 0].astype(int)]]
+        self.suspects_[:, 0] = original_rows[self.suspects_[:, 0].astype(int)]
         self.summary_ |= {
             "expert_weights": weights,
-            "label_rates": (label_counts(Y) / Y.shape[0]).tolist(),
-            "rows_used": len(rows),
+            "label_rates": given.label_rates.tolist(),
+            "rows_used": len(np.unique(given.origins[rows])),
         }
+        self.summary_["notes"] += given.notes
         if text:
             self.summary_["encoder"] = self.encoder_ and self.encoder_.name
             tried = any(e.reads_texts and fitted for e, fitted in zip(experts, fits, strict=True))

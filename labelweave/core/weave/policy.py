@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.metrics import score_all
+from labelweave.core.metrics import label_counts, score_all
+from labelweave.core.rules import Rules
 from labelweave.core.stored import stored
 from labelweave.core.suspects import contradicted_cells
+from labelweave.core.validation import has_unknown
 from labelweave.core.weave.deferral import Selection, fit_selection
 from labelweave.core.weave.first_stage import FirstStageOutput
 from labelweave.core.weave.review import Review, fit_review
 from labelweave.core.weave.stacking import StackFit
+from labelweave.core.weave.targets import ruled_thresholds, target_notes
 from labelweave.core.weave.thresholds import Decision, fit_decision
+
+_QUALITIES = ("precision", "recall", "f1", "support")
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class PolicyOptions:
     target_precision: float | None
     fewest_labels: int
     most_labels: int | None
+    rules: Rules | None = None
 
 
 @stored("weave.policy")
@@ -58,14 +64,26 @@ def fit_policy(
     Y: Array,
     constant: Array,
     options: PolicyOptions,
+    distinct: Array | slice = slice(None),
 ) -> tuple[Policy, dict[str, Any], Array]:
-    """The policy, a summary of how it did out of fold, and the cells whose labels look wrong."""
+    """The policy, a summary of how it did out of fold, and the cells whose labels look wrong.
+
+    NaN in `Y` is unknown. Where weights have repeated rows, `distinct` picks each once, since a repeat is
+    no further evidence that a target holds.
+    """
     cheap, full = (clip_constant_labels(fit.held_out.copy(), constant) for fit in (first, stack))
-    selection = fit_selection(output, cheap, full, Y, options.deferred_share if len(stack.kept) > 1 else 0)
+    # Only the experts can leave unknown cells out, so the first stage is then no match for them.
+    share = 1 if options.deferred_share is None and has_unknown(Y) else options.deferred_share
+    selection = fit_selection(output, cheap, full, Y, share if len(stack.kept) > 1 else 0)
     deferred = selection.defers(output, cheap)
     probabilities = np.where(deferred[:, None], full, cheap)
     decision = fit_decision(probabilities, Y, options.objective, options.fewest_labels, options.most_labels)
-    always_reviewed = output.needs_review(deferred)
+    always_reviewed = output.needs_review(deferred)[distinct]
+    probabilities, full, Y = probabilities[distinct], full[distinct], Y[distinct]
+    suspects = contradicted_cells(full, np.where(np.isnan(Y), full, Y) if has_unknown(Y) else Y)
+    if rules := options.rules:
+        thresholds = ruled_thresholds(decision.thresholds, rules, probabilities, Y)
+        decision = Decision(thresholds, decision.fewest, decision.most, rules)
     usual = ~always_reviewed if not always_reviewed.all() else always_reviewed
     labels = decision.labels(probabilities[usual])
     policy = Policy(
@@ -73,20 +91,21 @@ def fit_policy(
     )
 
     labels, _, review = policy.apply(probabilities, always_reviewed)
-    metrics = score_all(Y, labels, probabilities)
+    metrics, counts = score_all(Y, labels, probabilities), label_counts(Y, labels)
     summary = {
         "deferred_share": float(deferred.mean()),
         "review_share": float(review.mean()),
         "predicted_rates": labels.mean(axis=0).tolist(),
         "out_of_fold": {name: None if np.isnan(value) else value for name, value in metrics.items()},
+        "label_quality": {name: getattr(counts, name).tolist() for name in _QUALITIES},
         "notes": [
-            f"The experts will see about {deferred.mean():.0%} of rows.",
+            *(target_notes(rules, decision.thresholds, counts) if rules else ()),
             _review_note(labels, review, Y, options.target_precision),
         ],
     }
     if options.target_precision is not None:
         summary["target_reached"] = not review.all()
-    return policy, summary, contradicted_cells(full, Y)
+    return policy, summary, suspects
 
 
 def _review_note(labels: Array, review: Array, Y: Array, target: float | None) -> str:
@@ -97,9 +116,9 @@ def _review_note(labels: Array, review: Array, Y: Array, target: float | None) -
             f"A precision of {target:g} cannot be reached on this data, so every row will be "
             "marked for review. Lower the target, or add training rows."
         )
-    automatic = labels[~review]
+    automatic = labels[~review] * ~np.isnan(Y[~review])
     return (
         f"For a precision of {target:g}, about {1 - review.mean():.0%} of rows will be tagged automatically "
         f"and {review.mean():.0%} marked for review. On held-out rows, the automatic tags had a precision "
-        f"of {(automatic * Y[~review]).sum() / max(1, automatic.sum()):.3f}."
+        f"of {(automatic * (Y[~review] == 1)).sum() / max(1, automatic.sum()):.3f}."
     )

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.stored import stored
+from labelweave.core.weave.unknown_cells import share_with_labels
 
 _REVIEWED_SHARE = 0.1
 # A row that expects fewer wrong labels than this is never reviewed for doubt alone.
@@ -19,7 +21,8 @@ _NEARLY_ALL = 0.9
 
 def expects_labels(Y: Matrix) -> bool:
     """Whether so nearly all rows have a label that a row which gets none is more likely misread."""
-    return bool((Y.sum(axis=1) > 0).mean() >= _NEARLY_ALL)
+    share = (Y.sum(axis=1) > 0).mean() if sparse.issparse(Y) else share_with_labels(Y)
+    return bool(share >= _NEARLY_ALL)
 
 
 @stored("weave.review")
@@ -51,7 +54,7 @@ def fit_review(probabilities: Array, labels: Array, Y: Array, target_precision: 
         review.cutoff = max(_LEAST_DOUBT, float(np.quantile(doubt, 1 - _REVIEWED_SHARE)))
         return review
     order = np.argsort(doubt, kind="stable")
-    tags, hits = labels.sum(axis=1)[order].cumsum(), (labels * Y).sum(axis=1)[order].cumsum()
+    tags, hits = ((labels * cells).sum(axis=1)[order].cumsum() for cells in (~np.isnan(Y), Y == 1))
     spare = hits - target_precision * tags - _SPARE_HITS
     holds = (tags > 0) & (
         spare >= _STANDARD_ERRORS * np.sqrt(tags * target_precision * (1 - target_precision))

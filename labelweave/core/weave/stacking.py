@@ -1,14 +1,17 @@
 """Stacking: calibrating the experts' scores together, and dropping the experts that add too little."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from labelweave.core.arrays import Array
 from labelweave.core.stored import stored
+from labelweave.core.validation import has_unknown
 from labelweave.core.weave.calibration import Calibration, Fit, fit_calibration
 from labelweave.core.weave.experts.base import FittedExpert
 from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.unknown_cells import score_factors
 
 # An expert is dropped if it has less than this weight in the blend, and removes less of the loss.
 _LEAST_WEIGHT = 0.03
@@ -44,18 +47,30 @@ def fit_stack(
     varies: Array,
     seed: int,
     drop: bool,
+    skip_unknown: Sequence[bool] = (),
 ) -> StackFit:
     """Calibrates the out-of-fold scores of the first stage and the experts, each m × n × q.
 
-    With `drop`, experts that add too little are left out and the rest are calibrated again.
+    With `drop`, experts that add too little are left out and the rest are calibrated again. NaN in `Y` marks
+    unknown cells, and `skip_unknown` then says which of the models left them out.
     """
 
     def calibrate(kept: list[int]) -> tuple[Fit, Array, list[Array]]:
         owner = np.repeat(kept, [len(held_out[place]) for place in kept])
         scores = np.concatenate([held_out[place] for place in kept])
+        factors = None
+        if has_unknown(Y):
+            factors = score_factors(scores, np.isnan(Y))
+            factors[np.array(skip_unknown)[owner]] = 1
         fit = fit_calibration(
-            scores, np.concatenate([probabilistic[place] for place in kept]), Y, rates, varies, seed
+            scores if factors is None else scores * factors[:, None],
+            np.concatenate([probabilistic[place] for place in kept]),
+            Y,
+            rates,
+            varies,
+            seed,
         )
+        fit.calibration.factors = factors
         return fit, scores, [np.flatnonzero(owner == place) for place in kept]
 
     def shares(fit: Fit, parts: list[Array]) -> list[float]:

@@ -71,7 +71,9 @@ def target_notes(rules: Rules, thresholds: Array, counts: ConfusionCounts) -> li
             else:
                 needed = int(np.ceil(np.log(_RISK) / np.log(target)))
                 few = counts.support[label] < needed
-                cause = f"that takes {needed:,} held-out rows with it" if few else "other limits get in its way"
+                cause = (
+                    f"that takes {needed:,} held-out rows with it" if few else "other limits get in its way"
+                )
                 notes.append(f"The model cannot promise {goal}: {cause}. {found}")
     return notes
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelweave.core.arrays import Array
+from labelweave.core.rules import Rules
 from labelweave.core.stored import stored
+from labelweave.core.weave.unknown_cells import share_with_labels
 
 OBJECTIVES = ("micro_f1", "macro_f1", "hamming_loss", "subset_accuracy")
 _THRESHOLDS = np.arange(1, 100) / 100
@@ -17,8 +19,11 @@ class Decision:
     thresholds: Array  # q
     fewest: int
     most: int | None
+    rules: Rules | None = None
 
     def labels(self, probabilities: Array) -> Array:
+        if self.rules:
+            return self.rules.enforce(probabilities > self.thresholds, probabilities, self.fewest, self.most)
         return _bounded(probabilities, self.thresholds, self.fewest, self.most) > self.thresholds
 
 
@@ -31,7 +36,7 @@ def fit_decision(probabilities: Array, Y: Array, objective: str, fewest: int, mo
         return Decision(np.array([_peak(curve) for curve in curves]), fewest, most)
 
     # Where rows always have a label, giving each its likeliest one may pay.
-    options = sorted({fewest, max(fewest, 1)}) if Y.any(axis=1).mean() > 0.99 and q > 1 else [fewest]
+    options = sorted({fewest, max(fewest, 1)}) if share_with_labels(Y) > 0.99 and q > 1 else [fewest]
     best, best_value = Decision(np.full(q, 0.5), fewest, most), -np.inf
     for least in options:
         bounded = _bounded(probabilities, np.zeros(q), least, most)
@@ -73,6 +78,8 @@ def _above(values: Array, weights: Array | None = None) -> Array:
 
 
 def _counts_above(probabilities: Array, truth: Array) -> tuple[Array, Array, float]:
+    if (unknown := np.isnan(truth)).any():
+        probabilities, truth = probabilities[~unknown], truth[~unknown]
     return _above(probabilities, truth), _above(probabilities), float(truth.sum())
 
 

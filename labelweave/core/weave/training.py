@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.runner import Handle, Ready, Runner
 from labelweave.core.weave.scaling import Inputs, Scaling, Shape, fit_scaling
@@ -22,12 +24,14 @@ class Training:
     runner: Runner
     X: Matrix  # unscaled
     shards: list[Shard]  # of `X`, unless it travels whole
-    Y: Matrix  # sparse
+    Y: Matrix  # sparse, with no label in the unknown cells
     shape: Shape
     splits: Splits
     scaling: Handle[Scaling]
     inputs: Handle[Inputs]
     text: TrainingText | None = None
+    # n × q, True where a label is unknown. An expert that leaves these cells out says so in its `Candidate`.
+    unknown: Array | None = None
 
     @classmethod
     def of(cls, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int) -> "Training":
@@ -43,6 +47,13 @@ class Training:
             scaling = runner.submit("scaling", fit_scaling, X, seed, seconds=5e-9 * shape.values)
             inputs = runner.submit("scaling", _scale, scaling, X, detail="rows", seconds=1e-8 * shape.values)
         return cls(runner, X, shards, Y, shape, splits.result(), scaling, inputs)
+
+    @cached_property
+    def validation_truth(self) -> Array:
+        """`validation_labels`, with NaN in the unknown cells."""
+        if self.unknown is None:
+            return self.validation_labels
+        return np.where(self.unknown[self.splits.validation_rows], np.float32(np.nan), self.validation_labels)
 
     @cached_property
     def validation_labels(self) -> Array:

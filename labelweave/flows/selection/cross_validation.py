@@ -14,6 +14,7 @@ from labelweave.core.metrics import score_all
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model, fit_model
+from labelweave.data.ruled import own_estimator
 from labelweave.data.safeguards.copies import find_copies
 from labelweave.data.schema.names import locate
 
@@ -64,7 +65,7 @@ def unfitted_copy(model: Model) -> Any:
 
     It is lent the model's own encoder, so that none has to be found or downloaded.
     """
-    estimator = clone(model.estimator)
+    estimator = clone(own_estimator(model.estimator))
     if encoder := getattr(model.estimator, "encoder_", None):
         estimator.set_params(encoder=encoder)
     filled_in = [name for name in estimator.get_params() if name.endswith("categorical_features")]

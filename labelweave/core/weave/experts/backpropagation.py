@@ -15,11 +15,15 @@ _part = kernel(**INNER, forceinline=True, fastmath=True)
 
 @kernel(fastmath=True)
 def descend(
-    starts: Array, columns: Array, values: Array, label_starts: Array, labels: Array,
+    starts: Array, columns: Array, values: Array, label_starts: Array, labels: Array, known: Array,
     chance: Array, gain: float, inputs: Array, hidden_bias: Array, outputs: Array, output_bias: Array,
     input_squares: Array, output_squares: Array,
 ) -> None:  # fmt: skip
-    """One step of gradient descent for each row, in place. `chance` is a table of uniform random numbers."""
+    """One step of gradient descent for each row, in place.
+
+    `known` says for each of the rows' `labels` whether it is true, and not unknown. `chance` is a table of
+    uniform random numbers.
+    """
     hidden, passed = np.empty(UNITS, np.float32), np.empty(UNITS, np.float32)
     back = np.empty(UNITS, np.float32)
     kept_columns, kept_values = np.zeros(len(inputs) + 4, np.uint32), np.zeros(len(inputs) + 4, np.float32)
@@ -42,7 +46,7 @@ def descend(
             hidden[u] *= passed[u]
         _predict(outputs, output_bias, hidden, errors)
         for at in range(label_starts[row], label_starts[row + 1]):
-            errors[labels[at]] -= 1
+            errors[labels[at]] = errors[labels[at]] - 1 if known[at] else 0
         learning = _thin_errors(errors, chance, place, learners)
         _learn_outputs(outputs, output_bias, output_squares, hidden, learners, learning, errors, back)
         for u in range(UNITS):

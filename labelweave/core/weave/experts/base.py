@@ -30,6 +30,8 @@ class Candidate:
     probabilistic: tuple[bool, ...]
     # Whether it can score a label that no training row has, from the label's name.
     reads_label_names: bool = False
+    # Whether the fit left out `Training.unknown`. If not, the stack scales its scores up to make up for them.
+    skips_unknown: bool = False
 
 
 class Expert(ABC):

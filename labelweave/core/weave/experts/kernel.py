@@ -8,10 +8,10 @@ import numpy as np
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.runner import check_cancelled
-from labelweave.core.solvers.ridge import DualRidge
 from labelweave.core.weave import costs
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.basis import Basis, FittedKernel
+from labelweave.core.weave.experts.known_ridge import fit_ridge, is_affordable
 from labelweave.core.weave.experts.nystrom import fit_on_landmarks
 from labelweave.core.weave.scaling import QUANTILE_OR_IDF, STANDARDISED, Inputs
 from labelweave.core.weave.training import Training
@@ -48,15 +48,21 @@ class KernelExpert(Expert):
         if size > _MOST_ROWS_FOR_TWO_PENALTIES:
             penalties = (float(np.sqrt(np.prod(penalties))),)
         kernel = "rbf" if self.scaling == STANDARDISED else "tf-idf" if shape.is_sparse else "laplacian"
+        unknown = training.unknown
+        if unknown is not None and not (size == n and is_affordable(unknown, len(penalties), allowance)):
+            unknown = None
         if size == n:
             model, left_out = training.runner.submit(
                 "LEMLL", _fit_exactly, training.inputs, training.Y, splits.groups, self.scaling, penalties,
-                detail=kernel, seconds=seconds,
+                unknown, detail=kernel, seconds=seconds,
             ).result()  # fmt: skip
             held_out = left_out[:, splits.validation_rows]
         else:
             model, held_out = fit_on_landmarks(training, self.scaling, kernel, penalties, size, seconds)
-        return Candidate(f"lemll {kernel}", model, held_out.astype(np.float32), (False,) * len(penalties))
+        kinds = (False,) * len(penalties)
+        return Candidate(
+            f"lemll {kernel}", model, held_out.astype(np.float32), kinds, skips_unknown=unknown is not None
+        )
 
 
 def _basis_size(rows: int) -> int:
@@ -64,18 +70,21 @@ def _basis_size(rows: int) -> int:
 
 
 def _fit_exactly(
-    inputs: Inputs, Y: Matrix, groups: Array | None, scaling: str, penalties: tuple[float, ...]
+    inputs: Inputs,
+    Y: Matrix,
+    groups: Array | None,
+    scaling: str,
+    penalties: tuple[float, ...],
+    unknown: Array | None = None,
 ) -> tuple[FittedKernel, Array]:
     X = inputs.scaled(scaling)
     basis = Basis.of(X, scaling)
     similarities = basis.similarities(X)
     targets = Y.astype(np.float32).toarray()
-    fits, left_out = [], []
+    fits = []
     for penalty in penalties:
         check_cancelled()
-        ridge = DualRidge(similarities, penalty)
-        fits.append(ridge.solve(targets))
-        left_out.append(ridge.leave_one_out(targets, fits[-1], groups))
-    weights = np.hstack([fit.weights for fit in fits], dtype=float)
-    intercepts = np.array([fit.intercept for fit in fits], dtype=float)
-    return FittedKernel(scaling, basis, weights, intercepts), np.array(left_out)
+        fits.append(fit_ridge(similarities, targets, unknown, penalty, groups))
+    weights, intercepts, left_out = zip(*fits, strict=True)
+    model = FittedKernel(scaling, basis, np.hstack(weights, dtype=float), np.array(intercepts, dtype=float))
+    return model, np.array(left_out)

@@ -40,9 +40,9 @@ def fit_ridge(
     return weights, intercepts, left_out
 
 
-def _known_sets(unknown: Array) -> list[tuple[Array, list[int]]]:
+def _known_sets(unknown: Array) -> list[tuple[Array, Array]]:
     """Each distinct set of known rows, with the labels that have it."""
     labels_of: dict[bytes, list[int]] = {}
     for label, column in enumerate(unknown.T):
         labels_of.setdefault(column.tobytes(), []).append(label)
-    return [(np.flatnonzero(~unknown[:, labels[0]]), labels) for labels in labels_of.values()]
+    return [(np.flatnonzero(~unknown[:, labels[0]]), np.array(labels)) for labels in labels_of.values()]

@@ -65,27 +65,43 @@ class LogisticExpert(Expert):
             return None
         columns = share_columns(training)
         fits = runner.map(
-            "logistic", _fit_label, range(Y.shape[1]), columns, Y, splits, seconds=seconds / Y.shape[1]
+            "logistic",
+            _fit_label,
+            range(Y.shape[1]),
+            columns,
+            Y,
+            training.unknown,
+            splits,
+            seconds=seconds / Y.shape[1],
         ).result()
         weights = sparse.csr_array(sparse.vstack([fit.weights for fit in fits]).T)
         model = FittedLogistic(weights, np.array([fit.intercept for fit in fits]))
         return Candidate(
-            self.name, model, np.column_stack([fit.held_out for fit in fits])[None], probabilistic=(True,)
+            self.name,
+            model,
+            np.column_stack([fit.held_out for fit in fits])[None],
+            (True,),
+            skips_unknown=True,
         )
 
 
-def _fit_label(label: int, columns: Matrix, Y: Matrix, splits: Splits) -> _LabelFit:
+def _fit_label(label: int, columns: Matrix, Y: Matrix, unknown: Array | None, splits: Splits) -> _LabelFit:
     """Weakens the penalty for as long as the held-out loss falls."""
     y = Y[:, [label]].toarray().ravel().astype(np.float32)
+    known = np.ones(len(y), dtype=bool) if unknown is None else ~unknown[:, label]
     held, validation = [splits.fold_of_row == fold for fold in range(splits.folds)], splits.validation_rows
     half = (validation if splits.groups is None else splits.groups[validation]) % 2
     fits: list[Any] = [None] * splits.folds
     starts, log_odds, losses = [], [], []
     for penalty in _PENALTIES:
-        fits = [fit_logistic(columns, y, ~rows, *penalty, fit) for rows, fit in zip(held, fits, strict=True)]
+        fits = [
+            fit_logistic(columns, y, known & ~rows, *penalty, fit)
+            for rows, fit in zip(held, fits, strict=True)
+        ]
         starts.append(fits[0])
         log_odds.append(splits.join([fit.log_odds[rows] for fit, rows in zip(fits, held, strict=True)]))
-        losses.append(np.bincount(half, log_losses(log_odds[-1], y[validation]), minlength=2))
+        by_row = log_losses(log_odds[-1], y[validation]) * known[validation]
+        losses.append(np.bincount(half, by_row, minlength=2))
         if len(losses) > 1 and losses[-1].sum() >= losses[-2].sum():
             break
     # Each half is scored at the penalty that the other prefers. Its own choice would flatter rare labels.
@@ -93,5 +109,5 @@ def _fit_label(label: int, columns: Matrix, Y: Matrix, splits: Splits) -> _Label
     best = int(np.sum(losses, axis=1).argmin())
     final = starts[best]
     if splits.refits:
-        final = fit_logistic(columns, y, np.ones(len(y), dtype=bool), *_PENALTIES[best], final)
+        final = fit_logistic(columns, y, known, *_PENALTIES[best], final)
     return _LabelFit(sparse.csr_array(final.weights[None], dtype=np.float32), final.intercept, held_out)

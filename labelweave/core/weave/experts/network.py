@@ -20,6 +20,8 @@ from labelweave.core.weave.scaling import Inputs
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 
+# What an unknown cell holds in the labels that the functions below take.
+_UNKNOWN = 2
 _INPUT_LENGTH = 1.5
 _INITIAL_SPREAD = 0.17
 _MOST_EPOCHS = 16
@@ -74,6 +76,8 @@ class NetworkExpert(Expert):
 
     def fit(self, training: Training, allowance: float) -> Candidate:
         runner, inputs, Y, splits = training.runner, training.inputs, training.Y, training.splits
+        if training.unknown is not None:
+            Y = Y + sparse.csr_array(training.unknown) * np.uint8(_UNKNOWN)
         small = splits.folds * training.shape.columns * UNITS <= _MOST_AVERAGED_WEIGHTS
         averaged = (splits.folds > 1 and small) or not splits.refits
         allowance /= splits.folds + (not averaged)
@@ -83,7 +87,7 @@ class NetworkExpert(Expert):
             fit = runner.submit(
                 "network", _fit_twice, inputs, Y, splits, allowance, seconds=2 * seconds
             ).result()
-            return Candidate(self.name, fit.network, fit.held_out[None], probabilistic=(True,))
+            return Candidate(self.name, fit.network, fit.held_out[None], (True,), skips_unknown=True)
         fits = runner.map(
             "network", _fit_fold, range(splits.folds), inputs, Y, splits,
             keep=averaged, allowance=allowance, unit="inner folds", seconds=seconds,
@@ -96,7 +100,7 @@ class NetworkExpert(Expert):
                 "network", _refit, inputs, Y, epochs, splits.seed, allowance, seconds=seconds
             ).result()
         return Candidate(
-            self.name, network, splits.join([fit.held_out for fit in fits])[None], probabilistic=(True,)
+            self.name, network, splits.join([fit.held_out for fit in fits])[None], (True,), skips_unknown=True
         )
 
 
@@ -110,11 +114,12 @@ def _fit_fold(fold: int, inputs: Inputs, Y: Matrix, splits: Splits, keep: bool, 
     train, held = splits.split(fold)
     descent = _Descent(inputs.quantile_or_idf, Y, train, stream(splits.seed, "network", fold), allowance)
     held_X, held_Y = inputs.quantile_or_idf[held], Y[held].toarray()
+    counted = held_Y != _UNKNOWN if held_Y.max() == _UNKNOWN else True
     best, lowest = _FoldFit(None, np.empty(0), 0), np.inf
     for epoch in range(1, _most_epochs(Y.shape[0]) + 1):
         in_time = descent.run_epoch()
         log_odds = descent.network.log_odds(held_X)
-        loss = float(log_losses(log_odds, held_Y).sum(dtype=float))
+        loss = float(log_losses(log_odds, held_Y).sum(dtype=float, where=counted))
         if loss < lowest or not best.epochs:
             network = descent.network
             copy = FittedNetwork(*(weights.copy() for weights in vars(network).values())) if keep else None
@@ -169,7 +174,8 @@ class _Descent:
         d, q = X.shape[1], Y.shape[1]
         gain = _INPUT_LENGTH / (float(np.sqrt(squared_norms(X[rows[:5000]]).mean())) or 1)
         self._gain = gain
-        rates = (label_counts(Y[rows]) + 0.5) / (len(rows) + 1)
+        own = Y[rows]
+        rates = (label_counts(own == 1) + 0.5) / (len(rows) - label_counts(own == _UNKNOWN) + 1)
         self.network = FittedNetwork(
             _random_weights(rng, d, _INITIAL_SPREAD * gain),
             np.zeros(UNITS, dtype=np.float32),
@@ -189,7 +195,7 @@ class _Descent:
             rows = order[first : first + _STEPS_BETWEEN_CHECKS]
             labels = self._Y[rows]
             descend(
-                *_as_lists(self._X[rows]), labels.indptr, labels.indices,
+                *_as_lists(self._X[rows]), labels.indptr, labels.indices, labels.data != _UNKNOWN,
                 chance, self._gain, *vars(self.network).values(), *self._squares,
             )  # fmt: skip
             if time.monotonic() > self._deadline:

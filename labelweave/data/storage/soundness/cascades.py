@@ -83,6 +83,8 @@ def _check_calibration(calibration: Any, n_scores: int, q: int) -> None:
     numbers(calibration, "blend", n_scores)
     numbers(calibration, "weights", _BLEND_FEATURES + 2 * n_scores)
     numbers(calibration, "intercept")
+    if calibration.factors is not None:
+        numbers(calibration, "factors", n_scores, q)
 
 
 def _check_expert(expert: Any, d: int, q: int) -> int:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from labelweave.core.rules import Rules
 from labelweave.core.stored import stored_within
 from labelweave.data.features.column_step import ColumnStep
 from labelweave.data.features.term_step import TermStep
@@ -12,7 +13,7 @@ from labelweave.data.model import Model
 from labelweave.data.safeguards.familiarity import TABLE_BYTES
 from labelweave.data.schema.kinds import FEATURE_KINDS
 from labelweave.data.schema.layout import Layout
-from labelweave.data.storage.soundness.arrays import indices, numbers, require
+from labelweave.data.storage.soundness.arrays import indices, label_rows, numbers, require
 from labelweave.data.storage.soundness.estimators import check_estimator, check_size
 
 _DATE_PARTS = 5
@@ -31,6 +32,15 @@ def check_model(model: Any) -> None:
     for part in stored_within(model.estimator):
         if hasattr(part, "n_features_in_"):
             check_estimator(part)
+        if isinstance(part, Rules):
+            _check_rules(part, len(model.label_names))
+
+
+def _check_rules(rules: Rules, q: int) -> None:
+    for name in ("brings", "clashes"):
+        require(label_rows(rules, name, q) == q, rules, name)
+    for name in ("thresholds", "recalls", "precisions"):
+        numbers(rules, name, q)
 
 
 def _check_familiarity(familiarity: Any, n_columns: int) -> None:
