@@ -76,7 +76,7 @@ class RecordPredictor:
         Such a cell then raises `DependsOnOtherRows`.
         """
         layout = self.model.layout
-        table, ids = read_records(records, layout, self.options)
+        table, ids = read_records(records, layout, self.options.id or layout.id_name)
         request = Request(self.options, usual=layout.style)
         conventions = (Conventions if related else _UnrelatedRows)(request, lambda: [table], layout.named)
         return FeatureReader(layout, conventions).read(table), ids

@@ -18,6 +18,8 @@ log = logging.getLogger("labelweave")
 
 
 class PredictRoute:
+    """Counts the requests and bytes in progress, and hands those within the limits to the batcher."""
+
     def __init__(self, watcher: ModelWatcher, metrics: Metrics) -> None:
         self._watcher, self._metrics = watcher, metrics
         self._batcher = Batcher(lambda requests: watcher.current.predict(requests))

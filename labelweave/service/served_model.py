@@ -2,6 +2,8 @@
 
 import random
 from collections import deque
+from copy import copy
+from dataclasses import replace
 from itertools import islice
 from threading import Lock
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.errors import UserError
+from labelweave.core.weave.estimator import Weave
 from labelweave.data.answers import Answer, RecordPredictor
 from labelweave.data.features.gaps import gap_counts
 from labelweave.data.io.formats.records import Record
@@ -25,6 +28,8 @@ _WARM_UP_ROWS = 48
 
 
 class ServedModel:
+    """A model, the most rows that it takes at once, and the counts from which its drift is measured."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self.most_rows = max(1, min(limits.ROWS, limits.SCORES // len(model.label_names)))
@@ -37,6 +42,8 @@ class ServedModel:
         rows = _made_up_rows(self.model, min(_WARM_UP_ROWS, self.most_rows))
         for batch in (rows, *([row] for row in rows[:4])):
             predictor.answer(*predictor.read(batch))
+        if isinstance(self.model.estimator, Weave):
+            RecordPredictor(_deferring_every_row(self.model)).predict(rows[:4])
 
     def predict(self, requests: list[PredictRequest]) -> list[Outcome]:
         """For requests with the same extras, each one's answers or its own error."""
@@ -79,8 +86,15 @@ def _is_int64(value: Any) -> bool:
     return isinstance(value, int) and -(2**63) <= value < 2**63
 
 
+def _deferring_every_row(model: Model) -> Model:
+    """A copy whose experts see every row. Those of the model itself might see none of the made-up ones."""
+    weave = copy(model.estimator)
+    weave.policy_ = replace(weave.policy_, selection=replace(weave.policy_.selection, cutoff=-np.inf))
+    return replace(model, estimator=weave)
+
+
 def _made_up_rows(model: Model, count: int) -> list[Record]:
-    """Varied rows, so that some pass through each stage of a cascade. The first is empty."""
+    """Varied rows, so that they take different ways through the model. The first is empty."""
     draw, layout = random.Random(0), model.layout
     words = [feature.detail for feature in model.steps.describe() if feature.kind == "word"] or ["é"]
 

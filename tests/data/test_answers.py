@@ -53,9 +53,9 @@ def test_a_long_list_is_predicted_in_blocks(model, monkeypatch):
 
 
 def test_a_float_keeps_its_value_beside_text_with_a_decimal_comma(model):
-    rows = [{**ROW, "amount": amount} for amount in (1.234, "2,5", np.float32(3), 2**60)]
+    rows = [{**ROW, "amount": amount} for amount in (1.234, "2,5", np.float32(3), 2**60, True)]
     features, _ = answers.RecordPredictor(model).read(rows)
-    assert features.column("amount").tolist() == [1.234, 2.5, 3, 2**60]
+    assert features.column("amount").tolist() == [1.234, 2.5, 3, 2**60, 1]
 
 
 def test_nested_members_and_vectors_are_columns():
@@ -63,7 +63,13 @@ def test_nested_members_and_vectors_are_columns():
         {"user.age": [1.5, 8.5] * 5, "v": [[0.5] * 8, [1.5] * 8] * 5, "tags": ["a", "b"] * 5}
     )
     fitted = fit_model(read_dataset(frame, "tags"), LLSF())
-    assert fitted.predict({"user": {"age": 8.5}, "v": np.full(8, 1.5)})["labels"] == ["b"]
+    assert fitted.predict({"User": {"age": 8.5}, "v": np.full(8, 1.5)})["labels"] == ["b"]
+
+
+def test_members_that_hold_no_column_are_not_opened(model):
+    endless = {}
+    endless["again"] = endless
+    assert model.predict({**ROW, "other": endless}) == model.predict(ROW)
 
 
 @pytest.mark.parametrize(
@@ -73,6 +79,8 @@ def test_nested_members_and_vectors_are_columns():
         ([ROW, {**ROW, "amount": "lots"}], "row 2, column 'amount': “lots” is not a number"),
         ({**ROW, "amount": float("inf")}, "column 'amount'.* too large"),
         ({name: [value, value] for name, value in ROW.items()}, "column 'text' holds a list"),
+        ({**ROW, "amount": 10**400}, "column 'amount'.* too large"),
+        ({**ROW, "text": {"body": "a"}}, "lacks .*'text'"),
         (["a text"], "Row 1 must be a dict"),
     ],
 )

@@ -84,16 +84,16 @@ class ColumnEncoder:
 
     def transform(self, features: Features) -> Matrix:
         values = self._recode(features)
-        parts = [
-            values if len(self.plain) == values.shape[1] else values[:, self.plain],
-            _date_parts(dense(values[:, self.dates]))[:, self.date_parts],
-            np.isnan(dense(values[:, self.gaps])).astype(float),
-            *(
-                _one_hot(dense(values[:, [self.categories[k]]]).ravel(), len(self.levels[k]))
-                for k in self.spread
-            ),
-        ]
-        convert: Any = sparse.csr_array if self.is_sparse or self.is_too_wide else dense
+        is_sparse = self.is_sparse or self.is_too_wide
+        parts = [values if len(self.plain) == values.shape[1] else values[:, self.plain]]
+        if len(self.date_parts):
+            parts.append(_date_parts(dense(values[:, self.dates]))[:, self.date_parts])
+        if len(self.gaps):
+            parts.append(np.isnan(dense(values[:, self.gaps])).astype(float))
+        for k in self.spread:
+            codes = dense(values[:, [self.categories[k]]]).ravel()
+            parts.append(_one_hot(codes, len(self.levels[k]), is_sparse))
+        convert: Any = sparse.csr_array if is_sparse else dense
         return join_columns([convert(part) for part in parts], self.sources)
 
     def levels_by_column(self) -> dict[int, list[str]]:
@@ -151,7 +151,9 @@ def _level(column: str, level: str) -> Feature:
     return Feature(column, "level", level) if level else Feature(column, "missing")
 
 
-def _one_hot(codes: Array, width: int) -> Matrix:
+def _one_hot(codes: Array, width: int, is_sparse: bool) -> Matrix:
+    if not is_sparse:
+        return (codes[:, None] == np.arange(width)).astype(float)
     rows = np.flatnonzero(~np.isnan(codes))
     return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows].astype(int))), shape=(len(codes), width))
 

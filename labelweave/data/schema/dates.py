@@ -58,21 +58,22 @@ def parse_dates(
     if local:
         written = pc.replace_substring_regex(written, rf"(?i)({_CLOCK}){_ZONE}$", r"\1")
     rows = np.flatnonzero(matches(text, _YEAR_LAST))
-    parts = _numbered_parts(written.take(rows), year_may_lead)
+    year_last = written.take(rows)
     written = pc.replace_substring_regex(
         written, r"^(\d{4})[/.年](\d+)[/.月](\d+)日?", r"\1-\2-\3"
     ).to_pandas()
     if len(rows):
+        parts = _numbered_parts(year_last, year_may_lead)
         written.iloc[rows] = _year_first(parts, lambda row: settle(int(rows[row])))
     seconds = _seconds(written, "ISO8601")
     left = np.isnan(seconds) & written.notna().to_numpy()
     # The general parser would turn the impossible 2024-13-01 into the 13th of January.
-    left &= ~written.str.match(r"\d{4}-(1[3-9]|[2-9]\d)", na=False).to_numpy()
     if left.any():
+        left &= ~written.str.match(r"\d{4}-(1[3-9]|[2-9]\d)", na=False).to_numpy()
         seconds[left] = _seconds(written[left], "mixed")
-    serial = matches(text, _SERIAL_DAYS)
-    days = to_numpy(pc.replace_substring(text.filter(serial), ",", ".").cast(pa.float64()))
-    seconds[serial] = np.round((days - _SERIAL_1970) * DAY)
+    if (serial := matches(text, _SERIAL_DAYS)).any():
+        days = to_numpy(pc.replace_substring(text.filter(serial), ",", ".").cast(pa.float64()))
+        seconds[serial] = np.round((days - _SERIAL_1970) * DAY)
     return seconds
 
 
