@@ -15,7 +15,17 @@ from distributed import Client
 
 from labelweave import flows, load_model
 from labelweave.tasks.dask.local_cluster import read_security
-from tests.servers import PATIENCE, ROOT, Prefect, Process, environment, eventually, free_port, write_tickets
+from tests.servers import (
+    PATIENCE,
+    ROOT,
+    Prefect,
+    Process,
+    environment,
+    eventually,
+    free_port,
+    start_postgres,
+    write_tickets,
+)
 
 pytestmark = pytest.mark.slow
 DEPLOY = ROOT / "deploy"
@@ -95,9 +105,15 @@ def test_a_worker_joins_its_scheduler_with_all_of_its_memory(start, tmp_path, re
             assert not client.amm.running()
 
 
-def test_a_lease_taken_before_a_hard_stop_can_still_be_given_back(start, tmp_path):
+@pytest.fixture
+def database(tmp_path):
+    with start_postgres(tmp_path) as folder:
+        yield f"postgresql+asyncpg://postgres@/postgres?host={folder}"
+
+
+def test_a_lease_taken_before_a_hard_stop_can_still_be_given_back(start, database, tmp_path):
     words, variables = compose_service("prefect")
-    del variables["PREFECT_SERVER_DATABASE_CONNECTION_URL"]
+    variables["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = database
     volumes = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["prefect"]["volumes"]
     assert Path(variables["PREFECT_HOME"]).parent in [Path(volume.split(":")[1]) for volume in volumes]
     variables |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "PREFECT_SERVER_UI_ENABLED": "false"}
@@ -114,7 +130,7 @@ def test_a_lease_taken_before_a_hard_stop_can_still_be_given_back(start, tmp_pat
 
     def begin():
         run = prefect.post(f"/deployments/{deployment['id']}/create_flow_run")
-        return run, prefect.post(f"/flow_runs/{run['id']}/set_state", state={"type": "PENDING"})["state"]
+        return prefect.post(f"/flow_runs/{run['id']}/set_state", state={"type": "PENDING"})["state"]
 
     with server():
         deployment = prefect.post(
@@ -124,14 +140,14 @@ def test_a_lease_taken_before_a_hard_stop_can_still_be_given_back(start, tmp_pat
             concurrency_limit=1,
             concurrency_options={"collision_strategy": "CANCEL_NEW"},
         )
-        _, first = begin()
+        first = begin()
     with server():
-        assert begin()[1]["type"] == "CANCELLED"
+        assert begin()["type"] == "CANCELLED"
         # This is what the server does by itself when the lease expires, some minutes later.
         lease = {"lease_id": first["state_details"]["deployment_concurrency_lease_id"]}
         release = f"{prefect.url}/v2/concurrency_limits/decrement-with-lease"
         httpx.post(release, json=lease, auth=("admin", "secret"), timeout=PATIENCE, trust_env=False)
-        assert begin()[1]["type"] == "PENDING"
+        assert begin()["type"] == "PENDING"
 
 
 def test_the_slurm_script_trains_and_puts_no_database_in_the_home(start, tmp_path):
