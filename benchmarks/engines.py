@@ -78,6 +78,7 @@ def overhead(quick: bool) -> list[Row]:
             # In turns, since the machine's speed drifts. The best of each counts.
             rounds = [{name: (run("--direct"), run()) for name, run in jobs.items()} for _ in range(3)]
         direct, served = ({name: min(r[name][side] for r in rounds) for name in jobs} for side in (0, 1))
+        jobs["predict"]()  # From its second use on, the embedded server starts ahead of the imports.
         embedded = {name: run() for name, run in jobs.items()}
     cases = (
         ("a flow, with `labelweave up` running", 3, served),
@@ -93,6 +94,19 @@ def overhead(quick: bool) -> list[Row]:
         )
         for work, allowed, seconds in cases
     ]
+
+
+def embedded_start(quick: bool) -> list[Row]:
+    """What the engines add to a job that does next to no work, with nothing running."""
+    allowed = 3.5
+    with _bench() as bench:
+        train = partial(bench.job, "train", data_path("emotions"), "--method=llsf")
+        train()  # This one sets up the database.
+        rounds = [(train("--direct"), train()) for _ in range(1 if quick else 5)]
+    direct, embedded = map(min, zip(*rounds, strict=True))
+    note = f"`train` with LLSF: {embedded:.1f} s, direct {direct:.1f} s"
+    ratio = {"emotions": (direct + allowed) / embedded}
+    return [Row("a tiny flow with nothing running", f"`--direct` + {allowed} s", 1.0, ratio, note=note)]
 
 
 def second_worker(work: str, inputs: tuple[str, str], command: list[str], quick: bool) -> list[Row]:
@@ -145,6 +159,7 @@ def start_up(quick: bool) -> list[Row]:
 
 BENCHMARKS: dict[str, Callable[[bool], list[Row]]] = {
     "overhead": overhead,
+    "embedded-start": embedded_start,
     "workers-folds": partial(second_worker, "folds", FOLDS_DATA, ["evaluate", "--repeats=2"]),
     "workers-fit": partial(second_worker, "one fit", FIT_DATA, ["train"]),
     "start-up": start_up,

@@ -38,6 +38,10 @@ def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
         engine = {name: options.pop(name) for name in ("direct", "cluster", "workers", "tls", "fresh")}
         if click.get_current_context().obj is _KEYWORDS_ONLY:
             return options | engine
+        if not engine["direct"]:
+            from labelweave.tasks.processes.embedded_server import start_ahead
+
+            start_ahead()
         with showing_messages(logging.WARNING if quiet else logging.INFO):
             return command(*arguments, engine={**engine, "progress": not quiet}, **options)
 

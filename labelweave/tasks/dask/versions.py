@@ -7,6 +7,7 @@ import json
 import logging
 import pkgutil
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,12 +15,12 @@ from dask.task_spec import Task
 from distributed import get_worker
 
 import labelweave
+from labelweave.core.errors import Cancelled
 from labelweave.tasks.dask.connection import Connection, connect_timeout
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.runners.keys import NUMERICAL_LIBRARIES, library_versions, source_version
 
 REMEDY = "Install the same on every worker and restart it. If you use `labelweave up`, restart that."
-MISMATCH = "labelweave mismatch: "
 MOST_WORKERS_NAMED = 10
 
 Versions = Mapping[str, str | None]
@@ -59,6 +60,16 @@ def check_workers(connection: Connection) -> None:
         log.warning("Some workers have %s. Last digits of scores may differ.", ", ".join(sorted(patched)))
 
 
+def blame_worker(connection: Connection, error: Exception) -> Exception:
+    """An error that names the worker, if `error` came from one that joined late and cannot find `enter`."""
+    try:
+        with suppress(Cancelled, OSError):
+            check_workers(connection)
+    except EngineError as named:
+        return named
+    return error
+
+
 def incompatibility(theirs: Versions, ours: Versions) -> str:
     """A sentence about a worker that cannot do the job's work, less its subject. Empty if it can."""
     names = [
@@ -83,7 +94,7 @@ def enter(versions_of_job: str, function: str, *arguments: Any) -> Any:
     """Calls a function of `dask.worker`. Each task checks the versions, as a worker may join at any time."""
     if difference := incompatibility(_installed(), json.loads(versions_of_job)):
         who = f"Worker {get_worker().name} at {get_worker().address}"
-        raise RuntimeError(f"{MISMATCH}{who} {difference} {REMEDY}")
+        raise EngineError(f"{who} {difference} {REMEDY}")
     from labelweave.tasks.dask import worker
 
     return getattr(worker, function)(*arguments)

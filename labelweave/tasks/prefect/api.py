@@ -1,32 +1,26 @@
 """Finding the Prefect API for a job, or starting one."""
 
-import atexit
 import logging
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
-from pathlib import Path
 from threading import Lock
 from typing import Any
 from uuid import UUID
 
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.imports import collector_paused
-from labelweave.tasks.processes.children import Child
+from labelweave.tasks.processes.embedded_server import embedded_url, start_ahead, stop_if_unused
 from labelweave.tasks.processes.home import private_folder
-from labelweave.tasks.processes.prefect_server import start_server
 from labelweave.tasks.processes.service import password, running_service
 from labelweave.tasks.redaction import redact
 
-log = logging.getLogger("labelweave")
 _lock = Lock()
 _users = 0
-# An embedded server stays for the next job of this process.
-_embedded: dict[Path, tuple[Child, str]] = {}
 
 
 @dataclass(frozen=True)
@@ -50,8 +44,12 @@ def prefect_api(*modules: str, api: Api | None = None) -> Iterator[Api]:
     global _users
     private_folder()  # With no home, say so before Prefect fails in its own way.
     with _lock:
+        if api is None and "prefect.main" not in sys.modules:
+            start_ahead()
         with _loading_prefect():
             api = api or _find_api(modules)
+            if not api.embedded:
+                stop_if_unused()
             _import(modules)
         _users += 1
     from prefect import settings
@@ -88,19 +86,7 @@ def _find_api(modules: tuple[str, ...]) -> Api:
         return Api(service.api, ours=True)
     if configured:
         return Api(configured, ours=False)
-    return Api(_embedded_url(modules), ours=True, embedded=True)
-
-
-def _embedded_url(modules: tuple[str, ...]) -> str:
-    home = private_folder()
-    if home not in _embedded or not _embedded[home][0].alive:
-        if not (home / "prefect-server" / "prefect.db").exists():
-            log.info("Setting up Prefect's database. This happens once.")
-        server = start_server(embedded=True)
-        atexit.register(server.stop)
-        _import(modules)
-        _embedded[home] = server, server.wait_until_ready()
-    return _embedded[home][1]
+    return Api(embedded_url(partial(_import, modules)), ours=True, embedded=True)
 
 
 def _import(modules: tuple[str, ...]) -> None:

@@ -23,9 +23,10 @@ from labelweave.core.runner import Runner
 from labelweave.tasks.dask.cluster import connect
 from labelweave.tasks.errors import EngineError, RunCancelled
 from labelweave.tasks.prefect import artifacts
-from labelweave.tasks.prefect.abandoned import crash_abandoned_runs, holding_run_lock
+from labelweave.tasks.prefect.abandoned import holding_run_lock
 from labelweave.tasks.prefect.api import Api
 from labelweave.tasks.prefect.compat import JsonParametersFlow, execute_run
+from labelweave.tasks.prefect.history import delete_old_runs
 from labelweave.tasks.prefect.run_watch import watching
 from labelweave.tasks.prefect.task_runs import TaskRuns, copy_to_run_log, state_of
 from labelweave.tasks.progress import TaskProgress
@@ -110,7 +111,7 @@ def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, progress: TaskPro
     )
     try:
         if api.embedded:
-            crash_abandoned_runs()
+            delete_old_runs()
         if registered := None if api.embedded else _register_with_deployment(run):
             execute_run(flow, registered)
         else:

@@ -27,7 +27,7 @@ from labelweave.core.runner import Handle, Task
 from labelweave.tasks.dask.broadcast import Broadcast, BroadcastCache
 from labelweave.tasks.dask.connection import POLL_SECONDS, Connection
 from labelweave.tasks.dask.payloads import pack, packed_size
-from labelweave.tasks.dask.versions import MISMATCH, worker_entry
+from labelweave.tasks.dask.versions import blame_worker, worker_entry
 from labelweave.tasks.dask.worker import TOPIC, TaskRequest
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.progress import TaskProgress
@@ -302,11 +302,11 @@ class DaskRunner(JobRunner):
                 f"The task {name} killed its worker {error.allowed_failures + 1} times, most likely by "
                 "running out of memory. Give the workers more memory, or use a lighter method."
             )
-        if isinstance(error, RuntimeError) and str(error).startswith(MISMATCH):
-            return EngineError(str(error).removeprefix(MISMATCH))
         from_task = any(note.startswith("In the task") for note in getattr(error, "__notes__", ()))
         if from_task or isinstance(error, EngineError):
             return error
+        if isinstance(error, (ImportError, AttributeError)):
+            return blame_worker(self._connection, error)
         if isinstance(error, (CancelledError, OSError)) or self._connection.client.status != "running":
             return self._connection.error or self._connection.lost()
         return error

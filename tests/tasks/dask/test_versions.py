@@ -1,11 +1,10 @@
 """Workers that differ from the job."""
 
-import operator
 import os
 import pickle
 import platform
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from distributed import Client
@@ -14,8 +13,10 @@ from labelweave.core.errors import UserError
 from labelweave.tasks.dask import versions
 from labelweave.tasks.dask.cluster import connect
 from labelweave.tasks.dask.local_cluster import embedded_cluster
+from labelweave.tasks.progress import TaskProgress
+from labelweave.tasks.runners.dask import DaskRunner
 from labelweave.tasks.settings import EngineSettings
-from tests.servers import PATIENCE, Process, environment, start_scheduler
+from tests.servers import Process, environment, start_scheduler
 
 OURS = {"Python": "3.11.7", "numpy": "2.4.6", "numba": "0.68.1", "labelweave": "0.1.0 (source a)"}
 
@@ -87,6 +88,7 @@ def test_a_worker_on_another_python_is_named_and_survives(tmp_path):
         with pytest.raises(UserError, match=message), connect(EngineSettings(cluster=address)):
             pass
         # For a job that had begun, it is a worker that joins late.
-        task = early.client.submit(operator.call, versions.worker_entry(), "execute")
-        assert isinstance(task.exception(PATIENCE), ImportError | RuntimeError)
+        runner = DaskRunner(early, None, TaskProgress(), lambda handle, wait: wait())
+        with closing(runner), pytest.raises(UserError, match=message):
+            runner.submit("step", abs, -1).result()
         assert worker.popen.poll() is None
