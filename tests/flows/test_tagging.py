@@ -36,9 +36,10 @@ def test_the_first_round_covers_every_topic(column):
     assert sheet["text"].tolist() == chosen["text"].tolist()
 
 
-def test_a_mistyped_column_of_tags_is_refused():
+@pytest.mark.parametrize("typed", ["tag", "category"])
+def test_a_mistyped_column_of_tags_is_refused(typed):
     with pytest.raises(UserError, match="tags"):
-        flows.suggest(tickets(), labels="tag", direct=True)
+        flows.suggest(tickets(), labels=typed, direct=True)
 
 
 def test_neither_tagged_rows_nor_copies_are_suggested(tmp_path):

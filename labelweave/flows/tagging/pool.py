@@ -18,6 +18,8 @@ from labelweave.data.schema.cells import as_text, distinct
 from labelweave.data.schema.names import counted, listing
 from labelweave.flows.inputs.reading import log, tell
 
+_USUAL_NAMES = ("tags", "labels", "topics")
+
 
 def load_pool(data: Any, options: DataOptions) -> Dataset:
     """Every row, with `blank_rows` marking those not tagged. The column of tags may be empty or absent."""
@@ -31,6 +33,8 @@ def load_pool(data: Any, options: DataOptions) -> Dataset:
         dataset = read_dataset(data, options=untagged, require_labels=False)
     if dataset.label_names:
         dataset = without_label_copies(dataset)
+        # Here a blank does not mean "no label", whatever the reader says of it.
+        tell(note for note in dataset.notes if "with blank labels" not in note)
     blank = dataset.blank_rows if dataset.label_names else np.ones(len(dataset), bool)
     blank = np.zeros(len(dataset), bool) if blank is None else blank
     log.info("Read %s, of which %s tagged.", counted(len(dataset), "row"), f"{np.sum(~blank):,}")
@@ -59,6 +63,8 @@ def _without_labels(data: Any, options: DataOptions) -> DataOptions | None:
 
 
 def _may_be_mistyped(options: DataOptions, table: Table) -> bool:
+    """Whether a column has nearly the name that was given for the labels, or a usual name for them."""
     names = [name.casefold() for name in table.names]
     typed = [part.strip().casefold() for pattern in options.labels for part in pattern.split(",")]
-    return any(name.endswith(".xml") or get_close_matches(name, names, cutoff=0.75) for name in typed)
+    is_near = (name.endswith(".xml") or get_close_matches(name, names, cutoff=0.75) for name in typed)
+    return any(is_near) or any(name in names for name in _USUAL_NAMES)
