@@ -79,7 +79,7 @@ def audit(
     The sheet as a data frame, with the worst row first.
     """
     options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group)
-    dataset = load_dataset(data, replace(options, blank_labels=options.blank_labels or "skip"))
+    dataset = load_dataset(data, replace(options, blank_labels=options.blank_labels or "unknown"))
     if len(dataset) < _FEWEST_ROWS:
         raise UserError(f"An audit needs {_FEWEST_ROWS} tagged rows, and there are {len(dataset)}.")
     findings = _examine(dataset, encoder_for(dataset.features, encoder), seed)

@@ -109,7 +109,7 @@ def _choose(dataset: Dataset, tagged: Array, candidates: Array, count: int, enco
         features = dataset.features.take(np.concatenate([tagged, candidates]))
         kernel = kernel_of(features, encoder_for(features, encoder), runner)
         seconds = 1e-9 * count * len(candidates) ** 2
-        Y = dataset.take(tagged).Y
+        Y = dataset.labels.matrix[tagged].toarray()
         return runner.submit("choose rows", choose_rows, kernel, Y, count, seconds=seconds).result()
 
 

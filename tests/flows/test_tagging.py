@@ -91,3 +91,11 @@ def test_audit_of_sound_labels_lists_nothing_unless_rows_are_asked_for(tmp_path)
     ]
     for more, rows in (([], 0), (["--rows", "5"], 5)):
         assert json.loads(CliRunner().invoke(audit, [*words, *more]).stdout)["rows"] == rows
+
+
+def test_a_label_that_is_unknown_is_not_taken_for_a_missing_one():
+    data = tickets()
+    data = data.drop(columns="tags").join(pd.get_dummies(data["tags"], dtype=int))
+    data.loc[0, "billing"], data.loc[1, "billing"] = -1, 1
+    sheet = flows.audit(data, labels=list(TOPICS), direct=True)
+    assert (sheet["id"].tolist(), sheet["suggested"].tolist()) == (["T1"], [["bug"]])

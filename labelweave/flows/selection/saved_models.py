@@ -78,8 +78,9 @@ def compare_models(
 
     names = list(dict.fromkeys(fold(name) for reading in readings for name in reading.label_names))
     truths = [_widened(reading.Y, reading, names, 0) for reading in readings]
+    # A cell that is unknown to any reading stays NaN, and is not scored.
     truth = np.max(truths, axis=0)
-    if differing := int((np.min(truths, axis=0) != truth).any(axis=1).sum()):
+    if differing := int((np.min(truths, axis=0) < truth).any(axis=1).sum()):
         notes.append(
             f"The models read the labels of {counted(differing, 'row')} differently. "
             "A label counts as true if any of them reads it so."
