@@ -46,6 +46,12 @@ _COLUMN_OPTIONS = [
         type=_choice("blank_labels"),
         help="Whether blank labels mean no, have their rows skipped, or are unknown: neither yes nor no.",
     ),
+    click.option(
+        "--corrections",
+        multiple=True,
+        metavar="FILE",
+        help="A checked review sheet or Label Studio's export, or a glob. May be repeated: later files win.",
+    ),
     click.option("--weight", metavar="COLUMN", help="How much each row counts in training. 0 leaves it out."),
     click.option("--rules", metavar="FILE", help="A TOML file of rules that every prediction keeps."),
     click.option(
@@ -70,6 +76,13 @@ _FILE_OPTIONS = [
     ),
     click.option("--date-order", type=_choice("date_order"), help="Settles 01/02/2024 and 24/01/31."),
 ]
+# One file stays a plain name, which is how a schedule's form shows it.
+data_argument = click.argument(
+    "data",
+    nargs=-1,
+    required=True,
+    callback=lambda _, __, names: names[0] if len(names) == 1 else list(names),
+)
 
 
 def data_options(command: Command) -> Command:

@@ -13,12 +13,14 @@ from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
 from labelweave.core.parallel.fingerprint import Fingerprints
 from labelweave.core.supervision import Supervision
+from labelweave.data.assembly import LabelReader, assemble, label_columns
 from labelweave.data.features.hashes import row_hashes
 from labelweave.data.features.steps import FeatureSteps
 from labelweave.data.features.typed import FeatureReader, Features, read_measure
 from labelweave.data.io.formats import is_location, plain_name, read_tables
+from labelweave.data.io.patterns import expand
 from labelweave.data.io.streams import open_text
-from labelweave.data.io.table import Request, Table, concatenate
+from labelweave.data.io.table import Request, Table
 from labelweave.data.labels import (
     Labels,
     LabelSource,
@@ -26,8 +28,6 @@ from labelweave.data.labels import (
     ask_for_labels,
     bookkeeping_columns,
     find_label_columns,
-    later_label_columns,
-    read_labels,
 )
 from labelweave.data.labels.matrix import as_flags
 from labelweave.data.labels.rules import completed, resolve_rules
@@ -174,19 +174,23 @@ def read_dataset(
     options: DataOptions | Mapping[str, Any] | None = None,
     like: Any = None,
     require_labels: bool = True,
+    add_checked_rows: bool = True,
     **more_options: Any,
 ) -> Dataset:
     """Read a labelled file or data frame.
 
     Parameters
     ----------
-    source : path, URL or data frame
+    source : path, URL or data frame, or a glob or list of them
+        Of rows with one id in several files, the last file's is used.
     labels, id, ignore, options, **more_options
         See `DataOptions`. ARFF and LIBSVM files name their own labels.
     like : Dataset or Model, optional
         Read this file as that one's was read, with its labels first and in its order.
     require_labels : bool, default True
         If False, a file whose labels are not named is read with none.
+    add_checked_rows : bool, default True
+        Whether a row that is only in the `corrections` is taken from there.
 
     Examples
     --------
@@ -196,14 +200,14 @@ def read_dataset(
     given = DataOptions.of(options, labels=labels, id=id, ignore=ignore, **more_options)
     given = replace(given, rules=_rules_for(given, like))
     request = _first_request(given) if like is None else like.layout.request(given)
-    table = _read_whole(source, request)
+    table, read_labels = assemble(source, request, like, add_checked_rows, keeps_untagged=not require_labels)
     weights, weight_notes = None, list[str]()
     if (position := _weight_position(table, given, like)) is not None:
         table, weights, weight_notes = read_weights(table, position, request)
     if like is None:
-        layout, found = _interpret(table, given, require_labels)
+        layout, found = _interpret(table, given, require_labels, read_labels)
     else:
-        layout, found = like.layout, _labels_like(table, given, like)
+        layout, found = like.layout, _labels_like(table, given, like, read_labels)
     if isinstance(given.rules, dict) and found.names:
         found = completed(found, given.rules)
     if found.rows is not None:
@@ -213,9 +217,9 @@ def read_dataset(
     features = FeatureReader(layout, conventions).read(table)
     if like is None:
         layout.style |= conventions.observed(table)
-    id_position = layout.id_position(table, given)
+    id_position, first = layout.id_position(table, given), expand(source)[0]
     return Dataset(
-        name=plain_name(source).stem if is_location(source) else "data",
+        name=plain_name(first).stem if is_location(first) else "data",
         layout=layout,
         features=features,
         labels=Labels(as_flags(found.matrix), found.names, found.blank, found.unknown, weights),
@@ -268,20 +272,9 @@ def _first_request(options: DataOptions) -> Request:
     return Request(options, expected=[part for name in names for part in (name, *name.split(","))])
 
 
-def _read_whole(source: Any, request: Request) -> Table:
-    tables, size = [], 0
-    for table in read_tables(source, request):
-        tables.append(table)
-        size += table.size_in_bytes()
-        if size > 2**28:
-            require_memory(3 * size, f"Reading {table.source}", "Train on a sample of its rows.")
-    table = concatenate(tables)
-    if not len(table):
-        raise UserError(f"{table.source} has no rows of data.")
-    return table
-
-
-def _interpret(table: Table, options: DataOptions, require_labels: bool) -> tuple[Layout, ParsedLabels]:
+def _interpret(
+    table: Table, options: DataOptions, require_labels: bool, read_labels: LabelReader
+) -> tuple[Layout, ParsedLabels]:
     """Finds the labels of a training file, and what each of its other columns is for."""
     positions = find_label_columns(table, options)
     if not positions:
@@ -307,14 +300,11 @@ def _interpret(table: Table, options: DataOptions, require_labels: bool) -> tupl
     return layout, found
 
 
-def _labels_like(table: Table, given: DataOptions, like: Any) -> ParsedLabels:
+def _labels_like(table: Table, given: DataOptions, like: Any, read_labels: LabelReader) -> ParsedLabels:
     """Reads the labels of a later file as those of the training file were read."""
     layout: Layout = like.layout
     options = DataOptions.of(layout.options, **given.to_dict())
-    if given.labels and list(given.labels) != layout.options.get("labels"):
-        positions = find_label_columns(table, given)
-    else:
-        positions = later_label_columns(table, layout, like.label_names)
+    positions = label_columns(table, given, like)
     numbered = _numbered_tags(given) or layout.numbered_tags
     return read_labels(LabelSource(table, positions, options, numbered, like.label_names, layout.style))
 

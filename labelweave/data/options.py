@@ -48,6 +48,8 @@ class DataOptions:
         The column that says how much each row counts in training. Rows with 0 are left out.
     rules : str or dict
         A TOML file of rules that every prediction keeps, or its content.
+    corrections : path or sequence of paths
+        Review sheets, Label Studio's exports, or globs of them. Checked rows overrule the data's labels.
     """
 
     labels: Sequence[str] = ()
@@ -69,10 +71,13 @@ class DataOptions:
     label_cutoff: float | None = None
     weight: str | None = None
     rules: str | dict[str, Any] | None = None
+    corrections: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         tidied = vars(self)
-        for name in ("labels", "ignore"):
+        if hasattr(self.corrections, "columns"):
+            raise UserError("Corrections are read from files. Save this data frame, and give its path.")
+        for name in ("labels", "ignore", "corrections"):
             tidied[name] = _as_names(tidied[name])
         for name in ("id", "group", "time", "sheet", "label_names", "weight"):
             tidied[name] = None if tidied[name] is None else str(tidied[name])

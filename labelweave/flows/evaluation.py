@@ -27,12 +27,15 @@ from labelweave.flows.inputs.checks import (
 )
 from labelweave.flows.inputs.reading import (
     Columns,
+    Files,
     Options,
     Source,
+    Sources,
     load_dataset,
     log,
     open_model,
     paths_among,
+    without_test_rows,
 )
 from labelweave.flows.job import job
 from labelweave.flows.selection.cross_validation import (
@@ -67,7 +70,7 @@ def _check(data: Any, out: Any, test: Any, model: Any, **arguments: Any) -> None
 
 @job(check=_check)
 def evaluate(
-    data: Source,
+    data: Sources,
     out: str | Path | None = None,
     *,
     method: str | BaseEstimator | None = None,
@@ -77,6 +80,7 @@ def evaluate(
     test: Source | None = None,
     model: str | Path | Model | None = None,
     tune: bool | dict[str, Any] = False,
+    corrections: Files = None,
     labels: Columns = None,
     id: str | None = None,
     ignore: Columns = None,
@@ -90,7 +94,7 @@ def evaluate(
 
     Parameters
     ----------
-    data : path, URL or data frame
+    data : path, URL or data frame, or a glob or list of them
     out : path or URL, optional
         The folder for metrics.json and report.html.
     method, settings, seed
@@ -105,6 +109,8 @@ def evaluate(
         search, with the fields of `flows.searching.Tuning`.
     group, time : column names, optional
         Keep each group on one side of a split; test only on later rows.
+    corrections : path or list of paths, optional
+        Checked review sheets or Label Studio's exports, or globs. They overrule the labels of `data`.
     labels, id, ignore, options
         How to read `data`: see `read_dataset`.
 
@@ -112,7 +118,9 @@ def evaluate(
     -------
     The content of metrics.json. Its key `mean` has the eight metrics.
     """
-    options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
+    options = DataOptions.of(
+        options, corrections=corrections, labels=labels, id=id, ignore=ignore, group=group, time=time
+    )
     wants_report = out is not None or artifacts.active()
     if wants_report:
         # Importing matplotlib takes far longer than drawing, so it happens while the models are fitted.
@@ -122,14 +130,17 @@ def evaluate(
     else:
         estimator = make_estimator("weave" if method is None else method, settings, seed)
         fit = _tuned_fit(tune, settings, seed) if tune else fit_model
-        dataset = load_dataset(data, options)
+        dataset = load_dataset(data, options, add_checked_rows=True)
         if test is None:
             folds, repeats = DEFAULT_FOLDS if folds is None else folds, 1 if repeats is None else repeats
             findings = _cross_validate(dataset, estimator, fit, folds, repeats, seed)
         else:
-            findings = _score_test(dataset, load_dataset(test, options, like=dataset), estimator, fit)
-    for path in paths_among(data if test is None else test):
-        findings = replace(findings, data=PurePath(display_name(path)).name)
+            fixed = load_dataset(test, options, like=dataset)
+            # Corrections to the test rows must not bring those rows into training.
+            training = without_test_rows(dataset, fixed) if options.corrections else dataset
+            findings = _score_test(training, fixed, estimator, fit)
+    if paths := paths_among(data if test is None else test):
+        findings = replace(findings, data=", ".join(PurePath(display_name(path)).name for path in paths))
     if wants_report:
         _report(findings, out)
     return findings.to_dict()
@@ -160,8 +171,8 @@ def _score_test(training: Dataset, test: Dataset, estimator: Any, fit: Fit) -> F
     return examine(test, [result], "Trained on one file and scored on another", scored.model, training)
 
 
-def _score_saved(model: Model, data: Source, options: DataOptions) -> Findings:
-    dataset = _unseen_rows(model, load_dataset(data, options, like=model))
+def _score_saved(model: Model, data: Sources, options: DataOptions) -> Findings:
+    dataset = _unseen_rows(model, load_dataset(data, options, like=model, add_checked_rows=True))
     result = FoldResult.of("test", score_model(model, dataset), dataset, np.arange(len(dataset)), dataset)
     return examine(dataset, [result], "A saved model, scored on these rows", model)
 

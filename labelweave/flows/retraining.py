@@ -15,7 +15,6 @@ from labelweave.data.io.files import atomic_path, display_name, exists, open_bin
 from labelweave.data.model import Model, fit_model
 from labelweave.data.model_file import load_model, save_model
 from labelweave.data.options import DataOptions
-from labelweave.data.safeguards.recognition import RowsToFind, find_rows
 from labelweave.data.schema.names import counted
 from labelweave.flows.batch.locks import exclusively
 from labelweave.flows.contest.result import Scores
@@ -26,7 +25,16 @@ from labelweave.flows.inputs.checks import (
     check_training,
     require_files,
 )
-from labelweave.flows.inputs.reading import Columns, Options, Source, load_dataset, log
+from labelweave.flows.inputs.reading import (
+    Columns,
+    Files,
+    Options,
+    Source,
+    Sources,
+    load_dataset,
+    log,
+    without_test_rows,
+)
 from labelweave.flows.job import job
 from labelweave.flows.selection.cross_validation import unfitted_copy
 from labelweave.flows.training import add_training_record, train_model
@@ -51,13 +59,14 @@ def _check(data: Any, model: Any, test: Any, min_new_rows: int, **arguments: Any
 
 @job(check=_check)
 def retrain(
-    data: Source,
+    data: Sources,
     model: str | Path,
     *,
     method: str | BaseEstimator | None = None,
     settings: dict[str, Any] | None = None,
     test: Source | None = None,
     min_new_rows: int = 40,
+    corrections: Files = None,
     labels: Columns = None,
     id: str | None = None,
     ignore: Columns = None,
@@ -71,7 +80,7 @@ def retrain(
 
     Parameters
     ----------
-    data : path, URL or data frame
+    data : path, URL or data frame, or a glob or list of them
         All labelled rows, old and new.
     model : path or URL
         The model file, which is trained if it is missing. A replaced model is kept as MODEL.previous.
@@ -83,6 +92,8 @@ def retrain(
         With fewer new or corrected rows, and the same method and settings, the model is kept.
     group, time : column names, optional
         Keep each group on one side of the split; test on the latest rows.
+    corrections : path or list of paths, optional
+        Checked review sheets or Label Studio's exports, or globs. They overrule the labels of `data`.
     labels, id, ignore, options
         How to read `data`. By default it is read as the model's training data was.
 
@@ -91,7 +102,9 @@ def retrain(
     A dict whose `outcome` is "created", "replaced", "kept", "unchanged", "too_few_new_rows" or
     "labels_missing", with a `message`, and the scores if there was a contest.
     """
-    options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group, time=time)
+    options = DataOptions.of(
+        options, corrections=corrections, labels=labels, id=id, ignore=ignore, group=group, time=time
+    )
     with exclusively(model):
         if exists(model):
             champion = load_model(model, trust=tuple(trust or ()))
@@ -128,20 +141,15 @@ def _options_for(champion: Model, given: DataOptions) -> DataOptions:
 
 
 def _read(
-    data: Source, test: Source | None, options: DataOptions, champion: Model | None
+    data: Sources, test: Source | None, options: DataOptions, champion: Model | None
 ) -> tuple[Dataset, Dataset | None]:
     """The rows to train on, which include none of the test file, and those of the test file."""
-    dataset = load_dataset(data, options, like=champion)
+    dataset = load_dataset(data, options, like=champion, add_checked_rows=True)
     if test is None:
         return dataset, None
     # A test file is not split, so it need not have the columns that splits go by.
     fixed = load_dataset(test, replace(options, group=None, time=None), like=dataset)
-    shared = find_rows(RowsToFind.of(fixed), dataset) >= 0
-    if shared.all():
-        raise UserError("Every row of the data is also in the --test file, which leaves none to train on.")
-    if shared.any():
-        log.info("Left out %s that the test file has too.", counted(int(shared.sum()), "row"))
-    return dataset.take(~shared), fixed
+    return without_test_rows(dataset, fixed), fixed
 
 
 def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new_rows: int) -> Outcome:

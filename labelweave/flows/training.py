@@ -16,18 +16,20 @@ from labelweave.data.safeguards.training_record import TrainingRecord
 from labelweave.data.schema.names import counted
 from labelweave.flows.batch.references import training_references
 from labelweave.flows.inputs.checks import check_training
-from labelweave.flows.inputs.reading import Columns, Options, Source, load_dataset, log, tell
+from labelweave.flows.inputs.reading import Columns, Files, Options, Sources, load_dataset, log, tell
 from labelweave.flows.job import job
+from labelweave.report.model_card import quality_sentences
 from labelweave.tasks.prefect import artifacts
 
 
 @job(check=check_training)
 def train(
-    data: Source,
+    data: Sources,
     out: str | Path | None = None,
     *,
     method: str | BaseEstimator = "weave",
     settings: dict[str, Any] | None = None,
+    corrections: Files = None,
     labels: Columns = None,
     id: str | None = None,
     ignore: Columns = None,
@@ -38,21 +40,23 @@ def train(
 
     Parameters
     ----------
-    data : path, URL or data frame
+    data : path, URL or data frame, or a glob or list of them
     out : path or URL, optional
         The model file. A file that is already there is replaced only once training has succeeded.
     method : name or estimator, default="weave"
         An estimator is copied, and stays unfitted.
     settings : dict, optional
         Parameters of the method, such as `{"optimize": "macro_f1"}`.
+    corrections : path or list of paths, optional
+        Checked review sheets or Label Studio's exports, or globs. They overrule the labels of `data`.
     labels, id, ignore, options
         How to read `data`: see `read_dataset`.
     seed : int, default=0
         The `random_state` of a method that has none yet.
     """
     estimator = make_estimator(method, settings, seed)
-    options = DataOptions.of(options, labels=labels, id=id, ignore=ignore)
-    model = train_model(load_dataset(data, options), estimator)
+    options = DataOptions.of(options, corrections=corrections, labels=labels, id=id, ignore=ignore)
+    model = train_model(load_dataset(data, options, add_checked_rows=True), estimator)
     return save_if_asked(model, out)
 
 
@@ -68,8 +72,9 @@ def train_model(dataset: Dataset, estimator: Any) -> Model:
     model = add_training_record(fit_model(dataset, estimator), dataset)
     size = f"{counted(len(dataset), 'row')} and {counted(model.summary['features'], 'feature')}"
     outcome = f"Trained {type(estimator).__name__} on {size}, for {counted(len(model.label_names), 'label')}."
-    tell([outcome, *model.summary.get("notes", [])])
-    artifacts.markdown("training", artifacts.escape(outcome))
+    quality = quality_sentences(model)
+    tell([outcome, *model.summary.get("notes", []), *quality])
+    artifacts.markdown("training", artifacts.escape(" ".join([outcome, *quality])))
     return model
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from labelweave import flows
-from labelweave.cli.data_options import data_options
+from labelweave.cli.data_options import data_argument, data_options
 from labelweave.cli.engine_options import engine_options
 from labelweave.cli.shared import (
     METHOD_HELP,
@@ -22,7 +22,7 @@ from labelweave.cli.tuning_options import nested_tuning_options
 
 
 @click.command()
-@click.argument("data")
+@data_argument
 @click.option("--out", required=True, metavar="FOLDER", help="Where to write metrics.json and report.html.")
 @click.option("--method", metavar="NAME", help=METHOD_HELP)
 @partial(fold_options, defaults=(None, None))

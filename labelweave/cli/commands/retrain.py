@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from labelweave import flows
-from labelweave.cli.data_options import data_options
+from labelweave.cli.data_options import data_argument, data_options
 from labelweave.cli.engine_options import engine_options
 from labelweave.cli.shared import (
     json_option,
@@ -17,7 +17,7 @@ from labelweave.cli.shared import (
 
 
 @click.command()
-@click.argument("data")
+@data_argument
 @click.option("--model", required=True, metavar="MODEL", help="The model file to keep up to date.")
 @click.option("--method", metavar="NAME", help="The challenger's method.  [default: the model's own]")
 @click.option("--test", metavar="FILE", help="Hold the contest on these rows, and train on none of them.")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from labelweave import flows
-from labelweave.cli.data_options import data_options
+from labelweave.cli.data_options import data_argument, data_options
 from labelweave.cli.engine_options import engine_options
 from labelweave.cli.shared import (
     METHOD_HELP,
@@ -17,7 +17,7 @@ from labelweave.cli.shared import (
 
 
 @click.command()
-@click.argument("data")
+@data_argument
 @click.option("--out", required=True, metavar="MODEL", help="The model file to write.")
 @click.option("--method", default="weave", metavar="NAME", help=METHOD_HELP)
 @settings_options

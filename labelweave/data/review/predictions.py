@@ -95,4 +95,4 @@ def _why(unsure: list[str], reasons: list[str], is_unreadable: bool) -> str:
     lines = ["The row is empty, or unlike those that the model learnt from."] if is_unreadable else []
     if unsure:
         lines.append(f"Could go either way: {', '.join(unsure[:_MOST_DOUBTFUL_SHOWN])}")
-    return "\n".join([*lines, *reasons]) or "No one label is a close call."
+    return "\n".join([*lines, *reasons]) or "No label stands out."

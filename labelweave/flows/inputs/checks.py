@@ -10,6 +10,7 @@ from typing import Any
 from labelweave.core.methods import make_estimator
 from labelweave.data.dataset import check_source
 from labelweave.data.io.files import MissingFile, check_output, display_name, local_path
+from labelweave.data.io.patterns import expand
 from labelweave.data.model_file import read_summary
 from labelweave.data.options import DataOptions
 from labelweave.flows.inputs.reading import paths_among
@@ -28,16 +29,20 @@ def check_training(data: Any, out: Any, method: Any, settings: Any, **arguments:
 
 def check_data(sources: Iterable[Any], options: DataOptions) -> None:
     """Refuses labelled data that is missing or, in a preview, lacks the columns which the options name."""
-    for path in paths_among(*sources):
-        require_files(path)
-        if _may_preview(path):
+    for source in sources:
+        require_files(source)
+        paths = paths_among(source)
+        # Where files are joined, any one of them may lack the labels.
+        if len(paths) == 1 and not options.corrections and _may_preview(path := paths[0]):
             check_source(path, options)
 
 
 def check_outputs(outputs: Iterable[Any], inputs: Iterable[Any]) -> None:
-    """Refuses to write over the `inputs`, or over a file that names their labels."""
+    """Refuses to write over the `inputs`, their corrections, or a file that names their labels."""
     options = options_among(**{"options": None, **current_validation().arguments})
-    protected = paths_among(*(path for source in inputs for path in _with_label_files(source, options)))
+    sources = [*inputs, *options.corrections]
+    sources += expand(paths_among(*sources), may_match_nothing=True)
+    protected = paths_among(*(path for source in sources for path in _with_label_files(source, options)))
     for out in paths_among(*outputs):
         check_output(out, *protected)
 
@@ -57,7 +62,7 @@ def check_model_and_data(model: Any, data: Any) -> None:
 
 def require_files(*sources: Any) -> None:
     """Refuses a local file that is missing. A remote one is left to the job, to spare a request."""
-    for source in paths_among(*sources):
+    for source in expand([s for s in paths_among(*sources) if local_path(s)]):
         if (path := local_path(source)) and not path.exists():
             raise MissingFile(f"There is no file {display_name(source)}. Check its name and folder.")
 
@@ -72,5 +77,5 @@ def _may_preview(source: Any) -> bool:
 
 
 def options_among(options: Any, **arguments: Any) -> DataOptions:
-    named = {name: arguments.get(name) for name in ("labels", "id", "ignore", "group", "time")}
+    named = {name: arguments.get(name) for name in ("labels", "id", "ignore", "group", "time", "corrections")}
     return DataOptions.of(options, **named)

@@ -11,16 +11,20 @@ import pandas as pd
 from labelweave.core.errors import UserError
 from labelweave.data.dataset import Dataset, read_dataset
 from labelweave.data.io.files import display_name
+from labelweave.data.io.patterns import as_list
 from labelweave.data.model import Model
 from labelweave.data.model_file import load_model
 from labelweave.data.options import DataOptions
 from labelweave.data.safeguards.label_copies import without_label_copies
 from labelweave.data.safeguards.leaks import find_leaks
+from labelweave.data.safeguards.recognition import RowsToFind, find_rows
 from labelweave.data.safeguards.untagged import refuse_untagged_rows
 from labelweave.data.schema.names import counted
 
 T = TypeVar("T")
 Source: TypeAlias = str | Path | pd.DataFrame | Dataset
+Sources: TypeAlias = Source | list[str | Path | pd.DataFrame]
+Files: TypeAlias = str | Path | list[str | Path] | None
 Options: TypeAlias = DataOptions | dict[str, Any] | None
 Columns: TypeAlias = str | list[str] | None
 
@@ -29,9 +33,11 @@ _MOST_LEAKS = 5
 log = logging.getLogger("labelweave")
 
 
-def load_dataset(data: Source, options: Options, like: Dataset | Model | None = None) -> Dataset:
+def load_dataset(
+    data: Sources, options: Options, like: Dataset | Model | None = None, add_checked_rows: bool = False
+) -> Dataset:
     """Reads labelled data, guards against what would flatter or spoil a model, and says what it found."""
-    dataset = _read(data, options, like)
+    dataset = _read(data, options, like, add_checked_rows)
     if like is None:
         dataset = without_label_copies(dataset)
         dataset = replace(dataset, notes=[*dataset.notes, *_leak_notes(dataset)])
@@ -41,6 +47,15 @@ def load_dataset(data: Source, options: Options, like: Dataset | Model | None = 
     return dataset
 
 
+def without_test_rows(dataset: Dataset, test: Dataset) -> Dataset:
+    shared = find_rows(RowsToFind.of(test), dataset) >= 0
+    if shared.all():
+        raise UserError("Every row of the data is also in the --test file, which leaves none to train on.")
+    if shared.any():
+        log.info("Left out %s that the test file has too.", counted(int(shared.sum()), "row"))
+    return dataset.take(~shared)
+
+
 def read_as_it_is(data: Source, options: Options) -> Dataset:
     """Reads labelled data with no safeguards, as a paper's protocol does."""
     dataset = _read(data, options, None)
@@ -48,9 +63,11 @@ def read_as_it_is(data: Source, options: Options) -> Dataset:
     return dataset
 
 
-def _read(data: Source, options: Options, like: Dataset | Model | None) -> Dataset:
+def _read(
+    data: Sources, options: Options, like: Dataset | Model | None, add_checked_rows: bool = False
+) -> Dataset:
     if not isinstance(data, Dataset):
-        return read_dataset(data, options=options, like=like)
+        return read_dataset(data, options=options, like=like, add_checked_rows=add_checked_rows)
     _check_already_read(data, DataOptions.of(options), like)
     return data
 
@@ -64,8 +81,8 @@ def _leak_notes(dataset: Dataset) -> list[str]:
     return [*notes, advice] if leaks else []
 
 
-def _announce(dataset: Dataset, data: Source, like: Dataset | Model | None) -> None:
-    name = next(map(display_name, paths_among(data)), "the data")
+def _announce(dataset: Dataset, data: Sources, like: Dataset | Model | None) -> None:
+    name = ", ".join(map(display_name, paths_among(data))) or "the data"
     log.info(
         "Read %s: %s, %s.", name, counted(len(dataset), "row"), counted(len(dataset.label_names), "label")
     )
@@ -84,7 +101,7 @@ def unchanged(value: T) -> T:
 
 
 def paths_among(*sources: Any) -> list[str | Path]:
-    return [source for source in sources if isinstance(source, (str, Path))]
+    return [one for source in sources for one in as_list(source) if isinstance(one, (str, Path))]
 
 
 def tell(lines: Iterable[str]) -> None:
@@ -96,6 +113,7 @@ def _check_already_read(dataset: Dataset, options: DataOptions, like: Dataset | 
     """Refuses options that a `Dataset` was not read with, since ignoring them could cause a leak."""
     read_with = DataOptions.of(dataset.layout.options)
     unmet = {
+        "corrections": bool(options.corrections),
         "group": options.group and dataset.groups is None,
         "time": options.time and dataset.times is None,
         "ignore": not set(options.ignore) <= set(read_with.ignore),
