@@ -1,41 +1,29 @@
 """Each job as a Prefect flow that a deployment can name, as in `labelweave.flows.deployed.train`."""
 
-import inspect
-import operator
 import sys
-from collections.abc import Mapping, Sequence
-from functools import cache, reduce
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from contextvars import copy_context
+from functools import cache, partial
+from typing import Any
 
-from prefect import Flow
-from prefect.runtime import deployment, flow_run
+from prefect import Flow, get_client
+from prefect.client.schemas.objects import FlowRun
+from prefect.context import FlowRunContext
+from prefect.runtime import deployment
 from prefect.states import Completed, State
 
 from labelweave import __version__, flows
-from labelweave.core.errors import UserError, explain
-from labelweave.core.methods import METHODS
+from labelweave.core.errors import explain
 from labelweave.flows.job import Job
 from labelweave.flows.scheduling.credentials import restore_credentials
-from labelweave.tasks.prefect.task_runs import state_of
+from labelweave.flows.scheduling.forms import form_help, form_signature, in_form_words
+from labelweave.tasks.prefect.compat import hide_engine_chatter, is_generated_name
+from labelweave.tasks.prefect.flow_run import ON_DEMAND
+from labelweave.tasks.prefect.lease import renewing_lease, take_over_lease
+from labelweave.tasks.prefect.task_runs import reword, state_of
 from labelweave.tasks.redaction import describe, redact
 
-ON_DEMAND = "on-demand"
-_ENGINE_TYPES = {"cluster": str | None, "workers": int | None, "tls": str | None, "fresh": bool}
-# Where a flow's docstring is silent, or speaks to a caller in Python.
-_FIELD_HELP = {
-    "data": "A path or URL.",
-    "model": "The path or URL of a model file.",
-    "method": f"One of: {', '.join(METHODS)}.",
-    "labels": "A column of tags, or the 0/1 columns.",
-    "id": "The column that names each row.",
-    "ignore": "Columns that are not features.",
-    "options": 'Further options for reading the data, such as {"delimiter": ";"}.',
-    "cluster": "A Dask scheduler's address. By default, the cluster of `labelweave up`.",
-    "workers": "Use an embedded cluster of this size instead.",
-    "tls": "A folder with the ca.pem, cert.pem and key.pem for the scheduler.",
-    "fresh": "Compute every step again, ignoring checkpoints.",
-}
+# Marks a deployment, and its runs, as made by `labelweave schedule add`.
+TAG = "labelweave-schedule"
 
 
 def __getattr__(name: str) -> Flow[..., Any]:
@@ -47,72 +35,66 @@ def __getattr__(name: str) -> Flow[..., Any]:
 @cache
 def deployed_flow(name: str) -> Flow[..., Any]:
     job: Job[Any] = getattr(flows, name)
+    form = form_signature(job)
 
     def run(**parameters: Any) -> State[Any]:
-        try:
-            call = job.bind(**restore_credentials(deployment.name, parameters))
-            call.validate()
-            result = call.run(deployed=True)
-        except Exception as error:
-            # Prefect gets no data, so the worker's own log is the one place with the whole message.
-            print(redact(explain(error)), file=sys.stderr)
-            return state_of(error)
-        if name == "predict" and result.get("failed"):
-            return state_of(UserError(f"Could not predict: {', '.join(result['failed'])}. See the log."))
-        return Completed()
+        with renewing_lease(_current_run().id):
+            return copy_context().run(_run, job, parameters)
 
-    def run_name() -> str:
-        schedule = [] if deployment.name in (None, ON_DEMAND) else [deployment.name]
-        return " · ".join([*schedule, job.run_name(describe(flow_run.parameters))])
-
-    run.__signature__ = _form(job)  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in _form(job).parameters.values()}
-    run.__doc__ = _form_help(job)
+    run.__signature__ = form  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in form.parameters.values()}
+    run.__doc__ = form_help(job)
     run.__name__ = run.__qualname__ = name
+    hide_engine_chatter()
     return Flow(
         run,
         name=name,
         description=job.description,
         version=__version__,
-        flow_run_name=run_name,
+        flow_run_name=partial(_run_name, job),
         persist_result=False,
+        on_running=[take_over_lease],
     )
 
 
-def _form(job: Job[Any]) -> inspect.Signature:
-    """The job's parameters, with only the types that a form can supply."""
-    own = inspect.signature(job.body, eval_str=True).parameters.values()
-    parameters = [p.replace(kind=p.KEYWORD_ONLY, annotation=_json_type(p.annotation) or Any) for p in own]
-    # From Python a job may return its result instead of writing it. Here that would be lost.
-    parameters = [p.replace(annotation=str, default=p.empty) if p.name == "out" else p for p in parameters]
-    engine = inspect.signature(job).parameters
-    return inspect.Signature(
-        [*parameters, *(engine[n].replace(annotation=t) for n, t in _ENGINE_TYPES.items())]
-    )
+def _run(job: Job[Any], parameters: dict[str, Any]) -> State[Any]:
+    if TAG not in _current_run().tags:  # Whoever added a schedule typed flags.
+        reword.set(partial(in_form_words, set(parameters)))
+    try:
+        call = job.bind(**restore_credentials(deployment.name, parameters | _lost_to_null()))
+        call.validate()
+        result = call.run(deployed=True)
+    except Exception as error:
+        # Prefect gets no data, so the worker's own log is the one place with the whole message.
+        print(redact(explain(error)), file=sys.stderr)
+        return state_of(error)
+    if job.name == "predict" and result.get("failed"):
+        files = ", ".join(result["failed"])
+        return Completed(message=redact(f"Could not predict {files}. The run's log says why."))
+    return Completed()
 
 
-def _json_type(annotation: Any) -> Any:
-    origin, members = get_origin(annotation), get_args(annotation)
-    if origin in (Union, UnionType):
-        kept = [kind for kind in map(_json_type, members) if kind is not None]
-        return reduce(operator.or_, kept) if kept else None
-    if origin in (list, tuple, Sequence):
-        return list[_json_type(members[0]) or Any]  # type: ignore[misc]
-    if origin in (dict, Mapping):
-        return dict[str, Any]
-    return annotation if origin is Literal or annotation in (str, int, float, bool, NoneType) else None
+def _lost_to_null() -> dict[str, Any]:
+    """The deployment's own values, where the UI's schedule dialog has stored null over them."""
+    run = _current_run()
+    nulls = [name for name, value in run.parameters.items() if value is None]
+    if not (nulls and run.auto_scheduled and run.deployment_id):
+        return {}
+    with get_client(sync_client=True) as client:
+        own = client.read_deployment(run.deployment_id).parameters
+    return {name: own[name] for name in nulls if name in own}
 
 
-def _form_help(job: Job[Any]) -> str:
-    """The job's docstring in the style from which Prefect takes the help for each field."""
-    help_of: dict[str, list[str]] = {}
-    lines: list[str] = []
-    section = (inspect.getdoc(job.body) or "").partition("Parameters\n----------\n")[2].partition("\n\n")[0]
-    for line in section.splitlines():
-        if line.startswith(" "):
-            lines.append(line.strip())
-        else:
-            lines = []
-            help_of |= dict.fromkeys(line.partition(" : ")[0].split(", "), lines)
-    texts = {name: " ".join(lines) for name, lines in help_of.items() if lines} | _FIELD_HELP
-    return "\n".join([job.description, "", "Args:", *(f"    {name}: {text}" for name, text in texts.items())])
+def _run_name(job: Job[Any]) -> str:
+    run = _current_run()
+    if not (run.auto_scheduled or is_generated_name(run.name)):
+        return run.name
+    schedule = [] if deployment.name in (None, ON_DEMAND) else [deployment.name]
+    defaults = {p.name: p.default for p in form_signature(job).parameters.values()}
+    return " · ".join([*schedule, job.run_name(describe(defaults | run.parameters))])
+
+
+def _current_run() -> FlowRun:
+    context = FlowRunContext.get()
+    assert context is not None and context.flow_run is not None
+    return context.flow_run

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from labelweave.cli.command_line import command_line
 from labelweave.cli.engine_options import flow_keywords, showing_messages
 from labelweave.cli.shared import json_option, print_json, print_table
 from labelweave.core.errors import UserError
@@ -61,11 +62,13 @@ def add(context: click.Context, name: str, replace: bool, command: tuple[str, ..
     except MissingFile as missing:
         click.echo(f"{missing} The schedule's runs will fail until it is there.", err=True)
     with _schedules() as (schedules, api):
-        from labelweave.flows.scheduling.schedules import in_words, make_timetable
+        from labelweave.flows.scheduling.timetables import in_words, make_timetable, next_runs
 
         timetable = make_timetable(**when)
         schedules.add(name, timetable, call, words, replace)
-    click.echo(f"Scheduled {name}: {in_words(timetable)}.")
+    click.echo(f"Scheduled {name}: {in_words(timetable)}. Its next runs are:")
+    for due in next_runs(timetable, 3):
+        click.echo(f"  {due:%a %Y-%m-%d %H:%M:%S %Z}")
     if api.embedded:
         click.echo("It fires only while `labelweave up` is running.")
     elif not api.ours:
@@ -74,10 +77,15 @@ def add(context: click.Context, name: str, replace: bool, command: tuple[str, ..
 
 @schedule.command("list")
 @json_option
-def list_(as_json: bool) -> None:
+@click.pass_context
+def list_(context: click.Context, as_json: bool) -> None:
     """Show the schedules, with their last and next runs."""
     with _schedules() as (schedules, api):
         rows = schedules.describe()
+    commands = context.find_root().command.commands  # type: ignore[attr-defined]
+    for row in rows:
+        command = commands.get(row["job"], click.Command(row["job"]))
+        row["command"] = "; ".join(command_line(command, parameters) for parameters in row["parameters"])
     if as_json:
         print_json(rows)
     elif not rows:
@@ -87,6 +95,9 @@ def list_(as_json: bool) -> None:
         print_table(
             [key.replace("_", " ") for key in shown], [[row[key] or "-" for key in shown] for row in rows]
         )
+    for row in rows:
+        if row["when"] != "paused" and not row["next_run"]:
+            click.echo(f"{row['name']} will never run. Give it another time with --replace.", err=True)
     if rows and api.embedded:
         click.echo("None will fire until you start `labelweave up`.", err=True)
 
@@ -115,4 +126,4 @@ def run(name: str, wait: bool) -> None:
     assert state is not None
     if not state.is_completed():
         raise UserError(f"The run of {name} ended as {state.name}. {state.message or ''}")
-    click.echo(f"The run of {name} completed.")
+    click.echo(f"The run of {name} completed. {state.message or ''}".strip())

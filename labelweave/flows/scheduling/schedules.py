@@ -1,71 +1,40 @@
 """Schedules: deployments with a timetable, whose runs never overlap. Import this inside `prefect_api`."""
 
-import asyncio
 import re
 import shlex
 import time
 from collections.abc import Sequence
 from contextlib import chdir
-from datetime import datetime, timedelta
+from datetime import datetime
+from pathlib import Path
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
-from dask.utils import parse_timedelta
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
-from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
+from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions, FlowRun
 from prefect.client.schemas.responses import DeploymentResponse
-from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.client.schemas.sorting import FlowRunSort
-from prefect.flow_engine import run_flow_sync
 from prefect.states import Pending
-from pydantic import TypeAdapter
 from pydantic_core import PydanticSerializationError, to_jsonable_python
-from tzlocal import get_localzone_name
 
 from labelweave import flows
 from labelweave.core.errors import UserError
 from labelweave.data.options import DataOptions
-from labelweave.flows.deployed import ON_DEMAND, deployed_flow
+from labelweave.flows.deployed import TAG, deployed_flow
 from labelweave.flows.job import JobCall
 from labelweave.flows.scheduling.credentials import forget_credentials, withhold_credentials
-from labelweave.flows.scheduling.deployments import create_pool, deploy
+from labelweave.flows.scheduling.deployments import create_pool, deploy, job_of, scheduled, without_nulls
+from labelweave.flows.scheduling.forms import ENGINE_FIELDS
+from labelweave.flows.scheduling.timetables import Timetable, in_words, next_runs
 from labelweave.tasks.prefect.api import Api
+from labelweave.tasks.prefect.compat import execute_run
+from labelweave.tasks.prefect.flow_run import ON_DEMAND
 from labelweave.tasks.redaction import redact
 
-TAG = "labelweave-schedule"
-Timetable = CronSchedule | IntervalSchedule
 _NAME = re.compile(r"\w[\w. -]{0,99}")
-
-
-def make_timetable(cron: str | None, every: str | None, timezone: str | None) -> Timetable:
-    if (cron is None) == (every is None):
-        raise UserError('Say when to run, with either --cron "0 2 * * *" or --every 6h.')
-    zone = _zone(timezone or get_localzone_name() or "UTC")
-    if cron is not None:
-        try:
-            return CronSchedule(cron=" ".join(cron.split()), timezone=zone)
-        except ValueError:
-            raise UserError(
-                f'{cron!r} is not a cron expression. Give minute, hour, day, month and weekday: "0 2 * * *".'
-            ) from None
-    try:
-        seconds = parse_timedelta(every) if every and re.match(r"\s*\d", every) else 0
-        if seconds >= 1:
-            return IntervalSchedule(interval=timedelta(seconds=seconds), timezone=zone)
-    except (ValueError, KeyError, OverflowError):
-        pass
-    raise UserError(f"{every!r} is not an interval of a second or more. Write it like 30s, 15m, 6h or 1d.")
-
-
-def _zone(typed: str) -> str:
-    wanted = typed.strip().replace(" ", "_").lower()
-    for zone in available_timezones():
-        if zone.lower() == wanted:
-            return zone
-    raise UserError(f"There is no time zone {typed!r}. Use a name such as Europe/Paris or UTC.")
 
 
 class Schedules:
@@ -82,16 +51,17 @@ class Schedules:
             )
         if call.job.name not in flows.__all__:
             raise UserError(f"{call.job.name} cannot be scheduled. Choose from: {', '.join(flows.__all__)}.")
-        parameters = _parameters(call)
+        parameters = stored_parameters(call)
         earlier = self._find(name)
         if earlier and not replace:
             raise UserError(f"There is already a schedule {name!r}. Add --replace, or choose another name.")
         create_pool(self._client, own=self._api.ours)
+        typed = shlex.join(" ".join(redact(word).splitlines()) for word in words)
         added = deploy(
             self._client,
             call.job.name,
             name,
-            description=f"    labelweave {shlex.join(' '.join(redact(word).splitlines()) for word in words)}",
+            description=f"Added in `{Path.cwd()}` as:\n\n    labelweave {typed}",
             parameters=withhold_credentials(name, parameters),
             schedules=[DeploymentScheduleCreate(schedule=timetable)],
             tags=[TAG],
@@ -103,7 +73,7 @@ class Schedules:
             self._client.delete_deployment(earlier.id)
 
     def describe(self) -> list[dict[str, Any]]:
-        return [self._describe(deployment) for deployment in self._all()]
+        return [self._describe(deployment) for deployment in scheduled(self._client)]
 
     def remove(self, name: str) -> None:
         self._client.delete_deployment(self._get(name).id)
@@ -112,13 +82,12 @@ class Schedules:
     def start(self, name: str) -> UUID:
         """Run a schedule's job now. With no server to start it, that is in this process."""
         deployment = self._get(name)
-        if not self._api.embedded:
-            return self._client.create_flow_run_from_deployment(deployment.id).id
-        run = self._client.create_flow_run_from_deployment(deployment.id, state=Pending())
+        run = self._client.create_flow_run_from_deployment(
+            deployment.id, parameters=_jobs(deployment)[0], state=Pending() if self._api.embedded else None
+        )
         if run.state is not None and run.state.is_pending():
-            flow = deployed_flow(str(deployment.entrypoint).rpartition(".")[2])
             with chdir(deployment.job_variables["working_dir"]):
-                run_flow_sync(flow, run, run.parameters, return_type="state")
+                execute_run(deployed_flow(job_of(deployment)), run)
         return run.id
 
     def wait_for(self, run_id: UUID) -> FlowRun:
@@ -126,19 +95,12 @@ class Schedules:
             time.sleep(0.5)
         return run
 
-    def _all(self) -> list[DeploymentResponse]:
-        tagged = DeploymentFilter.model_validate({"tags": {"all_": [TAG]}})
-        found: list[DeploymentResponse] = []
-        while page := self._client.read_deployments(deployment_filter=tagged, offset=len(found)):
-            found += page
-        return sorted(found, key=lambda deployment: deployment.name)
-
     def _find(self, name: str) -> DeploymentResponse | None:
-        return next((deployment for deployment in self._all() if deployment.name == name), None)
+        return next((deployment for deployment in scheduled(self._client) if deployment.name == name), None)
 
     def _get(self, name: str) -> DeploymentResponse:
         if (deployment := self._find(name)) is None:
-            names = ", ".join(other.name for other in self._all())
+            names = ", ".join(other.name for other in scheduled(self._client))
             advice = f"Choose from: {names}." if names else "Add one with `labelweave schedule add`."
             raise UserError(f"There is no schedule {name!r}. {advice}")
         return deployment
@@ -149,19 +111,25 @@ class Schedules:
         ]
         zone = ZoneInfo(next((t.timezone for t in timetables if t.timezone), "UTC"))
         coming = self._first_run(deployment, ["SCHEDULED"], FlowRunSort.EXPECTED_START_TIME_ASC)
-        started = ["RUNNING", "COMPLETED", "FAILED", "CRASHED"]
+        started = ["RUNNING", "PAUSED", "COMPLETED", "FAILED", "CRASHED"]
         last = self._first_run(deployment, started, FlowRunSort.EXPECTED_START_TIME_DESC)
+
+        due = min((at for timetable in timetables for at in next_runs(timetable, 1)), default=None)
+        due = coming.expected_start_time if coming else due
+        job = job_of(deployment)
 
         def when(moment: datetime | None) -> str | None:
             return moment.astimezone(zone).isoformat(" ", "seconds") if moment else None
 
         return {
             "name": deployment.name,
-            "when": ", ".join(map(in_words, timetables)) or "paused",
-            "next_run": when(coming.expected_start_time if coming else _next_due(timetables)),
+            "when": ", ".join(map(in_words, timetables)) or ("paused" if deployment.schedules else "never"),
+            "next_run": when(due),
             "last_run": when(last.expected_start_time if last else None),
             "last_state": last and last.state_name,
-            "command": (deployment.description or "").strip(),
+            "last_message": last and last.state and last.state.message,
+            "job": job,
+            "parameters": [_without_defaults(job, parameters) for parameters in _jobs(deployment)],
             "folder": deployment.job_variables.get("working_dir"),
         }
 
@@ -175,25 +143,26 @@ class Schedules:
         return runs[0] if runs else None
 
 
-def in_words(timetable: Any) -> str:
-    if isinstance(timetable, IntervalSchedule):
-        return f"every {timetable.interval}"
-    return f"{getattr(timetable, 'cron', None) or timetable.rrule} ({timetable.timezone})"
+def _jobs(deployment: DeploymentResponse) -> list[dict[str, Any]]:
+    """The parameters that runs get. In the UI, each timetable can be given values of its own."""
+    entries = [entry for entry in deployment.schedules if entry.active] or deployment.schedules
+    jobs: list[dict[str, Any]] = []
+    for overrides in [entry.parameters or {} for entry in entries] or [{}]:
+        if (job := without_nulls(deployment.parameters) | without_nulls(overrides)) not in jobs:
+            jobs.append(job)
+    return jobs
 
 
-def _next_due(timetables: Sequence[Any]) -> datetime | None:
-    """The next time by the timetables, for when the server has not planned a run yet."""
-    from prefect.server.schemas.schedules import SCHEDULE_TYPES
-
-    reader: TypeAdapter[SCHEDULE_TYPES] = TypeAdapter(SCHEDULE_TYPES)
-    rules = [reader.validate_python(timetable.model_dump()) for timetable in timetables]
-    return min((due for rule in rules for due in asyncio.run(rule.get_dates(n=1))), default=None)
+def _without_defaults(job: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    form = deployed_flow(job).parameters.properties if job in flows.__all__ else {}
+    return {name: value for name, value in parameters.items() if value != form.get(name, {}).get("default")}
 
 
-def _parameters(call: JobCall[Any]) -> dict[str, Any]:
+def stored_parameters(call: JobCall[Any]) -> dict[str, Any]:
+    """The call as the JSON values of its form."""
     if call.settings.direct:
         raise UserError("A schedule runs through Prefect, so it cannot be --direct. Try --workers N.")
-    engine = {name: getattr(call.settings, name) for name in ("cluster", "workers", "tls", "fresh")}
+    engine = {name: getattr(call.settings, name) for name in ENGINE_FIELDS}
     given = dict(call.given.arguments)
     if isinstance(given.get("options"), DataOptions):
         # An option that has a field of its own in the form goes there.
