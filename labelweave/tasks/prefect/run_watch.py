@@ -24,6 +24,8 @@ from labelweave.tasks.progress import TaskProgress
 from labelweave.tasks.redaction import redact
 
 SECONDS_BETWEEN_POLLS = 2.0
+# The server stores an event for each update.
+SECONDS_BETWEEN_UPDATES = 5.0
 # The bar keeps its value through a gap between forecasts of this long, or as long as the job before it.
 SECONDS_TO_TRUST_A_FORECAST = 20.0
 
@@ -37,10 +39,13 @@ class _ProgressBar:
         self._client, self._run_id, self._progress = client, run_id, progress
         self._artifact_id: UUID | None = None
         self._percent, self._shown = 0, (-1, "")
-        self._started = self._forecast_at = time.monotonic()
+        self._started = self._forecast_at = self._due = time.monotonic()
 
     def update(self) -> None:
         now = time.monotonic()
+        if now < self._due:
+            return
+        self._due = now + SECONDS_BETWEEN_UPDATES
         if forecast := self._progress.forecast():
             self._percent, self._forecast_at = int(100 * forecast.share), now
         elif self._progress.paused:
