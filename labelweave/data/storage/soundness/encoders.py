@@ -25,8 +25,19 @@ def check_encoder(encoder: Any) -> int:
 def check_encoder_expert(expert: Any, d: int, q: int) -> int:
     """Returns how many scores it gives each cell."""
     width = check_encoder(expert.encoder)
-    for head in expert.heads:
-        numbers(head, "centres", 2, width)
-        numbers(head, "weights", numbers(head, "basis", 2, None, width)[1], q)
-        numbers(head, "intercepts", q)
-    return len(expert.heads)
+    basis, attention, names = expert.kernel.basis, expert.attention, expert.names
+    for part in (basis.anchors, attention, names):
+        numbers(part, "centre", width)
+    _, anchors = numbers(basis.anchors, "tokens", width, None)
+    numbers(basis, "origin", width + anchors)
+    m, _ = numbers(basis, "means", None, width)
+    numbers(basis, "matches", m, anchors)
+    numbers(expert.kernel, "weights", m, q)
+    numbers(expert.kernel, "intercepts", q)
+    numbers(attention, "vectors", width, q)
+    numbers(attention, "biases", q)
+    numbers(names, "wholes", q, width)
+    numbers(names, "words", q, width)
+    numbers(names, "typical", 2, q)
+    numbers(names, "rarity", q)
+    return 2 + int(names.n_scores)

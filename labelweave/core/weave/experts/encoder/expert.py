@@ -1,37 +1,46 @@
-"""The encoder expert: encodes the training texts once, and fits its heads on them."""
+"""The encoder expert: encodes the training texts once, and fits its heads on the frozen tokens."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from labelweave.core.arrays import Array, Matrix, blocks
 from labelweave.core.encoders.encoder import Encoder
 from labelweave.core.encoders.states import TokenStates
 from labelweave.core.stored import stored
 from labelweave.core.weave.experts.base import Candidate, Expert
-from labelweave.core.weave.experts.encoder.base import EncodedRows, Head
-from labelweave.core.weave.experts.encoder.kernels import fit_kernels
+from labelweave.core.weave.experts.encoder.attention import Attention, fit_attention
+from labelweave.core.weave.experts.encoder.kernels import KernelHead, fit_kernel
+from labelweave.core.weave.experts.encoder.names import NameMatcher
+from labelweave.core.weave.experts.encoder.sample import Sample
 from labelweave.core.weave.scaling import Inputs
 from labelweave.core.weave.text import encoding_seconds
 from labelweave.core.weave.training import Training
 
-_ROWS_PER_BLOCK = 256
-_MOST_ROWS = 8000
+_ROWS_PER_TASK = 256
 
 
 @stored("weave.encoder")
 @dataclass
 class FittedEncoder:
     encoder: Encoder
-    heads: list[Head]
+    kernel: KernelHead
+    attention: Attention
+    names: NameMatcher
 
     def scores(self, inputs: Inputs) -> Array:
         assert inputs.texts is not None
-        rows = EncodedRows(self.encoder.encode(inputs.texts), inputs.quantile_or_idf)
-        return np.concatenate([head.scores(rows) for head in self.heads])
+        return self.encoder.encode(inputs.texts).by_blocks(self._scores_of)
+
+    def _scores_of(self, states: TokenStates) -> Array:
+        learnt = self.kernel.scores(states), expit(self.attention.log_odds(states))
+        return np.array([*learnt, *self.names.scores(states)], np.float32)
 
 
 class EncoderExpert(Expert):
+    """Gives the stack a kernel's scores, an attention head's and, if labels have names, how those match."""
+
     name = "encoder"
     reads_texts = True
 
@@ -39,25 +48,51 @@ class EncoderExpert(Expert):
         return training.text is not None and training.text.encoder is not None
 
     def cost(self, training: Training) -> float:
-        return encoding_seconds(training.text.texts) if training.text else 0.0
+        return Sample.of(training).seconds
 
     def fit(self, training: Training, allowance: float) -> Candidate | None:
-        runner, text, splits = training.runner, training.text, training.splits
+        runner, text = training.runner, training.text
         assert text and text.encoder
-        if self.cost(training) > allowance or len(text.texts) > _MOST_ROWS:
+        if (sample := Sample.of(training, allowance)).seconds > allowance:
             return None
-        parts = blocks(len(text.texts), _ROWS_PER_BLOCK)
-        seconds = [encoding_seconds(text.texts[part]) for part in parts]
-        states = runner.map("encode", _encode, parts, text.texts, text.encoder, unit="rows", seconds=seconds)
-        head, left_out = runner.submit(
-            "encoder kernels", _fit, states, training.inputs, training.Y, splits.groups
-        ).result()
-        return Candidate(self.name, FittedEncoder(text.encoder, [head]), left_out, (False,))
+        texts, Y = text.texts[sample.rows], training.Y[sample.rows]
+        parts = blocks(len(texts), _ROWS_PER_TASK)
+        seconds = [encoding_seconds(texts[part]) for part in parts]
+        encoded = runner.map("encode", _encode, parts, texts, text.encoder, unit="rows", seconds=seconds)
+        states = runner.submit("encode", TokenStates.join, encoded, detail="join")
+        del encoded  # Workers can then free the parts.
+        names = runner.submit("label names", NameMatcher.of, text.encoder, text.labels, states, Y)
+        kernel = runner.submit(
+            "encoder kernel", fit_kernel, states, Y, names, sample, seconds=sample.kernel_seconds
+        )
+        attention = runner.map(
+            "attention", _fit_fold, sample.attention_folds, states, Y, names, sample,
+            unit="inner folds", seconds=sample.attention_seconds,
+        )  # fmt: skip
+        matches = runner.submit("label names", _match, names, states, sample, detail="matches")
+
+        (kernel_head, kernel_scores), fits = kernel.result(), attention.result()
+        attention_scores = training.splits.join([scores for _, scores in fits if scores is not None])
+        refitted = [head for head, scores in fits if scores is None]
+        attention_head = Attention.mean(refitted or [head for head, _ in fits])
+        model = FittedEncoder(text.encoder, kernel_head, attention_head, names.result())
+        scores = np.array([kernel_scores, attention_scores, *matches.result()], np.float32)
+        probabilistic = (False,) + (True,) * (len(scores) - 1)
+        return Candidate(self.name, model, scores, probabilistic, reads_label_names=model.names.has_words)
 
 
 def _encode(rows: slice, texts: Array, encoder: Encoder) -> TokenStates:
     return encoder.encode(texts[rows], remember=True)
 
 
-def _fit(states: list[TokenStates], inputs: Inputs, Y: Matrix, groups: Array | None) -> tuple[Head, Array]:
-    return fit_kernels(EncodedRows(TokenStates.join(states), inputs.quantile_or_idf), Y, groups)
+def _fit_fold(
+    fold: int | None, states: TokenStates, Y: Matrix, names: NameMatcher, sample: Sample
+) -> tuple[Attention, Array | None]:
+    """A head and its scores for the fold that it did not see. None stands for a fit to all rows."""
+    held = sample.fold_of_row == fold
+    head = fit_attention(states, Y, np.flatnonzero(~held), names, sample.seed)
+    return head, None if fold is None else expit(states.by_blocks(head.log_odds, np.flatnonzero(held)))
+
+
+def _match(names: NameMatcher, states: TokenStates, sample: Sample) -> Array:
+    return states.by_blocks(names.scores, sample.validation_rows)
