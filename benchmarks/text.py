@@ -23,7 +23,9 @@ from labelweave.core.metrics import label_metrics, row_ranking
 from labelweave.data.model import Model, fit_model
 
 GROUPS = {
-    "samples": ["banking:200", "goemotions:200", "goemotions:1000", "reuters:200", "reuters:1000", "cooking:1000"],
+    "samples": [
+        "banking:200", "goemotions:200", "goemotions:1000", "reuters:200", "reuters:1000", "cooking:1000",
+    ],
     "whole": ["banking", "cooking", "goemotions"],
 }  # fmt: skip
 

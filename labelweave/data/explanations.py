@@ -7,7 +7,7 @@ from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.base import Prediction
-from labelweave.core.encoders.matrix import without_texts
+from labelweave.core.encoders.matrix import texts_of, without_texts
 from labelweave.data.features.base import Feature
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FEATURES_PER_REASON = 3
 FEATURES_PER_LABEL = 5
+_ATTENDED_PER_REASON = 2
 # Parts of words are hard to read, so one is shown only if it matters much more than a whole word.
 _FRAGMENT_DISCOUNT = 0.25
 _QUOTED = {"word": "“{}”", "fragment": "“…{}…”"}
@@ -45,12 +46,14 @@ def explanation_columns(model: "Model", X: Matrix, prediction: Prediction) -> di
     view = _linear_view(model, X) if doubtful else None
     if view is not None:
         (Z, W), feature_names = view, model.feature_wording
+        attended = _attended_words(model.estimator, X, prediction.labels)
         for label, name in enumerate(names):
             rows = np.flatnonzero(prediction.labels[:, label])
             strongest = _strongest_in_rows(Z[rows], dense(W[[label]]).ravel(), feature_names)
             for row, features in zip(rows, strongest, strict=True):
-                if features:
-                    because[row].append(f"{name}: {', '.join(features)}")
+                words = [_QUOTED["word"].format(word) for word in attended.get((row, label), ())]
+                if reasons := list(dict.fromkeys(words[:_ATTENDED_PER_REASON] + features)):
+                    because[row].append(f"{name}: {', '.join(reasons[:FEATURES_PER_REASON])}")
     return {"doubtful": doubtful, "because": because}
 
 
@@ -78,6 +81,17 @@ def top_features(model: "Model", features: Any, Y: Array) -> tuple[dict[str, lis
         best = _largest(strength * np.where(lift > 0, 1, 0.5) * names.readability, FEATURES_PER_LABEL)
         found[name] = [names.describe(j, lift[j] > 0) for j in best]
     return found, view is not None
+
+
+def _attended_words(estimator: Any, X: Matrix, labels: Array) -> dict[tuple[int, int], list[str]]:
+    """By row and label, the words that an encoder attended to. It has read only the deferred rows."""
+    experts = estimator.panel_.experts if getattr(estimator, "encoder_", None) else []
+    reader = next((expert for expert in experts if hasattr(expert, "attended_words")), None)
+    if reader is None or (texts := texts_of(X)) is None:
+        return {}
+    rows = np.flatnonzero(estimator.explain(X).deferred & labels.any(axis=1))
+    found = reader.attended_words(texts[rows], labels[rows])
+    return {(rows[at], label): words for (at, label), words in found.items()}
 
 
 def _linear_view(model: "Model", X: Matrix) -> tuple[Matrix, Matrix] | None:

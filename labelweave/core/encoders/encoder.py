@@ -87,6 +87,10 @@ class Encoder:
                         cache.keep(made)
         return TokenStates.from_records([records[text] for text in texts], self.width)
 
+    def words(self, text: str) -> list[str]:
+        """For each of a text's tokens, the word that it is part of, or "" for the tokenizer's own marks."""
+        return self._runtime.words(self._start_of(text))
+
     def _start_of(self, text: str) -> str:
         size = _CHARACTERS_PER_TOKEN * self.most_tokens
         return " ".join(text[: 8 * size].split())[:size]
@@ -137,6 +141,11 @@ class _Runtime:
         if vectors.ndim != 3 or vectors.shape[:2] != ids.shape:
             raise ValueError("its output is not one vector for each token")
         return np.asarray(vectors, np.float32)
+
+    def words(self, text: str) -> list[str]:
+        tokens = self._tokenizer.encode(text)
+        spans = [(0, 0) if word is None else tokens.word_to_chars(word) for word in tokens.word_ids]
+        return [text[start:end].strip() for start, end in spans] or [""]
 
     def _ids(self, text: str) -> list[int]:
         return self._tokenizer.encode(text).ids or [0]

@@ -40,7 +40,7 @@ class TokenStates:
         return TokenStates(self.codes[tokens], self.scales[tokens], starts)
 
     def by_blocks(self, function: Callable[["TokenStates"], Array], rows: Array | None = None) -> Array:
-        """`function` of these `rows`, or of all, a few at a time. Its last axis but one is that of the rows."""
+        """`function` of these `rows`, or of all, a few at a time. Its last axis but one is the rows'."""
         rows = np.arange(len(self)) if rows is None else rows
         parts = blocks(len(rows), _TOKENS_PER_BLOCK * len(self) // len(self.scales))
         return np.concatenate([function(self[rows[part]]) for part in parts], axis=-2)

@@ -48,6 +48,10 @@ class Attention:
         """n × q."""
         return _attend(states.directions(self.centre) @ self.vectors, states.starts)[0] + self.biases
 
+    def weights(self, states: TokenStates) -> Array:
+        """Tokens × q: the share of each label's attention that a token has within its text."""
+        return _attend(states.directions(self.centre) @ self.vectors, states.starts)[1]
+
 
 def passes(n: int) -> int:
     return int(np.clip(_ROWS_SEEN // n, _FEWEST_PASSES, _MOST_PASSES))

@@ -1,5 +1,6 @@
 """The encoder expert: encodes the training texts once, and fits its heads on the frozen tokens."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ from labelweave.core.weave.text import encoding_seconds
 from labelweave.core.weave.training import Training
 
 _ROWS_PER_TASK = 256
+_LEAST_ATTENTION = 0.15
 
 
 @stored("weave.encoder")
@@ -32,6 +34,17 @@ class FittedEncoder:
     def scores(self, inputs: Inputs) -> Array:
         assert inputs.texts is not None
         return self.encoder.encode(inputs.texts).by_blocks(self._scores_of)
+
+    def attended_words(self, texts: Array, labels: Array) -> dict[tuple[int, int], list[str]]:
+        """For each row and label that is on in `labels`, the words that held its attention, most first."""
+        found = {}
+        for part in blocks(len(texts), _ROWS_PER_TASK):
+            states = self.encoder.encode(texts[part])
+            for at, row in enumerate(range(part.start, part.stop)):
+                words, weights = self.encoder.words(texts[row]), self.attention.weights(states[at : at + 1])
+                for label in np.flatnonzero(labels[row]).tolist():
+                    found[row, label] = _heaviest(words, weights[:, label])
+        return found
 
     def _scores_of(self, states: TokenStates) -> Array:
         learnt = self.kernel.scores(states), expit(self.attention.log_odds(states))
@@ -79,6 +92,16 @@ class EncoderExpert(Expert):
         scores = np.array([kernel_scores, attention_scores, *matches.result()], np.float32)
         probabilistic = (False,) + (True,) * (len(scores) - 1)
         return Candidate(self.name, model, scores, probabilistic, reads_label_names=model.names.has_words)
+
+
+def _heaviest(words: list[str], weights: Array) -> list[str]:
+    totals: dict[str, float] = defaultdict(float)
+    for word, weight in zip(words, weights, strict=True):
+        totals[word.lower()] += weight
+    heavy = [
+        word for word, total in totals.items() if total >= _LEAST_ATTENTION and any(map(str.isalnum, word))
+    ]
+    return sorted(heavy, key=totals.__getitem__, reverse=True)
 
 
 def _encode(rows: slice, texts: Array, encoder: Encoder) -> TokenStates:
