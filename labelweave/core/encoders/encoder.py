@@ -144,7 +144,7 @@ class _Runtime:
 
     def words(self, text: str) -> list[str]:
         tokens = self._tokenizer.encode(text)
-        spans = [(0, 0) if word is None else tokens.word_to_chars(word) for word in tokens.word_ids]
+        spans = [(word is not None and tokens.word_to_chars(word)) or (0, 0) for word in tokens.word_ids]
         return [text[start:end].strip() for start, end in spans] or [""]
 
     def _ids(self, text: str) -> list[int]:
