@@ -19,7 +19,7 @@ from labelweave.data.labels import Labels
 from labelweave.data.options import DataOptions
 from labelweave.data.safeguards.copies import find_copies
 from labelweave.data.schema.names import counted
-from labelweave.flows.inputs.reading import Columns, Options, load_dataset, log
+from labelweave.flows.inputs.reading import Columns, Files, Options, Sources, load_dataset, log
 from labelweave.flows.job import job
 from labelweave.flows.tagging.likeness import encoder_for, kernel_of, same_content
 from labelweave.flows.tagging.sheet import check_sheet, hand_over
@@ -41,12 +41,13 @@ class Finding:
 
 @job(check=check_sheet, checkpoints=False)
 def audit(
-    data: str | Path | pd.DataFrame,
+    data: Sources,
     out: str | Path | None = None,
     *,
     rows: int | None = None,
     keep: Columns = None,
     encoder: str = "auto",
+    corrections: Files = None,
     labels: Columns = None,
     id: str | None = None,
     ignore: Columns = None,
@@ -58,7 +59,7 @@ def audit(
 
     Parameters
     ----------
-    data : path, URL or data frame
+    data : path, URL or data frame, or a glob or list of them
         Rows with blank labels are passed over, unless the option `blank_labels` is "no".
     out : path or URL, optional
         The review sheet: .xlsx, .json for Label Studio, or a format of `predict`.
@@ -70,6 +71,8 @@ def audit(
         The pretrained encoder by which texts are compared, as for `train`.
     group : column name, optional
         No row is judged by the labels of its own group.
+    corrections : path or list of paths, optional
+        Checked review sheets or Label Studio's exports, or globs. They overrule the labels of `data`.
     labels, id, ignore, options
         How to read `data`: see `read_dataset`.
     seed : int, default=0
@@ -78,7 +81,9 @@ def audit(
     -------
     The sheet as a data frame, with the worst row first.
     """
-    options = DataOptions.of(options, labels=labels, id=id, ignore=ignore, group=group)
+    options = DataOptions.of(
+        options, corrections=corrections, labels=labels, id=id, ignore=ignore, group=group
+    )
     dataset = load_dataset(data, replace(options, blank_labels=options.blank_labels or "unknown"))
     if len(dataset) < _FEWEST_ROWS:
         raise UserError(f"An audit needs {_FEWEST_ROWS} tagged rows, and there are {len(dataset)}.")

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from labelweave.core.errors import UserError
 from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import absolute, display_name
+from labelweave.data.io.patterns import expand
 from labelweave.data.model import Model
 from labelweave.data.options import DataOptions
 from labelweave.flows.inputs.checks import check_data, check_model_and_data, check_outputs, options_among
@@ -45,7 +46,7 @@ def _check_models(data: Any, out: Any, models: Any, control: Any, **arguments: A
     for option in unused + ["--set"] * bool(arguments["settings"]):
         raise UserError(f"--models scores models that are already trained, so {option} would have no effect.")
     (_, source), *others = _listed(data)
-    if others:
+    if others or len(expand(source, may_match_nothing=True)) > 1:
         raise UserError("--models takes one data file.")
     named = named_models(models)
     find_control(control, list(named))

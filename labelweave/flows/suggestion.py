@@ -15,7 +15,7 @@ from labelweave.data.dataset import Dataset
 from labelweave.data.options import DataOptions
 from labelweave.data.safeguards.copies import find_copies
 from labelweave.data.schema.names import counted
-from labelweave.flows.inputs.reading import Columns, Options, log
+from labelweave.flows.inputs.reading import Columns, Files, Options, Sources, log
 from labelweave.flows.job import job
 from labelweave.flows.tagging.likeness import encoder_for, kernel_of, same_content
 from labelweave.flows.tagging.pool import load_pool
@@ -35,12 +35,13 @@ def _check(rows: int, **arguments: Any) -> None:
 
 @job(check=_check, checkpoints=False)
 def suggest(
-    data: str | Path | pd.DataFrame,
+    data: Sources,
     out: str | Path | None = None,
     *,
     rows: int = 100,
     keep: Columns = None,
     encoder: str = "auto",
+    corrections: Files = None,
     labels: Columns = None,
     id: str | None = None,
     ignore: Columns = None,
@@ -51,7 +52,7 @@ def suggest(
 
     Parameters
     ----------
-    data : path, URL or data frame
+    data : path, URL or data frame, or a glob or list of them
         All rows. Those with blank labels are the untagged ones.
     out : path or URL, optional
         The review sheet: .xlsx, .json for Label Studio, or a format of `predict`.
@@ -61,6 +62,8 @@ def suggest(
         The columns to show. By default, the features.
     encoder : "auto", "none", a name or a folder
         The pretrained encoder by which texts are compared, as for `train`.
+    corrections : path or list of paths, optional
+        Checked review sheets or Label Studio's exports, or globs. They overrule the labels of `data`.
     labels, id, ignore, options
         How to read `data`: see `read_dataset`. The column of tags need not exist yet.
     seed : int, default=0
@@ -70,7 +73,7 @@ def suggest(
     -------
     The sheet as a data frame, with the best row first.
     """
-    options = DataOptions.of(options, labels=labels, id=id, ignore=ignore)
+    options = DataOptions.of(options, corrections=corrections, labels=labels, id=id, ignore=ignore)
     dataset = load_pool(data, options)
     tagged, untagged = _tagged_and_untagged(dataset)
     if len(untagged) < rows:

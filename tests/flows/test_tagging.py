@@ -99,3 +99,26 @@ def test_a_label_that_is_unknown_is_not_taken_for_a_missing_one():
     data.loc[0, "billing"], data.loc[1, "billing"] = -1, 1
     sheet = flows.audit(data, labels=list(TOPICS), direct=True)
     assert (sheet["id"].tolist(), sheet["suggested"].tolist()) == (["T1"], [["bug"]])
+
+
+def test_a_second_round_over_several_exports_sees_the_answers_of_the_first(tmp_path):
+    truth = tickets(60).set_index("id")
+    for week in (0, 1):
+        truth[["text"]][week::2].to_csv(tmp_path / f"week{week}.csv")
+    data, asked = (
+        tmp_path / "week*.csv",
+        {"labels": "tags", "corrections": tmp_path / "round*", "direct": True},
+    )
+    first = flows.suggest(data, rows=30, **asked)
+    first.assign(suggested="", correction=truth["tags"][first["id"]].values).to_csv(
+        tmp_path / "round1.csv", index=False
+    )
+    second = flows.suggest(data, rows=40, **asked)
+    assert sorted([*first["id"], *second["id"]]) == sorted(truth.index)
+    assert second["text"].tolist() == truth["text"][second["id"]].tolist()
+    assert second["suggested"].str.join("").tolist() == truth["tags"][second["id"]].tolist()
+    assert set(flows.audit(data, rows=60, **asked)["id"]) == set(first["id"])
+
+    first[:1].assign(suggested="", correction="biling").to_csv(tmp_path / "round2.csv", index=False)
+    with pytest.raises(UserError, match="biling"):
+        flows.suggest(data, **asked)

@@ -5,14 +5,14 @@ from typing import Any
 import click
 
 from labelweave import flows
-from labelweave.cli.data_options import data_options
+from labelweave.cli.data_options import data_argument, data_options
 from labelweave.cli.engine_options import engine_options
 from labelweave.cli.shared import json_option, seed_option
 from labelweave.cli.sheet_options import print_sheet, sheet_options
 
 
 @click.command()
-@click.argument("data")
+@data_argument
 @sheet_options
 @click.option("--rows", type=click.IntRange(1), default=100, metavar="N", help="How many.  [default: 100]")
 @data_options

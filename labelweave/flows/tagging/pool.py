@@ -9,10 +9,12 @@ import numpy as np
 from labelweave.core.errors import UserError
 from labelweave.data.dataset import Dataset, read_dataset
 from labelweave.data.io.formats import read_tables
+from labelweave.data.io.patterns import expand
 from labelweave.data.io.table import Request, Table
 from labelweave.data.labels import find_label_columns
 from labelweave.data.labels.source import is_blank
 from labelweave.data.options import DataOptions
+from labelweave.data.review.answers import read_answers
 from labelweave.data.safeguards.label_copies import without_label_copies
 from labelweave.data.schema.cells import as_text, distinct
 from labelweave.data.schema.names import counted, listing
@@ -28,7 +30,7 @@ def load_pool(data: Any, options: DataOptions) -> Dataset:
     try:
         dataset = read_dataset(data, options=options, require_labels=False)
     except UserError:
-        if (untagged := _without_labels(data, options)) is None:
+        if _has_answers(options) or (untagged := _without_labels(data, options)) is None:
             raise
         dataset = read_dataset(data, options=untagged, require_labels=False)
     if dataset.label_names:
@@ -44,22 +46,29 @@ def load_pool(data: Any, options: DataOptions) -> Dataset:
     return replace(dataset, labels=replace(dataset.labels, blank=blank))
 
 
+def _has_answers(options: DataOptions) -> bool:
+    sheets = expand(options.corrections, may_match_nothing=True)
+    return any(len(read_answers(sheet, options).table) for sheet in sheets)
+
+
 def _without_labels(data: Any, options: DataOptions) -> DataOptions | None:
     """The options for reading no labels, if the columns that are named for them are empty or not there."""
     empty: set[str] = set()
-    for table in read_tables(data, Request(options, expected=list(options.labels))):
+    request = Request(options, expected=list(options.labels))
+    for table in (table for source in expand(data) for table in read_tables(source, request)):
         try:
             positions = find_label_columns(table, options)
         except UserError:
             if _may_be_mistyped(options, table):
                 return None
-            log.warning("There is no column %s yet, so it holds no tags.", listing(options.labels))
-            break
+            continue
         cells = (cell for position in positions for cell in distinct(as_text(table.column(position)))[0])
         if not all(is_blank(cell.strip()) or cell.strip() == "[]" for cell in cells):
             return None
         empty.update(table.names[position] for position in positions)
-    return replace(options, labels=(), ignore=(*options.ignore, *sorted(empty)))
+    if not empty:
+        log.warning("There is no column %s yet, so no row counts as tagged.", listing(options.labels))
+    return replace(options, labels=(), corrections=(), ignore=(*options.ignore, *sorted(empty)))
 
 
 def _may_be_mistyped(options: DataOptions, table: Table) -> bool:

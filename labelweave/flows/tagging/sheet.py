@@ -1,6 +1,7 @@
 """Turns chosen rows of a data set into a review sheet."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,23 @@ import pandas as pd
 
 from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError
+from labelweave.data.assembly import assemble
 from labelweave.data.dataset import Dataset
+from labelweave.data.io.blocks import kept_cells
 from labelweave.data.io.files import display_name
 from labelweave.data.io.formats import read_tables
+from labelweave.data.io.patterns import expand
 from labelweave.data.options import DataOptions
 from labelweave.data.predictor import as_frame
-from labelweave.data.review import check_review_path, read_content, review_table, write_review_sheet
-from labelweave.data.schema.names import counted
+from labelweave.data.review import (
+    check_review_path,
+    content_columns,
+    read_content,
+    review_table,
+    write_review_sheet,
+)
+from labelweave.data.schema.cells import as_text, to_numpy
+from labelweave.data.schema.names import counted, select_one
 from labelweave.flows.inputs.checks import check_outputs, require_files
 from labelweave.flows.inputs.reading import log, tell
 
@@ -44,13 +55,28 @@ def hand_over(
 ) -> pd.DataFrame:
     """The sheet for the `chosen` rows of `data`, which is also written to `out`."""
     shown = [keep] if isinstance(keep, str) else list(keep or ())
-    content = read_content(data, chosen.layout, options, chosen.row_numbers, shown)
-    ids = _positions(data, options, chosen) if chosen.ids is None else chosen.ids
+    first, *others = expand(data)
+    if others:
+        content = _joined_content(data, options, chosen, shown)
+    else:
+        content = read_content(first, chosen.layout, options, chosen.row_numbers, shown)
+    ids = _positions(first, options, chosen) if chosen.ids is None else chosen.ids
     table = review_table(chosen.id_name, ids, content, suggested, why, extra, chosen.row_hashes())
     if out is not None:
         tell(write_review_sheet(out, table, chosen.label_names))
         log.info("Wrote %s to %s.", counted(len(chosen), "row"), display_name(out))
     return as_frame([table], None)
+
+
+def _joined_content(data: Any, options: DataOptions, chosen: Dataset, keep: list[str]) -> dict[str, Any]:
+    """The chosen rows' cells from several files, in which a line's number alone does not name a row."""
+    if chosen.ids is None:
+        raise UserError("Rows from several files need an id column. Name it with --id, or give one file.")
+    table, _ = assemble(data, chosen.layout.request(replace(options, corrections=())), None, False, True)
+    ids = as_text(table.column(select_one(str(chosen.id_name), table.names, "--id", table.source)))
+    row_of = {key: row for row, key in enumerate(zip(table.places, to_numpy(ids), strict=True))}
+    rows = np.array([row_of[key] for key in zip(chosen.row_numbers, chosen.ids, strict=True)], int)
+    return kept_cells(table.take(rows), keep, [] if keep else content_columns(chosen.layout))
 
 
 def _positions(data: Any, options: DataOptions, chosen: Dataset) -> Array:
