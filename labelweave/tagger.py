@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -188,19 +188,21 @@ def _as_frame(X: Any, y: Any) -> pd.DataFrame:
 
 
 def _as_matrix(y: Any) -> Array | None:
-    """`y` as an n × q array if it is a table of 0 and 1, or None if it holds tags."""
+    """`y` as an n × q array if it is a table of 0, 1 and NaN for unknown, or None if it holds tags."""
     if y is None:
         raise UserError("Tagger requires y to be passed, but the target y is None.")
     Y = dense(y) if sparse.issparse(y) or hasattr(y, "columns") else np.array(y, dtype=object)
-    if Y.ndim == 2 and Y.size and all(value in (0, 1) for value in set(map(_hashable, Y.flat))):
-        return Y.astype(np.uint8)
-    if sparse.issparse(y) or (hasattr(y, "columns") and Y.shape[1] > 1):
+    is_table = sparse.issparse(y) or (hasattr(y, "columns") and Y.shape[1] > 1)
+    if Y.ndim == 2 and Y.size and all(issubclass(kind, (Real, np.bool_)) for kind in set(map(type, Y.flat))):
+        numbers = Y.astype(float)
+        known = numbers[~np.isnan(numbers)]
+        if np.isin(known, (0, 1)).all():
+            return numbers if known.size < Y.size else numbers.astype(np.uint8)
+        # Other whole numbers may be tags, if every row happens to have as many.
+        is_table |= bool(known.size < Y.size or (known % 1).any() or (known < 0).any())
+    if is_table:
         raise UserError("A table given as y must hold only 0 and 1, with one column for each tag.")
     return None
-
-
-def _hashable(value: Any) -> Any:
-    return value if np.isscalar(value) else None
 
 
 def _with_tags(frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, str]:

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
-from labelweave import LLSF, Tagger, UserError, load_model
+from labelweave import LLSF, Tagger, UserError, Weave, load_model
 
 TEXTS = ["card was declined", "app crashes", "card page crashes", "hello there"] * 6
 TAGS = [["billing"], ["bug"], ["billing", "bug"], []] * 6
@@ -34,6 +34,15 @@ def tagger():
 )
 def test_tags_come_out_as_they_went_in(y, expected):
     assert Tagger("llsf").fit(TEXTS, y).predict(pd.Series(TEXTS)).tolist() == expected
+
+
+def test_nan_in_a_matrix_is_unknown_and_other_numbers_are_refused():
+    gappy = np.where(np.arange(24)[:, None] < [0, 8], np.nan, Y)
+    fitted = Tagger(Weave(defer=0)).fit(TEXTS, gappy)
+    assert fitted.model_.summary["label_counts"] == [12, 8] and fitted.predict(TEXTS).shape == Y.shape
+    for y in (0.9 * Y, 2 * Y - 1):
+        with pytest.raises(UserError, match="0 and 1"):
+            Tagger("llsf").fit(TEXTS, y)
 
 
 def test_rows_with_one_text_and_different_tags_stay_apart():

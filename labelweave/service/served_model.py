@@ -83,7 +83,7 @@ class ServedModel:
 
 
 def _is_int64(value: Any) -> bool:
-    return isinstance(value, int) and -(2**63) <= value < 2**63
+    return type(value) is int and -(2**63) <= value < 2**63
 
 
 def _deferring_every_row(model: Model) -> Model:

@@ -80,6 +80,7 @@ def test_bad_requests_are_refused_with_their_cause_and_not_logged(watcher, caplo
         ({"json": {"rows": [{"text": "secret"}]}}, 422, "'amount'"),
         ({"json": {"rows": [{**ROW, "amount": "secret"}]}}, 422, "column 'amount'"),
         ({"json": {"rows": [{**ROW, "id": 2**70}]}}, 422, "'id'"),
+        ({"json": {"rows": [{**ROW, "id": True}]}}, 422, "'id'"),
         ({"json": {"rows": [ROW], "score": True}}, 422, "score"),
         ({"content": b'{"rows": [secret'}, 422, "Invalid JSON"),
         ({"content": b"[" * 10_000}, 422, "Invalid JSON"),
