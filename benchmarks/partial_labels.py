@@ -1,6 +1,6 @@
 """Partly unknown labels and rules on text: what Weave gains from known cells, and whether targets hold.
 
-    python benchmarks/partial_labels.py FOLDER [--rows 1000] [--seeds 3] [--trials half,mixed,late,rules]
+    python -m benchmarks.partial_labels FOLDER [--rows 1000] [--seeds 3] [--trials half,mixed,late,rules]
 
 FOLDER has reuters.csv.gz, cooking.txt.gz and goemotions.tsv.gz, there or in a folder below it.
 """
@@ -90,9 +90,10 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--trials", default=",".join(trials))
+    parser.add_argument("--files", default=",".join(FILES))
     arguments = parser.parse_args()
-    for file, labels in FILES.items():
-        data = read_dataset(next(arguments.folder.rglob(file)), labels=labels).take(slice(20_000))
+    for file in arguments.files.split(","):
+        data = read_dataset(next(arguments.folder.rglob(file)), labels=FILES[file]).take(slice(20_000))
         for name in arguments.trials.split(","):
             runs = [trials[name](*split(data, arguments.rows, seed), seed) for seed in range(arguments.seeds)]
             for measure in runs[0]:

@@ -42,6 +42,16 @@ _PURE_LEAVES = {
     "check_classifiers_multilabel_output_format_predict_proba": "A pure leaf gives exactly 0 or 1."
 }
 _OWN_THRESHOLDS = {"check_classifier_multioutput": "Labels are not probabilities rounded at 0.5."}
+_WEIGHTED = {
+    **{
+        f"check_sample_weights_{name}": _CLASS_NAMES
+        for name in ("pandas_series", "not_an_array", "shape", "not_overwritten")
+    },
+    **{
+        f"check_sample_weight_equivalence_on_{kind}_data": "The inner folds depend on the rows' order."
+        for kind in ("dense", "sparse")
+    },
+}
 
 
 def expected_failures(method, estimator):
@@ -51,7 +61,7 @@ def expected_failures(method, estimator):
     if estimator.feature_view == "tree":
         expected |= _PURE_LEAVES
     if method in ("weave",):
-        expected |= _OWN_THRESHOLDS
+        expected |= _OWN_THRESHOLDS | _WEIGHTED
     return expected
 
 

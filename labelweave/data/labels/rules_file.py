@@ -61,7 +61,9 @@ def _section(kind: str, entries: Any, source: str) -> dict[str, Any]:
         elif isinstance(value, (int, float)) and 0 < value < 1:
             section[label] = float(value)
         else:
-            raise UserError(f"{place} must be a number between 0 and 1, such as 0.95.{order_hint(label)}")
+            raise UserError(
+                f"{place} must be a number between 0 and 1, unquoted, as 0.95.{order_hint(label)}"
+            )
     return section
 
 

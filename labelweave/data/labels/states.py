@@ -15,7 +15,7 @@ STATES = {
     **dict.fromkeys(BLANKS, BLANK),
     **dict.fromkeys((*YES, *_MARKS, "1", "+1", "1.0", "1,0", "1.00", "1,00"), ON),
     **dict.fromkeys((*NO, "0", "0.0", "0,0", "0.00", "0,00", "☐", "unchecked", "off"), OFF),
-    **dict.fromkeys(("-1", "-1.0", "-1,0", "-1.00"), MINUS_ONE),
+    **dict.fromkeys(("-1", "-1.0", "-1,0", "-1.00", "\N{MINUS SIGN}1"), MINUS_ONE),
 }
 NUMBER = r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)? ?%?"
 _NUMBER = re.compile(NUMBER)

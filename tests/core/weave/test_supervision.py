@@ -52,7 +52,7 @@ def test_other_methods_refuse_unknown_cells():
 
 def test_a_weight_of_zero_is_an_absent_row_and_equal_weights_are_none():
     X, Y = problem(90)
-    weighted = Weave(experts="lemll").fit(X, Y, sample_weight=np.repeat([0, 0.3], [30, 60]))
+    weighted = Weave(experts="lemll").fit(X, Y, sample_weight=pd.Series([0] * 30 + [0.3] * 60))
     plain = Weave(experts="lemll").fit(X[30:], Y[30:])
     assert np.array_equal(weighted.predict_proba(X), plain.predict_proba(X))
 

@@ -27,6 +27,7 @@ def test_a_gap_is_unknown_only_when_asked(gap):
     "columns",
     [
         {"t_a": [1, -1, 0], "t_b": [0, 1, -1]},
+        {"t_a": ["1", "\N{MINUS SIGN}1", "0"], "t_b": [0, 1, -1]},
         {"t": ["[1, 0]", "[-1, 1]", "[0, -1]"]},
         {"t": ["a:1 b:0", "a:-1 b:1", "a:0 b:-1"]},
     ],
