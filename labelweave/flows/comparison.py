@@ -32,7 +32,7 @@ _FOR_METHODS = {"folds": (5,), "repeats": (1,), "tune": (False, None), "timeout"
 
 
 def _check(methods: Any, models: Any, **arguments: Any) -> None:
-    if bool(methods) == bool(models):
+    if bool(methods) == bool(models) and (models or methods is None):
         raise UserError("Give either --methods, to train and compare them, or --models that are saved.")
     if models:
         _check_models(models=models, **arguments)
