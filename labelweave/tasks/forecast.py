@@ -67,15 +67,23 @@ class Step:
     def __init__(self, parts: Branches | Batch, now: float) -> None:
         self.parts, self.started = parts, now
         self._since, self._share_then, self._highest = now, 0.0, 0.0
+        # The time and share of the first forecast.
+        self._first: tuple[float, float] | None = None
 
     def restart_clock(self, now: float) -> None:
         """Leaves the work so far out of the pace, as when it came from checkpoints."""
         self._since, self._share_then = now, self.parts.share_done() or 0.0
+        self._first = None
 
     def forecast(self, job_started: float, now: float) -> Forecast | None:
         share = self.parts.share_done()
         if share is None or share <= self._share_then or now <= self._since:
             return None
+        self._first = self._first or (now, share)
+        first_at, first_share = self._first
+        # The first tasks also pay for imports and compilation, so the pace after them is the better guide.
+        if share >= 2 * first_share and now > first_at:
+            self._since, self._share_then = self._first
         whole = (now - self._since) / (share - self._share_then)
         before = self.started - job_started
         self._highest = max(self._highest, min((before + share * whole) / (before + whole), 0.99))

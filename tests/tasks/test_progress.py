@@ -79,3 +79,12 @@ def test_a_stream_of_unknown_length_gives_no_forecast(progress, clock):
         progress.finish(in_flight.pop(0))
         assert progress.forecast() is None
     assert str(progress) == "50 tasks done · step"
+
+
+def test_a_slow_start_is_left_out_of_the_pace(progress, clock):
+    numbers = [plan(progress) for _ in range(10)]
+    for number, now in zip(numbers, (300, 310, 320), strict=False):
+        clock.now = now
+        progress.finish(number)
+        latest = figures(progress)
+    assert latest == (0.3, 70)
