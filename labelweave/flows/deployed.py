@@ -16,9 +16,9 @@ from labelweave.core.errors import explain
 from labelweave.flows.job import Job
 from labelweave.flows.scheduling.credentials import restore_credentials
 from labelweave.flows.scheduling.forms import form_help, form_signature, in_form_words
-from labelweave.tasks.prefect.compat import hide_engine_chatter, is_generated_name
+from labelweave.tasks.prefect.compat import hide_repeated_failure, is_generated_name, renew_leases_with
 from labelweave.tasks.prefect.flow_run import ON_DEMAND
-from labelweave.tasks.prefect.lease import renewing_lease, take_over_lease
+from labelweave.tasks.prefect.lease import renewing_lease
 from labelweave.tasks.prefect.task_runs import reword, state_of
 from labelweave.tasks.redaction import describe, redact
 
@@ -38,14 +38,14 @@ def deployed_flow(name: str) -> Flow[..., Any]:
     form = form_signature(job)
 
     def run(**parameters: Any) -> State[Any]:
-        with renewing_lease(_current_run().id):
-            return copy_context().run(_run, job, parameters)
+        return copy_context().run(_run, job, parameters)
 
     run.__signature__ = form  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in form.parameters.values()}
     run.__doc__ = form_help(job)
     run.__name__ = run.__qualname__ = name
-    hide_engine_chatter()
+    hide_repeated_failure()
+    renew_leases_with(renewing_lease)
     return Flow(
         run,
         name=name,
@@ -53,7 +53,6 @@ def deployed_flow(name: str) -> Flow[..., Any]:
         version=__version__,
         flow_run_name=partial(_run_name, job),
         persist_result=False,
-        on_running=[take_over_lease],
     )
 
 

@@ -218,7 +218,7 @@ def test_a_mistake_in_the_form_gets_a_remedy_in_its_words(up, page):
     page.goto(f"/v2/deployments/deployment/{form['id']}/run")
     expect(page.get_by_text(f"A relative path starts at {up.folder}.").first).to_be_visible()
     eventually(lambda: "Finished in state" in log_of(up, run) and not runs_in_progress(up))
-    assert not re.search("Traceback|--labels|hook", log_of(up, run))
+    assert not re.search("Traceback|--labels", log_of(up, run))
 
 
 def runs_in_progress(up):

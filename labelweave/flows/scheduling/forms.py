@@ -46,6 +46,10 @@ _USUAL_HELP = {
 }
 _TAB_TITLES = {"string": "Text", "array": "List", "object": "JSON", "boolean": "On or off"}
 _FIELD_OF_FLAG = {"set": "settings", "type": "types", "grid": "space", "no_header": "header"}
+_SETTINGS_WITH_FLAGS = (
+    "optimize", "target_precision", "time_budget", "min_labels", "max_labels", "encoder", "finetune",
+    "label_descriptions",
+)  # fmt: skip
 
 
 def form_signature(job: Job[Any]) -> inspect.Signature:
@@ -88,7 +92,7 @@ def in_form_words(names: Collection[str], message: str) -> str:
             return f"the field `{name}`"
         if name in options:
             return f"`{name}` in the field `options`"
-        if name in ("optimize", "target_precision", "time_budget", "min_labels", "max_labels"):
+        if name in _SETTINGS_WITH_FLAGS:
             return f"`{name}` in the field `settings`"
         return flag[0]
 

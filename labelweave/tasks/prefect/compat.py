@@ -2,18 +2,18 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from queue import Empty
 from threading import Event, Thread
 from typing import Any
 
-from prefect import Flow, Task
+from prefect import Flow, Task, flow_engine
 from prefect.client.schemas.objects import FlowRun, TaskRun
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import CancelledRun, FailedRun
-from prefect.flow_engine import run_flow_sync
 from prefect.logging.handlers import APILogWorker
 from prefect.states import Running, State
 from prefect.task_engine import SyncTaskRunEngine
@@ -57,7 +57,7 @@ class BriefTaskEngine(SyncTaskRunEngine[..., Any]):
 
 def execute_run(flow: Flow[..., Any], run: FlowRun) -> None:
     """Does a flow run that already exists on the server, in this process."""
-    run_flow_sync(flow, run, run.parameters, return_type="state")
+    flow_engine.run_flow_sync(flow, run, run.parameters, return_type="state")
 
 
 def ignore_suspension(context: FlowRunContext) -> None:
@@ -65,14 +65,18 @@ def ignore_suspension(context: FlowRunContext) -> None:
     context.flow_run_suspension_request.mark_requested = lambda state: None  # type: ignore[method-assign]
 
 
-def hide_engine_chatter() -> None:
-    """Keeps out of a run's log the lines about hooks, and a traceback that only repeats the run's state."""
+def renew_leases_with(renewing: Callable[..., AbstractContextManager[None]]) -> None:
+    """Replaces the engine's renewal of a deployment's lease, which has no setting to survive a failure."""
+    flow_engine.maintain_concurrency_lease = renewing  # type: ignore[attr-defined,assignment]
+
+
+def hide_repeated_failure() -> None:
+    """Keeps out of a run's log the engine's traceback that only repeats the run's state."""
     logging.getLogger("prefect.flow_runs").addFilter(_is_news)
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    repeats_state = record.exc_info and isinstance(record.exc_info[1], (FailedRun, CancelledRun))
-    return not (repeats_state or "'take_over_lease'" in str(record.msg))
+    return not (record.exc_info and isinstance(record.exc_info[1], (FailedRun, CancelledRun)))
 
 
 def is_generated_name(name: str) -> bool:

@@ -12,41 +12,27 @@ from uuid import UUID
 
 import httpx
 from prefect import get_client
-from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import PrefectException
-from prefect.states import State
 
-LEASE_SECONDS = 300
 SECONDS_BETWEEN_RENEWALS = 30.0
-
-_lease_of_run: dict[UUID, UUID] = {}
-
-
-def take_over_lease(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
-    """An `on_running` hook, which hides the lease from Prefect's engine. The server still releases it."""
-    if lease := state.state_details.deployment_concurrency_lease_id:
-        _lease_of_run[flow_run.id] = lease
-        state.state_details.deployment_concurrency_lease_id = None
 
 
 @contextmanager
-def renewing_lease(run_id: UUID) -> Iterator[None]:
+def renewing_lease(lease: UUID, seconds: float, **_: Any) -> Iterator[None]:
+    """Renews the lease for `seconds` again and again, and after a failure tries at the next turn."""
     stop = Event()
-    if lease := _lease_of_run.pop(run_id, None):
-        Thread(
-            target=copy_context().run, args=[_renew, lease, stop], daemon=True, name="labelweave-lease"
-        ).start()
+
+    def renew() -> None:
+        while not stop.is_set():
+            with (
+                suppress(httpx.HTTPError, PrefectException, RuntimeError),
+                get_client(sync_client=True) as client,
+            ):
+                client.renew_concurrency_lease(lease, seconds)
+            stop.wait(SECONDS_BETWEEN_RENEWALS)
+
+    Thread(target=copy_context().run, args=[renew], daemon=True, name="labelweave-lease").start()
     try:
         yield
     finally:
         stop.set()
-
-
-def _renew(lease: UUID, stop: Event) -> None:
-    while not stop.is_set():
-        with (
-            suppress(httpx.HTTPError, PrefectException, RuntimeError),
-            get_client(sync_client=True) as client,
-        ):
-            client.renew_concurrency_lease(lease, LEASE_SECONDS)
-        stop.wait(SECONDS_BETWEEN_RENEWALS)

@@ -130,13 +130,16 @@ def test_a_run_outlives_failed_renewals_of_its_lease_and_gives_it_back(schedule,
     # Prefect's own renewal gives up, and ends the run, at the third failure.
     failures, load = threading.Semaphore(0), training.load_dataset
 
+    renewers = set()
+
     def refuse(*_, **__):
+        renewers.add(threading.current_thread().name)
         failures.release()
         raise httpx.ConnectError("The server is away.")
 
-    def load_after_failures(*arguments):
+    def load_after_failures(*arguments, **keywords):
         assert all(failures.acquire(timeout=PATIENCE) for _ in range(5))
-        return load(*arguments)
+        return load(*arguments, **keywords)
 
     monkeypatch.setattr(SyncPrefectClient, "renew_concurrency_lease", refuse)
     monkeypatch.setattr(lease, "SECONDS_BETWEEN_RENEWALS", 0.05)
@@ -147,4 +150,5 @@ def test_a_run_outlives_failed_renewals_of_its_lease_and_gives_it_back(schedule,
         assert client.read_deployment(deployment.id).global_concurrency_limit.active_slots == 1
         execute_run(deployed_flow("train"), client.read_flow_run(run.id))
         assert client.read_flow_run(run.id).state.is_completed()
+        assert renewers == {"labelweave-lease"}
         assert client.read_deployment(deployment.id).global_concurrency_limit.active_slots == 0
