@@ -51,7 +51,7 @@ def explanation_columns(model: "Model", X: Matrix, prediction: Prediction) -> di
             rows = np.flatnonzero(prediction.labels[:, label])
             strongest = _strongest_in_rows(Z[rows], dense(W[[label]]).ravel(), feature_names)
             for row, features in zip(rows, strongest, strict=True):
-                words = [_QUOTED["word"].format(word) for word in attended.get((row, label), ())]
+                words = [_QUOTED["word"].format(word) for word in attended.get((int(row), label), ())]
                 if reasons := list(dict.fromkeys(words[:_ATTENDED_PER_REASON] + features)):
                     because[row].append(f"{name}: {', '.join(reasons[:FEATURES_PER_REASON])}")
     return {"doubtful": doubtful, "because": because}

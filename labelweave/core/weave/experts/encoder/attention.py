@@ -35,15 +35,6 @@ class Attention:
     vectors: Array  # width × q
     biases: Array
 
-    @classmethod
-    def mean(cls, heads: list["Attention"]) -> "Attention":
-        """Heads that had one start stay close enough to each other to be averaged."""
-        vectors, biases = (
-            np.mean([h.vectors for h in heads], axis=0),
-            np.mean([h.biases for h in heads], axis=0),
-        )
-        return cls(heads[0].centre, vectors, biases)
-
     def log_odds(self, states: TokenStates) -> Array:
         """n × q."""
         return _attend(states.directions(self.centre) @ self.vectors, states.starts)[0] + self.biases

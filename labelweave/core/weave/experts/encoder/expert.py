@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -10,6 +11,7 @@ from labelweave.core.arrays import Array, Matrix, blocks
 from labelweave.core.encoders.encoder import Encoder
 from labelweave.core.encoders.states import TokenStates
 from labelweave.core.stored import stored
+from labelweave.core.weave.calibration import blend_weights
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.encoder.attention import Attention, fit_attention
 from labelweave.core.weave.experts.encoder.kernels import KernelHead, fit_kernel
@@ -21,6 +23,8 @@ from labelweave.core.weave.training import Training
 
 _ROWS_PER_TASK = 256
 _LEAST_ATTENTION = 0.15
+# The share of the squared error that it must remove, to be worth its size and its time.
+_LEAST_GAIN = 0.005
 
 
 @stored("weave.encoder")
@@ -84,14 +88,34 @@ class EncoderExpert(Expert):
         )  # fmt: skip
         matches = runner.submit("label names", _match, names, states, sample, detail="matches")
 
-        (kernel_head, kernel_scores), fits = kernel.result(), attention.result()
-        attention_scores = training.splits.join([scores for _, scores in fits if scores is not None])
-        refitted = [head for head, scores in fits if scores is None]
-        attention_head = Attention.mean(refitted or [head for head, _ in fits])
+        (kernel_head, kernel_scores), (*held_out, attention_head) = kernel.result(), attention.result()
+        attention_scores = training.splits.join(held_out)
         model = FittedEncoder(text.encoder, kernel_head, attention_head, names.result())
         scores = np.array([kernel_scores, attention_scores, *matches.result()], np.float32)
         probabilistic = (False,) + (True,) * (len(scores) - 1)
         return Candidate(self.name, model, scores, probabilistic, reads_label_names=model.names.has_words)
+
+    def finish(
+        self, training: Training, fitted: Candidate, earlier: list[Candidate], required: bool
+    ) -> Candidate | None:
+        """Withdraws unless it improves a blend with the `earlier` scores."""
+        if required:
+            return fitted
+        others = [candidate.out_of_fold for candidate in earlier]
+        helps = training.runner.submit(
+            "encoder gain", _improves, fitted.out_of_fold, others, training.validation_labels
+        )
+        return fitted if helps.result() else None
+
+
+def _improves(own: Array, others: list[Array], Y: Array) -> bool:
+    def error(*parts: Array) -> float:
+        scores = np.concatenate(parts)
+        return float(np.square(np.tensordot(blend_weights(scores, Y), scores, 1) - Y).mean())
+
+    # Each label's rate is in both blends, so that knowing only that is no gain.
+    rates = np.broadcast_to(Y.mean(axis=0, dtype=np.float32), (1, *Y.shape))
+    return error(rates, *others, own) < (1 - _LEAST_GAIN) * error(rates, *others)
 
 
 def _heaviest(words: list[str], weights: Array) -> list[str]:
@@ -108,13 +132,11 @@ def _encode(rows: slice, texts: Array, encoder: Encoder) -> TokenStates:
     return encoder.encode(texts[rows], remember=True)
 
 
-def _fit_fold(
-    fold: int | None, states: TokenStates, Y: Matrix, names: NameMatcher, sample: Sample
-) -> tuple[Attention, Array | None]:
-    """A head and its scores for the fold that it did not see. None stands for a fit to all rows."""
+def _fit_fold(fold: int | None, states: TokenStates, Y: Matrix, names: NameMatcher, sample: Sample) -> Any:
+    """Held-out scores for a fold or, for None, the head that is fitted to all rows."""
     held = sample.fold_of_row == fold
     head = fit_attention(states, Y, np.flatnonzero(~held), names, sample.seed)
-    return head, None if fold is None else expit(states.by_blocks(head.log_odds, np.flatnonzero(held)))
+    return head if fold is None else expit(states.by_blocks(head.log_odds, np.flatnonzero(held)))
 
 
 def _match(names: NameMatcher, states: TokenStates, sample: Sample) -> Array:

@@ -62,8 +62,8 @@ class Sample:
 
     @property
     def attention_folds(self) -> list[int | None]:
-        """Several folds' heads are averaged. A single one has missed rows, so another is fitted to all."""
-        return [*range(self.folds)] if self.folds > 1 else [0, None]
+        """Each fold, and then None for all rows. A mean of the folds' heads would weaken rare labels."""
+        return [*range(self.folds), None]
 
     @property
     def kernel_seconds(self) -> float:
