@@ -6,6 +6,7 @@ from labelweave.core.errors import UserError
 from labelweave.core.weave.experts.base import Expert
 from labelweave.core.weave.experts.cckel import CCkELExpert
 from labelweave.core.weave.experts.encoder.expert import EncoderExpert
+from labelweave.core.weave.experts.finetuned.expert import FinetunedExpert
 from labelweave.core.weave.experts.forest import ForestExpert
 from labelweave.core.weave.experts.kernel import KernelExpert
 from labelweave.core.weave.experts.logistic import LogisticExpert
@@ -15,6 +16,7 @@ from labelweave.core.weave.training import Training
 
 # They start in this order. Those whose work divides least come first, so that none ends alone.
 EXPERTS = (
+    FinetunedExpert(),
     EncoderExpert(),
     NetworkExpert(),
     KernelExpert(QUANTILE_OR_IDF),
