@@ -8,6 +8,7 @@ import pytest
 
 from labelweave import UserError, load_model
 from labelweave.data.made_up import made_up_tickets
+from labelweave.data.predictor import BlockPredictor
 from labelweave.flows import evaluate, predict, train
 from tests.flows.tables import DIRECT, nearest_row
 
@@ -106,7 +107,7 @@ def test_rows_that_the_model_cannot_read_are_marked_for_review(method):
     odd = ["Meine Karte wurde zweimal belastet, bitte prüfen", "我的银行卡丢了", "", "qwfp zxcv jluy", "???"]
     assert model.predict(TICKETS.head(len(odd)).assign(text=odd))["review"].all()
     new = made_up_tickets(200, seed=1)
-    assert model.familiarity.unreadable(next(model._blocks(new)).features).mean() < 0.03
+    assert model.familiarity.unreadable(next(BlockPredictor(model).read(new)).features).mean() < 0.03
     found = model.predict(new)
     assert found["review"][found["labels"].str.len() == 0].all()
 
