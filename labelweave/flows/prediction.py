@@ -17,13 +17,13 @@ from labelweave.data.predictor import as_frame
 from labelweave.data.review import check_review_path
 from labelweave.data.review.predictions import DOUBT, OutputShape
 from labelweave.data.schema.names import counted
-from labelweave.flows.batch.drift import Totals, describe_drift, measure_drift
 from labelweave.flows.batch.inbox import check_inbox, is_inbox, predict_new_files
 from labelweave.flows.batch.streaming import StreamingPredictor
 from labelweave.flows.batch.tables import check_table, predict_into_table
 from labelweave.flows.inputs.checks import check_model_and_data, check_outputs
 from labelweave.flows.inputs.reading import Columns, Options, log, open_model, tell
 from labelweave.flows.job import job
+from labelweave.report.drift import Totals, describe_drift, measure_drift
 from labelweave.tasks.prefect import artifacts
 
 

@@ -7,7 +7,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from labelweave.data.answers import Answer
-from labelweave.flows.batch.drift import measure_drift
+from labelweave.report.drift import measure_drift
 from labelweave.service.watcher import ModelWatcher
 
 _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)

@@ -17,7 +17,7 @@ from labelweave.data.features.gaps import gap_counts
 from labelweave.data.io.formats.records import Record
 from labelweave.data.model import Model
 from labelweave.data.schema.kinds import FEATURE_KINDS
-from labelweave.flows.batch.drift import Totals
+from labelweave.report.drift import Totals
 from labelweave.service import limits
 from labelweave.service.batching import Outcome
 from labelweave.service.protocol import PredictRequest

@@ -13,7 +13,7 @@ from labelweave.data.io.blocks import read_blocks
 from labelweave.data.options import DataOptions
 from labelweave.flows import predict, train
 from labelweave.flows.batch import inbox, streaming
-from labelweave.flows.batch.drift import Totals, measure_drift
+from labelweave.report.drift import Totals, measure_drift
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.prefect import artifacts
 from tests.flows.tables import DIRECT, read_predictions, rule_table, saved

@@ -13,12 +13,13 @@ from labelweave.data.io.databases.address import is_database
 from labelweave.data.io.files import display_name, exists, is_folder
 from labelweave.data.output import prediction_writer
 from labelweave.data.schema.names import counted, listing
-from labelweave.flows.batch.drift import announce_drift, measure_drift
+from labelweave.flows.batch.drift_events import announce_drift
 from labelweave.flows.batch.inbox_files import InboxFile, files_in, is_one_table, subfolders_with_files
 from labelweave.flows.batch.inbox_ledger import Ledger
 from labelweave.flows.batch.locks import exclusively, identity
 from labelweave.flows.batch.streaming import StreamingPredictor
 from labelweave.flows.inputs.reading import log, paths_among, tell
+from labelweave.report.drift import measure_drift
 from labelweave.report.files import inside
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.prefect import artifacts

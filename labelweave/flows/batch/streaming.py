@@ -19,8 +19,8 @@ from labelweave.data.predictor import BlockPredictor
 from labelweave.data.review import content_columns
 from labelweave.data.review.ordering import most_doubtful_first
 from labelweave.data.review.predictions import OutputShape
-from labelweave.flows.batch.drift import Totals
 from labelweave.flows.inputs.reading import unchanged
+from labelweave.report.drift import Totals
 
 _SECONDS_PER_ROW = 1e-4
 

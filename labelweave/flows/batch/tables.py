@@ -12,10 +12,11 @@ from labelweave.data.io.blocks import Block
 from labelweave.data.io.databases.address import Address, is_database
 from labelweave.data.io.files import display_name, require_database
 from labelweave.data.schema.names import counted
-from labelweave.flows.batch.drift import announce_drift, measure_drift
+from labelweave.flows.batch.drift_events import announce_drift
 from labelweave.flows.batch.locks import exclusively
 from labelweave.flows.batch.streaming import StreamingPredictor
 from labelweave.flows.inputs.reading import tell
+from labelweave.report.drift import measure_drift
 from labelweave.tasks.prefect import artifacts
 
 if TYPE_CHECKING:

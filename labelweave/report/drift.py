@@ -8,9 +8,7 @@ from scipy.special import ndtri
 
 from labelweave.core.arrays import Array
 from labelweave.data.model import Model
-from labelweave.flows.inputs.reading import log
 from labelweave.report.names import percent
-from labelweave.tasks.prefect import artifacts
 
 # A rate has drifted if it passes all three: the chance of a false alarm in a file, a difference, a ratio.
 FALSE_ALARM_CHANCE = 0.001
@@ -82,31 +80,6 @@ def describe_drift(drift: dict[str, Any]) -> list[str]:
     phrases = [f"{what} {percent(rate['training'], 1)} to {percent(rate['now'], 1)}" for what, rate in moved]
     rest = len(phrases) - _MOST_DESCRIBED
     return phrases if rest <= 0 else [*phrases[:_MOST_DESCRIBED], f"and {rest:,} more"]
-
-
-def announce_drift(name: str, totals: Totals, drift: dict[str, Any]) -> None:
-    """Tells the log and Prefect how the rows of the file or table `name` compare with training."""
-    table = [
-        {
-            "file": name,
-            "rate of": what,
-            "training": percent(rate["training"], 1),
-            "now": percent(rate["now"], 1),
-            "drifted": "yes" if rate["drifted"] else "no",
-        }
-        for what, rate in sorted(named_rates(drift), key=lambda pair: not pair[1]["drifted"])
-    ]
-    artifacts.table(f"drift {name}", table)
-    payload = {
-        "file": name,
-        "rows": totals.rows,
-        "review_share": drift["review_share"],
-        "labels": [rate for rate in drift["labels"] if rate["drifted"]],
-        "empty_columns": drift["empty_columns"],
-    }
-    if drift["drifted"]:
-        log.warning("%s differs from the training data: %s.", name, "; ".join(describe_drift(drift)))
-    artifacts.event("drift.detected" if drift["drifted"] else "drift.none", "predictions", payload)
 
 
 def _emptied_columns(model: Model, totals: Totals) -> list[dict[str, Any]]:
