@@ -1,5 +1,6 @@
 """The `train` flow."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -79,9 +80,10 @@ def train_model(dataset: Dataset, estimator: Any) -> Model:
 
 
 def add_training_record(model: Model, dataset: Dataset) -> Model:
-    """Records in the model what `retrain` and drift checks will compare with."""
+    """Records in the model when it was trained, and what `retrain` and drift checks will compare with."""
     dataset = with_described_labels(dataset, model.estimator)
     model.record = TrainingRecord.of(dataset)
+    model.summary["trained"] = {"at": datetime.now(UTC).isoformat(timespec="seconds"), "on": dataset.name}
     model.summary["data_fingerprint"] = dataset.fingerprint()
     model.summary["references"] = training_references(model, dataset)
     return model

@@ -1,6 +1,5 @@
 """Measures a model on its training data: the rates that drift checks compare with, and its quality."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -24,9 +23,8 @@ def training_references(model: Model, dataset: Dataset) -> list[dict[str, Any]]:
 
     A method with out-of-fold figures gives those. Any other treats the rows that it has seen unlike new
     ones, so a copy is fitted to a sample and tried on other rows. The model should lie between the two.
-    The copy's `quality` is kept too, and the model's summary is told when and on what it was trained.
+    The copy's `quality` is kept too.
     """
-    model.summary["trained"] = {"at": datetime.now(UTC).isoformat(timespec="seconds"), "on": dataset.name}
     if "predicted_rates" in model.summary and "review_share" in model.summary:
         rates, share = model.summary["predicted_rates"], model.summary["review_share"]
         return [{"label_rates": rates, "review_share": share, "rows": len(dataset), "held_out": True}]

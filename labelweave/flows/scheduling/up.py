@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +62,9 @@ def serve(
     when_ready: Callable[[Service], None],
 ) -> None:
     """Returns after Ctrl-C or SIGTERM, once all that it started has stopped."""
+    signals: list[int] = []
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        _on_stop_signals(_interrupt)
+        _on_stop_signals(partial(_interrupt, signals))
         stack.enter_context(sole_service())
         server = _Supervised(partial(start_server, _free_port(port)))
         stack.callback(server.stop)
@@ -89,7 +90,8 @@ def serve(
         worker.child.wait_until_ready()
         gc.freeze()  # The scheduler runs here, and would stall for each sweep through the libraries.
         when_ready(service)
-        for check in count(1):
+        # Python drops an exception that is raised inside a callback of the garbage collector.
+        for check in takewhile(lambda _: not signals, count(1)):
             time.sleep(SECONDS_BETWEEN_CHECKS)
             server.look_after()
             worker.look_after()
@@ -99,7 +101,8 @@ def serve(
                     delete_old_runs()
 
 
-def _interrupt(*_: Any) -> None:
+def _interrupt(signals: list[int], number: int, _: Any) -> None:
+    signals.append(number)
     _on_stop_signals(signal.SIG_IGN)  # A second Ctrl-C must not cut the clearing up short.
     log.info("Stopping.")
     raise KeyboardInterrupt
