@@ -27,6 +27,7 @@ from labelweave.core.weave.budget import Budget
 from labelweave.core.weave.calibration import smoothed_rates
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.catalogue import EXPERT_NAMES, find_experts, worth_trying
+from labelweave.core.weave.experts.encoder.expert import FittedEncoder
 from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput, fit_first_stage
 from labelweave.core.weave.policy import PolicyOptions, clip_constant_labels, fit_policy
 from labelweave.core.weave.stacking import Stack, StackFit, fit_stack
@@ -63,7 +64,7 @@ class Weave(MultiLabelClassifier):
     min_labels : int, default 0
     max_labels : int or None
         The least and most labels for a row.
-    experts : "auto" or a list of "encoder", "lemll", "network", "forest", "logistic" and "cckel"
+    experts : "auto" or a list of "finetuned", "encoder", "lemll", "network", "forest", "logistic", "cckel"
         "auto" tries those that suit the data's shape, and keeps those that help. A list may also hold
         instances of `labelweave.core.weave.experts.base.Expert`.
     encoder : "auto", "none", a model's name on the Hugging Face hub, or a folder
@@ -156,6 +157,11 @@ class Weave(MultiLabelClassifier):
         """The encoder of the first expert that reads texts, or None if no such expert was kept."""
         return next((expert.encoder for expert in self.panel_.experts if hasattr(expert, "encoder")), None)
 
+    @property
+    def frozen_encoder_(self) -> Encoder | None:
+        """The encoder as it was pretrained, if it was kept. One that is fine-tuned has seen the labels."""
+        return next((e.encoder for e in self.panel_.experts if isinstance(e, FittedEncoder)), None)
+
     def fit(
         self,
         X: Any,
@@ -209,6 +215,8 @@ class Weave(MultiLabelClassifier):
         if texts is not None and any(expert.reads_texts for expert in experts):
             phrases = label_phrases(label_names, self.label_descriptions, Y.shape[1])
             text = TrainingText.of(texts[given.origins], phrases, self.encoder, self.finetune)
+        if self.finetune and text is None:
+            raise UserError("Fine-tuning needs a text column and an encoder. Leave out --finetune.")
         if self.time_budget is None:
             rows, training = np.arange(Y.shape[0]), Training.of(runner, X, Y, groups, seed)
             training = replace(training, text=text, unknown=given.unknown)
@@ -283,8 +291,6 @@ class Weave(MultiLabelClassifier):
             raise UserError(
                 f"min_labels is {self.min_labels}, but a row can have {min(q, self.max_labels or q)} at most."
             )
-        if self.finetune and "finetuned" not in EXPERT_NAMES:
-            raise UserError("This version of labelweave cannot fine-tune an encoder.")
         needed = 60 * stored_values(X) + 6 * n * q + 150 * min(n, 20_000) * q + X.shape[1] * (64 * q + 2048)
         require_memory(needed, f"Weave on {n:,} rows and {q:,} labels", "Use fewer rows, features or labels.")
 

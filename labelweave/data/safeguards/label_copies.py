@@ -86,7 +86,7 @@ def _is_doubt(values: Array) -> bool:
 
 
 def _restating(dataset: Dataset) -> Iterator[str]:
-    features, Y = dataset.features, sparse.csr_array(dataset.Y, dtype=float)
+    features, Y = dataset.features, dataset.labels.matrix.astype(float)
     for name in [*features.texts, *(features.names[column] for column in features.levels)]:
         words = count_words(features.column(name))
         present, terms = words.matrix.sign(), words.terms.to_pylist()
@@ -111,9 +111,9 @@ def _names_the_labels(present: Matrix, terms: list[str], dataset: Dataset) -> bo
         return False
     shape = len(dataset.label_names), len(terms)
     words_of_label = sparse.csr_array((np.ones(found.sum()), (named.row[found], columns[found])), shape=shape)
-    explained = (present * (sparse.csr_array(dataset.Y) @ words_of_label).sign()).sum(axis=1)
+    explained = (present * (dataset.labels.matrix @ words_of_label).sign()).sum(axis=1)
     counts = present.sum(axis=1)
-    judged = (counts > 0) & dataset.Y.any(axis=1)
+    judged = (counts > 0) & (dataset.labels.matrix.sum(axis=1) > 0)
     return bool(judged.sum() >= _FEWEST_ROWS and (explained == counts)[judged].mean() >= _NEARLY_ALL)
 
 

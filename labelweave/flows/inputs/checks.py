@@ -48,10 +48,10 @@ def check_outputs(outputs: Iterable[Any], inputs: Iterable[Any]) -> None:
 
 
 def _with_label_files(data: Any, options: DataOptions) -> list[Any]:
-    """The data, and the files that name its labels."""
+    """The data, and the files that name its labels or set their rules."""
     named = [name for name in options.labels if name.lower().endswith(".xml")]
     beside = [re.sub(r"(?i)\.arff(\.\w+)?$", ".xml", str(path)) for path in paths_among(data)]
-    return [data, options.label_names, *named, *beside]
+    return [data, options.label_names, options.rules, *named, *beside]
 
 
 def check_model_and_data(model: Any, data: Any) -> None:

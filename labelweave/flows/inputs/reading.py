@@ -12,6 +12,7 @@ from labelweave.core.errors import UserError
 from labelweave.data.dataset import Dataset, read_dataset
 from labelweave.data.io.files import display_name
 from labelweave.data.io.patterns import as_list
+from labelweave.data.labels.rules_file import read_rules
 from labelweave.data.model import Model
 from labelweave.data.model_file import load_model
 from labelweave.data.options import DataOptions
@@ -114,6 +115,8 @@ def _check_already_read(dataset: Dataset, options: DataOptions, like: Dataset | 
     read_with = DataOptions.of(dataset.layout.options)
     unmet = {
         "corrections": bool(options.corrections),
+        "weight": options.weight and dataset.labels.weights is None,
+        "rules": options.rules and read_rules(options.rules) != read_with.rules,
         "group": options.group and dataset.groups is None,
         "time": options.time and dataset.times is None,
         "ignore": not set(options.ignore) <= set(read_with.ignore),

@@ -66,7 +66,7 @@ def unfitted_copy(model: Model) -> Any:
     It is lent the model's own encoder, so that none has to be found or downloaded.
     """
     estimator = clone(own_estimator(model.estimator))
-    if encoder := getattr(model.estimator, "encoder_", None):
+    if encoder := getattr(model.estimator, "frozen_encoder_", None):
         estimator.set_params(encoder=encoder)
     filled_in = [name for name in estimator.get_params() if name.endswith("categorical_features")]
     return estimator.set_params(**dict.fromkeys(filled_in))

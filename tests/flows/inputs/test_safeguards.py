@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from labelweave import UserError, load_model
+from labelweave import UserError, load_model, read_dataset
 from labelweave.data.made_up import made_up_tickets
 from labelweave.data.predictor import BlockPredictor
 from labelweave.flows import evaluate, predict, train
@@ -124,3 +124,11 @@ def test_a_column_that_has_gone_empty_is_printed_for_a_single_file(model, tmp_pa
     result = predict(model, made_up_tickets(100, seed=1).assign(plan=""), tmp_path / "out.csv", **DIRECT)
     assert result["drift"]["empty_columns"] == [{"column": "plan", "training": 0, "now": 1}]
     assert "column 'plan' empty 0.0% to 100.0%" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "option", [{"weight": "days_waiting"}, {"rules": {"implies": {"refund": ["billing"]}}}]
+)
+def test_weights_and_rules_are_not_ignored_for_a_data_set_that_is_already_read(option):
+    with pytest.raises(UserError, match=f"read without that {next(iter(option))}="):
+        train(read_dataset(TICKETS, labels="tags"), options=option, **DIRECT)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from labelweave.core.stored import stored_name
 from labelweave.data.storage.soundness.arrays import indices, numbers, require, within
-from labelweave.data.storage.soundness.encoders import check_encoder_expert
+from labelweave.data.storage.soundness.encoders import check_encoder, check_encoder_expert
 
 # These are fixed by the file format: what the scaling, the calibration and the selection read.
 _QUANTILE_MARKS, _BLEND_FEATURES, _SIGNS_OF_DOUBT = 65, 11, 9
@@ -108,6 +108,9 @@ def _check_expert(expert: Any, d: int, q: int) -> int:
             numbers(expert, "intercepts", q)
         case "weave.encoder":
             return check_encoder_expert(expert, d, q)
+        case "weave.finetuned":
+            numbers(expert, "vectors", check_encoder(expert.encoder), q)
+            numbers(expert, "biases", q)
         case "weave.forest":
             _check_random_trees(expert, d, q)
         case "weave.labelsets":
