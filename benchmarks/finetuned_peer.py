@@ -54,7 +54,3 @@ def fit(texts, Y: np.ndarray, seed: int = 0) -> Callable[[list[str]], np.ndarray
         return scores
 
     return score
-
-
-def fit_and_score(train_texts, Y: np.ndarray, test_texts) -> np.ndarray:
-    return fit(train_texts, Y)(test_texts)

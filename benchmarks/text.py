@@ -56,11 +56,14 @@ def weave_cells(data: Texts, settings: dict[str, Any]) -> list[str]:
 
 
 def peer_cells(data: Texts) -> list[str]:
-    from benchmarks.finetuned_peer import fit_and_score
+    from benchmarks.finetuned_peer import fit
 
     started = time.process_time()
-    scores = fit_and_score(data.train.tolist(), data.Y, data.test.tolist())
-    return [f"{average_precision(data.test_Y, scores):.3f}", f"{time.process_time() - started:.1f}"]
+    score = fit(data.train, data.Y)
+    fitted = time.process_time()
+    scores = score(data.test)
+    rate = len(data.test) / (time.process_time() - fitted)
+    return [f"{average_precision(data.test_Y, scores):.3f}", f"{fitted - started:.1f}", f"{rate:.0f}"]
 
 
 def main() -> None:
@@ -83,7 +86,7 @@ def main() -> None:
         return [name, f"{len(data.train):,}", *cells]
 
     header = ["data", "rows", "average precision", "micro F1", "deferred", "fit, s", "texts a second"]
-    header += ["peer's average precision", "peer's fit and prediction, s"] if arguments.peer else []
+    header += ["peer's average precision", "fit, s", "texts a second"] if arguments.peer else []
     with threadpool_limits(1):
         # Compiling, and opening the encoder, are not timed.
         fit_weave(load("banking").sample(60), settings)

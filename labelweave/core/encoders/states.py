@@ -57,10 +57,6 @@ class TokenStates:
         """Texts × width: the mean of each text's tokens."""
         return _means(self.codes, self.scales, self.starts)
 
-    def pooled(self) -> Array:
-        """2 × texts × width: the mean of each text's tokens, and their maximum."""
-        return np.array([self.means(), self.row_maxima(self.vectors())])
-
     def row_maxima(self, values: Array) -> Array:
         """From some values for each token, the largest within each text."""
         return _maxima(values, self.starts)

@@ -235,9 +235,13 @@ class Weave(MultiLabelClassifier):
 
         def calibrate(candidates: list[Candidate], detail: str, drop: bool) -> Handle[StackFit]:
             scores, kinds = [c.out_of_fold for c in candidates], [c.probabilistic for c in candidates]
+            varies = self.constant_ < 0
+            if text and any(c.reads_label_names for c in candidates):
+                # Left out, the named labels with no rows would get too high a probability.
+                varies = varies | ((self.constant_ == 0) & text.is_named)
             return runner.submit(
                 "calibration", fit_stack, scores, kinds, truth, rates,
-                varies=self.constant_ < 0, seed=seed, drop=drop,
+                varies=varies, seed=seed, drop=drop,
                 skip_unknown=[c.skips_unknown for c in candidates], detail=detail,
             )  # fmt: skip
 

@@ -16,7 +16,6 @@ from threading import Thread
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
 
 from labelweave.core.arrays import nonzero_values
 from labelweave.core.errors import UserError
@@ -27,7 +26,7 @@ from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import atomic_path, display_name
 from labelweave.data.model import fit_model
 from labelweave.flows.inputs.reading import log, tell, unchanged
-from labelweave.flows.selection.cross_validation import describe_folds, split_name, splits_of
+from labelweave.flows.selection.cross_validation import copy_to_score, describe_folds, split_name, splits_of
 from labelweave.flows.selection.methods import ComparedMethod
 from labelweave.flows.selection.search import rough_seconds, tuned_fit
 from labelweave.report.files import inside
@@ -196,7 +195,7 @@ def _fit_and_score(dataset: Dataset, split: Split, method: ComparedMethod, seed:
     fit = tuned_fit(method.tuning, seed=seed) if method.tuning else fit_model
     training, test = dataset.take(split.train), dataset.take(split.test)
     with WorkClock(lambda _: None) as clock:
-        model = fit(training, clone(method.estimator))
+        model = fit(training, copy_to_score(method.estimator, test.label_names))
         fit_seconds = clock.seconds
         prediction = model.predict_all(test)
         seconds = {"fit_seconds": fit_seconds, "predict_seconds": clock.seconds - fit_seconds}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any
 
 from sklearn.base import clone
@@ -28,8 +27,6 @@ class Scored:
     model: Model
     prediction: Prediction
     metrics: dict[str, float]
-    fit_seconds: float
-    predict_seconds: float
 
 
 def score_split(dataset: Dataset, split: Split, estimator: Any, fit: Fit = fit_model) -> Scored:
@@ -38,13 +35,12 @@ def score_split(dataset: Dataset, split: Split, estimator: Any, fit: Fit = fit_m
 
 
 def fit_and_score(training: Dataset, test: Dataset, estimator: Any, fit: Fit = fit_model) -> Scored:
-    started = perf_counter()
-    model = fit(training, _describing_only(clone(estimator), test.label_names))
-    return score_model(model, test, fit_seconds=perf_counter() - started)
+    return score_model(fit(training, copy_to_score(estimator, test.label_names)), test)
 
 
-def _describing_only(estimator: Any, names: list[str]) -> Any:
-    """A description makes its label part of the model, and labels that the data lacks cannot be scored."""
+def copy_to_score(estimator: Any, names: list[str]) -> Any:
+    """An unfitted copy that describes only these labels, since it would learn any other that it describes."""
+    estimator = clone(estimator)
     if descriptions := getattr(estimator, "label_descriptions", None):
         listed = list(descriptions)
         kept = [listed[at] for at in locate(names, listed) if at is not None]
@@ -52,12 +48,10 @@ def _describing_only(estimator: Any, names: list[str]) -> Any:
     return estimator
 
 
-def score_model(model: Model, test: Dataset, fit_seconds: float = 0.0) -> Scored:
-    started = perf_counter()
+def score_model(model: Model, test: Dataset) -> Scored:
     prediction = model.predict_all(test)
-    predict_seconds = perf_counter() - started
     metrics = score_all(test.Y, prediction.labels, prediction.scores)
-    return Scored(model, prediction, metrics, fit_seconds, predict_seconds)
+    return Scored(model, prediction, metrics)
 
 
 def unfitted_copy(model: Model) -> Any:

@@ -71,4 +71,4 @@ def kernel_of(features: Features, encoder: Encoder | None, runner: Runner) -> Ha
 
 def _meanings(texts: Array, encoder: Encoder) -> Array:
     """The mean of each text's token vectors, at length 1."""
-    return normalize(encoder.encode(texts, remember=True).pooled()[0])
+    return normalize(encoder.encode(texts, remember=True).means())

@@ -36,7 +36,9 @@ def encoded(monkeypatch, tmp_path):
 def test_tokens_get_their_vectors(encoder, rows):
     states = encoder.encode([" ".join(WORDS[word] for word in row) for row in rows])
     np.testing.assert_allclose(states.vectors(), VECTORS[np.concatenate(rows)], atol=0.011)
-    np.testing.assert_allclose(states.pooled()[1], [VECTORS[row].max(axis=0) for row in rows], atol=0.011)
+    np.testing.assert_allclose(
+        states.row_maxima(states.vectors()), [VECTORS[row].max(axis=0) for row in rows], atol=0.011
+    )
     backwards = states[np.arange(len(rows))[::-1]]
     np.testing.assert_allclose(
         backwards.means(), [VECTORS[row].mean(axis=0) for row in rows[::-1]], atol=0.011

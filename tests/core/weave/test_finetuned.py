@@ -89,11 +89,11 @@ def test_a_saved_model_has_learnt_and_predicts_without_pytorch(folder, tmp_path)
     assert unfitted_copy(model).encoder == folder
 
     script = (
-        "import sys; sys.modules['torch'] = sys.modules['transformers'] = None; import labelweave;"
-        "print(labelweave.load_model(sys.argv[1]).predict({'text': 'the red dog'})['labels'][0])"
+        "import sys, labelweave;"
+        "print(labelweave.load_model(sys.argv[1]).predict({'text': 'the red dog'})['labels'], 'torch' in sys.modules)"
     )
     run = subprocess.run([sys.executable, "-c", script, tmp_path / "m"], capture_output=True, text=True)
-    assert run.stdout.strip() == "['red']", run.stderr
+    assert run.stdout.strip() == "['red'] False", run.stderr
 
 
 def test_without_the_extra_the_remedy_is_named(monkeypatch):
