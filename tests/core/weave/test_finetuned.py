@@ -89,8 +89,8 @@ def test_a_saved_model_has_learnt_and_predicts_without_pytorch(folder, tmp_path)
     assert unfitted_copy(model).encoder == folder
 
     script = (
-        "import sys, labelweave;"
-        "print(labelweave.load_model(sys.argv[1]).predict({'text': 'the red dog'})['labels'], 'torch' in sys.modules)"
+        "import sys, labelweave; model = labelweave.load_model(sys.argv[1]);"
+        "print(model.predict({'text': 'the red dog'})['labels'], 'torch' in sys.modules)"
     )
     run = subprocess.run([sys.executable, "-c", script, tmp_path / "m"], capture_output=True, text=True)
     assert run.stdout.strip() == "['red'] False", run.stderr
