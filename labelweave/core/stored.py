@@ -7,7 +7,6 @@ text-keyed dicts of those.
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
-from pkgutil import walk_packages
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -69,8 +68,8 @@ def stored_class(name: str) -> type | None:
         if name not in _CLASSES and name in HOMES:
             import_module(HOMES[name])
         if name not in _CLASSES:
-            for module in walk_packages(import_module("labelweave.core").__path__, "labelweave.core."):
-                import_module(module.name)
+            for module in HOMES.values():
+                import_module(module)
     except Exception as error:
         raise ImportError(f"labelweave cannot load its code for {name} ({error}). Reinstall it.") from error
     return _CLASSES.get(name)

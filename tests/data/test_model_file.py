@@ -1,6 +1,10 @@
 import json
 import pickle
+import re
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +16,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
+import labelweave
 from labelweave import LLSF, BinaryRelevance, UserError, load_model, read_dataset
 from labelweave.core import stored
 from labelweave.core.methods import METHODS
@@ -180,3 +185,15 @@ def test_a_file_that_unpacks_too_far_is_refused(saved, monkeypatch):
     rewrite(saved, "arrays.bin", lambda content: bytes(2**24))
     with pytest.raises(UserError, match="The limits for a model"):
         load_model(saved)
+
+
+def test_every_stored_class_is_found_without_the_optional_libraries():
+    sources = Path(labelweave.__file__).parent.rglob("*.py")
+    names = [name for file in sources for name in re.findall(r'@stored\("(.+)"\)', file.read_text())]
+    script = (
+        "import sys, labelweave.data.model_file; from labelweave.core.stored import stored_class;"
+        "print([name for name in sys.argv[1:] if stored_class(name) is None], 'torch' in sys.modules)"
+    )
+    run = subprocess.run([sys.executable, "-c", script, "unknown", *names], capture_output=True, text=True)
+    assert len(names) > 40
+    assert run.stdout.strip() == "['unknown'] False", run.stderr
