@@ -14,6 +14,7 @@ from labelweave.core.distances import inner_products, sparse_products
 from labelweave.core.parallel.compiled import kernel
 
 WIDEST_GRAM = 2500
+_MANY_LABELS, _FEW_WEIGHTS = 200, 0.05
 _ALL = slice(None)
 
 
@@ -26,11 +27,26 @@ class Penalty:
     l1: Array  # q
 
     def value(self, W: Array) -> float:
-        return float(np.vdot(self.coupling @ W / 2 - self.pull, W) + self.l1 @ np.abs(W).sum(axis=1))
+        if (used := _few_weights(W)) is None:
+            return float(np.vdot(self.coupling @ W / 2 - self.pull, W) + self.l1 @ np.abs(W).sum(axis=1))
+        linear = self.l1[used.row] @ np.abs(used.data) - self.pull[used.row, used.col] @ used.data
+        return float(np.vdot(self.coupling, (used @ used.T).toarray()) / 2 + linear)
 
     def slope(self, W: Array) -> Array:
         """The negative gradient of the smooth part, d × q."""
-        return np.ascontiguousarray((self.pull - self.coupling @ W).T)
+        if (used := _few_weights(W)) is None:
+            return np.ascontiguousarray((self.pull - self.coupling @ W).T)
+        slope = used.T.tocsr() @ np.ascontiguousarray(-self.coupling.T)
+        slope += self.pull.T
+        return slope
+
+
+def _few_weights(W: Array) -> Matrix | None:
+    """`W` as a COO matrix where that pays. With hundreds of labels, dense products would be most of a fit."""
+    if len(W) < _MANY_LABELS or np.count_nonzero(is_used := W != 0) > _FEW_WEIGHTS * W.size:
+        return None
+    labels, features = np.divmod(np.flatnonzero(is_used), W.shape[1])
+    return sparse.coo_array((W[labels, features], (labels, features)), shape=W.shape)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from sklearn.preprocessing import normalize
 
 from labelweave import LLSF, read_dataset
 from labelweave.core.linear import losses
+from labelweave.core.linear.losses import Penalty
 from tests.samples import dense_problem, sparse_problem
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -137,3 +138,12 @@ def test_converges_across_the_papers_grid_on_real_data(real_data, name, delta, e
     model = LLSF(delta=2.0**delta, eta=2.0**eta).fit(X, Y)
     assert optimality_violation(model, X, Y) < 1e-4
     assert np.abs(model.predict_scores(X)).max() < 3
+
+
+def test_the_penalty_of_many_labels_with_few_weights_equals_its_equation():
+    rng = np.random.default_rng(0)
+    W = rng.normal(size=(220, 60)) * (rng.random((220, 60)) < 0.02)
+    penalty = Penalty(rng.random((220, 220)), rng.normal(size=W.shape), rng.random(220))
+    value = np.trace(W.T @ penalty.coupling @ W) / 2 - (penalty.pull * W).sum() + (penalty.l1 @ abs(W)).sum()
+    assert penalty.value(W) == pytest.approx(value)
+    np.testing.assert_allclose(penalty.slope(W), (penalty.pull - penalty.coupling @ W).T, atol=1e-12)
