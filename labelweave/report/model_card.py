@@ -2,6 +2,7 @@
 
 import zipfile
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import Any
 
 from labelweave.data.io.files import display_name, local_path
@@ -13,6 +14,7 @@ _WEAK_F1 = 0.5
 # A label's figures mean little on fewer rows than this.
 _FEWEST_ROWS = 10
 _MOST_NAMED, _MOST_LISTED = 5, 100
+_LONGEST_SETTING = 200
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ def card_sections(model: Model) -> dict[str, list[str]]:
     return {
         "Trained": training,
         "Columns": model.layout.describe(),
-        "Settings": [f"{name} = {' '.join(str(value).split())}" for name, value in settings.items()],
+        "Settings": [f"{name} = {shorten(str(value), _LONGEST_SETTING)}" for name, value in settings.items()],
         "Quality": quality,
         "Labels": _label_table(facts["labels"]),
     }
