@@ -34,3 +34,9 @@ deployments:
   - name: team
     entrypoint: labelweave.flows.deployed.retrain
     work_pool: *pool
+  - name: team
+    entrypoint: labelweave.flows.deployed.suggest
+    work_pool: *pool
+  - name: team
+    entrypoint: labelweave.flows.deployed.audit
+    work_pool: *pool

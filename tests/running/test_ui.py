@@ -213,8 +213,9 @@ def test_a_run_from_the_form_keeps_its_name_and_goes_on_after_a_pause(up, page, 
 def test_a_mistake_in_the_form_gets_a_remedy_in_its_words(up, page):
     form = deployment(up, "train")
     run = submit(page, form, data="tickets.csv", out="never.model", labels="tgas")
-    failed = up.prefect.run_in("FAILED", "train · weave · tickets.csv")
-    assert failed["id"] == run["id"] and "'tgas' for the field `labels`" in failed["state"]["message"]
+    eventually(lambda: state_of(up, run)["type"] == "FAILED")
+    assert "'tgas' for the field `labels`" in state_of(up, run)["message"]
+    assert run["id"] in [named["id"] for named in up.prefect.runs("train · weave · tickets.csv")]
     page.goto(f"/v2/deployments/deployment/{form['id']}/run")
     expect(page.get_by_text(f"A relative path starts at {up.folder}.").first).to_be_visible()
     eventually(lambda: "Finished in state" in log_of(up, run) and not runs_in_progress(up))
