@@ -110,20 +110,19 @@ class DualRidge:
     def leave_one_out(self, targets: Array, fit: RidgeFit, groups: Array | None = None) -> Array:
         """For each row, exactly what a fit to all the other rows, or other groups of rows, would give."""
         inverse = self._factor.inverse_factor()
-        if groups is not None:
-            scores = targets.copy()
-            for rows in np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1]):
-                # Above its diagonal, the factor still holds the kernel.
-                columns = inverse[:, rows] * (np.arange(len(groups))[:, None] >= rows)
-                block = (
-                    columns.T @ columns
-                    - np.outer(self._constant[rows], self._constant[rows]) / self._constant.sum()
-                )
-                scores[rows] -= np.linalg.solve(block, fit.weights[rows])
-            return scores
         diagonal = _lower_column_sizes(inverse.T)
         diagonal -= self._constant**2 / self._constant.sum()
-        return targets - fit.weights / np.maximum(diagonal, 1e-12)[:, None]
+        scores = targets - fit.weights / np.maximum(diagonal, 1e-12)[:, None]
+        if groups is None:
+            return scores
+        for group in np.flatnonzero(np.bincount(groups) > 1):
+            rows = np.flatnonzero(groups == group)
+            # Above its diagonal, the factor still holds the kernel.
+            columns = inverse[:, rows] * (np.arange(len(groups))[:, None] >= rows)
+            constant = self._constant[rows]
+            block = columns.T @ columns - np.outer(constant, constant) / self._constant.sum()
+            scores[rows] = targets[rows] - np.linalg.solve(block, fit.weights[rows])
+        return scores
 
 
 @kernel(fastmath=True)
