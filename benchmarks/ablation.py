@@ -122,7 +122,7 @@ def text(names: list[str], n_folds: int) -> None:
     """GoEmotions from raw text, on its standard split. The development rows are not used."""
     dataset = read_dataset(data_file("goemotions.tsv.gz"), labels="2")
     train, _, test = map(dataset.take, np.split(np.arange(len(dataset)), np.cumsum(GOEMOTIONS_ROWS)[:-1]))
-    model = fit_model(train, Weave())
+    model = fit_model(train, Weave(encoder="none"))
     prediction = model.predict_all(test)
     print(score_all(test.Y, prediction.labels, prediction.scores), model.summary["expert_weights"])
 
