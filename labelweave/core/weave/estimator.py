@@ -170,6 +170,7 @@ class Weave(MultiLabelClassifier):
         label_names: Sequence[str] | None = None,
         sample_weight: Any = None,
         rules: Rules | None = None,
+        partitions: Any = None,
     ) -> Self:
         """Learn from `X` (n × d) and `y` (n × q, 0/1, with NaN where a label is unknown).
 
@@ -180,7 +181,12 @@ class Weave(MultiLabelClassifier):
         `sample_weight` (n values) says how much each row counts, and 0 leaves it out. Every prediction
         keeps the `rules`.
         """
-        extras = {"groups": groups, "texts": texts_of(X), "label_names": label_names}
+        extras = {
+            "groups": groups,
+            "texts": texts_of(X),
+            "label_names": label_names,
+            "partitions": partitions,
+        }
         return self._check_and_fit(without_texts(X), y, sample_weight=sample_weight, rules=rules, **extras)
 
     def explain(self, X: Any) -> Explanation:
@@ -202,7 +208,7 @@ class Weave(MultiLabelClassifier):
     def _fit(
         self, X: Matrix, Y: Matrix, runner: Runner, groups: Any = None, texts: Array | None = None,
         label_names: Sequence[str] | None = None, sample_weight: Any = None, unknown: Array | None = None,
-        rules: Rules | None = None,
+        rules: Rules | None = None, partitions: Any = None,
     ) -> None:  # fmt: skip
         seed = resolve_seed(self.random_state)
         given = TrainingRows.of(X, Y, unknown, groups, sample_weight, seed)
@@ -219,14 +225,16 @@ class Weave(MultiLabelClassifier):
             raise UserError("Fine-tuning needs a text column and an encoder. Leave out --finetune.")
         if self.time_budget is None:
             rows, training = np.arange(Y.shape[0]), Training.of(runner, X, Y, groups, seed)
-            training = replace(training, text=text, unknown=given.unknown)
+            training = replace(training, text=text, unknown=given.unknown, partitions=partitions)
             experts = worth_trying(experts, training, required)
             (self.first_stage_, output), *fits = _fit_concurrently(training, experts)
         else:
             budget = Budget(self.time_budget)
             rows, training, (self.first_stage_, output) = budget.fit_first_stage(runner, X, Y, groups, seed)
             unknown = None if given.unknown is None else given.unknown[rows]
-            training = replace(training, text=text and text.take(rows), unknown=unknown)
+            training = replace(
+                training, text=text and text.take(rows), unknown=unknown, partitions=partitions
+            )
             experts = worth_trying(experts, training, required)
             fits = budget.fit_experts(training, experts)
         self.scaling_, validation = training.scaling.result(), training.splits.validation_rows

@@ -32,6 +32,8 @@ class Training:
     text: TrainingText | None = None
     # n × q, True where a label is unknown. An expert that leaves these cells out says so in its `Candidate`.
     unknown: Array | None = None
+    # The rows that no one process holds, of which `X` is then a sample.
+    partitions: Any = None
 
     @classmethod
     def of(cls, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int) -> "Training":
