@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 from scipy import sparse
 
+from labelweave.core.memory import memory_limit
 from labelweave.core.parallel.fingerprint import Fingerprints
 from labelweave.core.runner import Handle, Ready, SerialRunner, Task
 
@@ -25,7 +26,7 @@ class ReusingRunner(SerialRunner):
 
     def __init__(self, most_bytes: float | None = None) -> None:
         if most_bytes is None:
-            most_bytes = psutil.virtual_memory().total / 4 / (psutil.cpu_count() or 1)
+            most_bytes = memory_limit()[0] / 4 / (psutil.cpu_count() or 1)
         self.most_bytes = most_bytes
         self.held_bytes = 0
         self._results: OrderedDict[str, tuple[Any, int]] = OrderedDict()
