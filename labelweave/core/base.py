@@ -1,6 +1,7 @@
 """What all multi-label estimators share: input checks, the runner, and the form of a prediction."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -9,8 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from labelweave.core.arrays import Array, Matrix, label_counts
+from labelweave.core.arrays import Array, Matrix, dense, label_counts
 from labelweave.core.errors import UserError
+from labelweave.core.label_matrices import cell_values, keep_top, require_room_for_array, stack
 from labelweave.core.rules import Rules
 from labelweave.core.runner import Runner, running
 from labelweave.core.validation import check_features, check_labels, check_sparse_labels, split_unknown
@@ -19,15 +21,21 @@ from labelweave.core.validation import check_features, check_labels, check_spars
 # integer codes, gaps kept. "raw": one-hot, gaps kept, for a method that scales by itself.
 FeatureView = Literal["scaled", "tree", "raw"]
 REVIEW_MARGIN = 0.1
+USE_SPARSE_ANSWERS = (
+    "Use predict_top_k or predict_all, whose answers stay sparse, or predict fewer rows at a time."
+)
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """Predicted labels, scores and review flags for n rows."""
+    """Predicted labels, scores and review flags for n rows.
 
-    labels: Array  # n × q, 0/1
-    scores: Array  # n × q
-    doubtful: Array  # n × q, the labels that could go either way
+    With many labels, the three n × q members are CSR matrices, and `scores` stores each row's shortlist.
+    """
+
+    labels: Matrix  # n × q, 0/1
+    scores: Matrix  # n × q
+    doubtful: Matrix  # n × q, the labels that could go either way
     doubt: Array  # n, larger for rows more likely to be wrong
     review: Array  # n, the rows that a person should check
 
@@ -42,14 +50,22 @@ class Prediction:
         doubt = 1 / (1 + distance.min(axis=1) / REVIEW_MARGIN)
         return cls(labels, scores, doubtful, doubt, np.asarray(doubtful.any(axis=1)))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Prediction"]) -> "Prediction":
+        """One prediction for the rows of all `parts`."""
+        return cls(*(stack([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def take(self, rows: Array | slice) -> "Prediction":
+        return Prediction(*(getattr(self, field.name)[rows] for field in fields(self)))
+
     def under(self, rules: Rules | None) -> "Prediction":
         """The same prediction, with labels that keep the rules."""
         return self if rules is None else replace(self, labels=rules.enforce(self.labels, self.scores))
 
 
-def refuse_nan(scores: Array) -> Array:
+def refuse_nan(scores: Matrix) -> Matrix:
     """Returns `scores`, or raises if one is NaN, which would silently read as a confident "no"."""
-    if np.isnan(scores).any():
+    if np.isnan(cell_values(scores)).any():
         raise UserError(
             "The model gave a score that is not a number (NaN), so it has no answer. Look for extreme values "
             "in these rows. If there are none, the model is damaged or its training failed: train again."
@@ -61,7 +77,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     """Base class of the estimators. A subclass implements `_fit` and `_scores`, and has `n_jobs`.
 
     It overrides `_threshold` or `_decide` where a label is not simply on above 0.5, or `_predict` where
-    the labels do not follow from the scores.
+    the labels do not follow from the scores. One whose `_scores` are sparse overrides `_predict`.
 
     Attributes
     ----------
@@ -110,13 +126,26 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """Labels, n × q, 0/1."""
-        return self.predict_all(X).labels.astype(np.int64)
+        X = self._check_for_array(X)
+        with running(self.n_jobs) as runner:
+            return dense(self._predict(X, runner).under(self.rules_).labels.astype(np.int64))
 
     def predict_scores(self, X: Any) -> Array:
         """Scores, n × q, comparable across labels: what ranking metrics use."""
+        X = self._check_for_array(X)
+        with running(self.n_jobs) as runner:
+            return dense(refuse_nan(self._scores(X, runner)))
+
+    def predict_top_k(self, X: Any, k: int = 5) -> Matrix:
+        """A CSR matrix, n × q, that stores the scores of each row's k best labels, even those of 0 or less.
+
+        Of tied labels the earlier is kept. A row whose shortlist is shorter than k has fewer.
+        """
+        if not isinstance(k, Integral) or k < 1:
+            raise UserError(f"k is a whole number of labels, 1 or more, not {k!r}.")
         X = self._check(X)
         with running(self.n_jobs) as runner:
-            return refuse_nan(self._scores(X, runner))
+            return keep_top(refuse_nan(self._scores(X, runner)), k)
 
     @available_if(lambda self: self._scores_are_probabilities)
     def predict_proba(self, X: Any) -> Array:
@@ -145,7 +174,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     def _fit(self, X: Matrix, Y: Matrix, runner: Runner) -> None:
         raise NotImplementedError
 
-    def _scores(self, X: Matrix, runner: Runner) -> Array:
+    def _scores(self, X: Matrix, runner: Runner) -> Matrix:
         raise NotImplementedError
 
     def _threshold(self) -> float | Array:
@@ -168,6 +197,11 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     def _check(self, X: Any) -> Matrix:
         check_is_fitted(self)
         return check_features(self, X, reset=False)
+
+    def _check_for_array(self, X: Any) -> Matrix:
+        X = self._check(X)
+        require_room_for_array((X.shape[0], self.n_labels_), USE_SPARSE_ANSWERS)
+        return X
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

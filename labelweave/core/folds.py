@@ -223,15 +223,15 @@ def _stratify(
     # The last line stands for the rows with no label, and stays 0: they only even out the sizes.
     held = np.zeros((q + 1, folds), np.int64)
     sizes = np.zeros(folds, np.int64)
-    unplaced = np.empty(q, np.int64)
+    unplaced = np.zeros(q + 1, np.int64)
+    # A tournament: each place holds the rarer of the two below it, so place 1 holds the rarest of all.
+    rarer = np.full(2 * q, q, np.int64)
     for label in range(q):
         unplaced[label] = label_starts[label + 1] - label_starts[label]
+        _replay(rarer, unplaced, label)
     rarest = 0
     while rarest < q:
-        rarest = q
-        for label in range(q):
-            if unplaced[label] > 0 and (rarest == q or unplaced[label] < unplaced[rarest]):
-                rarest = label
+        rarest = rarer[1]
         first, last = (label_starts[rarest], label_starts[rarest + 1]) if rarest < q else (0, n)
         for place in range(first, last):
             row = rows[place] if rarest < q else place
@@ -247,7 +247,22 @@ def _stratify(
             for at in range(row_starts[row], row_starts[row + 1]):
                 held[labels[at], best] += 1
                 unplaced[labels[at]] -= 1
+                _replay(rarer, unplaced, np.int64(labels[at]))
     return fold_of
+
+
+@kernel(inline="always")
+def _replay(rarer: Array, unplaced: Array, label: int) -> None:
+    """Mends the tournament after a label's count has changed. Label q stands for one with no rows left."""
+    q = len(unplaced) - 1
+    place = q + label
+    rarer[place] = label if unplaced[label] else q
+    while place > 1:
+        place //= 2
+        a, b = rarer[2 * place], rarer[2 * place + 1]
+        rarer[place] = a if b == q or (a < q and (unplaced[a], a) < (unplaced[b], b)) else b
+        if rarer[place] != label and unplaced[label]:
+            break
 
 
 @kernel

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
+from labelweave.core.label_matrices import cell_rows, keep_cells, values_at
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.stored import stored
 
@@ -36,56 +38,76 @@ class Rules:
     def has_targets(self) -> bool:
         return bool(self.recalls.any() or self.precisions.any())
 
-    def enforce(self, on: Array, scores: Array, fewest: int = 0, most: int | None = None) -> Array:
+    def enforce(self, on: Matrix, scores: Matrix, fewest: int = 0, most: int | None = None) -> Matrix:
         """The labels (n × q, uint8) that keep the rules, from those that a model turned `on`.
 
         Each row's labels are taken best first, with all that they imply, unless they clash with one already
         taken. Labels with a recall to hold go first. A row gets at `most` so many labels and, as far as the
-        rules allow, at least `fewest`.
+        rules allow, at least `fewest`. Sparse scores give sparse labels: those on a row's shortlist, and
+        those that they imply.
         """
-        on = np.where(self.thresholds > 0, scores >= self.thresholds, on != 0)
-        labels = np.zeros(on.shape, np.uint8)
+        n, q = scores.shape
+        if not sparse.issparse(scores):
+            on = np.where(self.thresholds > 0, scores >= self.thresholds, on != 0)
+            cells = np.arange(n + 1) * q, np.zeros(n, np.int64), np.arange(q)
+            return self._choose(*cells, on.ravel(), scores.ravel(), fewest, most).reshape(n, q)
+        listed = sparse.csr_array((np.ones(scores.nnz, bool), scores.indices, scores.indptr), shape=(n, q))
+        reached = (listed + sparse.csr_array(on, dtype=bool)) @ self.brings.astype(bool)
+        reached.sort_indices()
+        rows, labels, starts = cell_rows(reached), reached.indices, reached.indptr.astype(np.int64)
+        values, own = values_at(scores, rows, labels), self.thresholds[labels]
+        on = np.where(own > 0, values >= own, values_at(on, rows, labels) != 0)
+        taken = self._choose(starts, starts, labels.astype(np.int64), on, values, fewest, most)
+        return keep_cells(reached, taken, taken)
+
+    def _choose(
+        self, starts: Array, label_starts: Array, labels: Array, on: Array, scores: Array, fewest: int,
+        most: int | None,
+    ) -> Array:  # fmt: skip
+        """Whether each cell is taken. Row i's begin at `starts[i]`, and its labels at `label_starts[i]`."""
+        taken = np.zeros(len(on), np.uint8)
         _take_best_first(
-            np.ascontiguousarray(on), np.ascontiguousarray(scores, dtype=float), self.recalls > 0,
+            starts, label_starts, labels, on, np.ascontiguousarray(scores, dtype=float), self.recalls > 0,
             (self.thresholds > 0) | (self.precisions > 0), self.brings.indptr, self.brings.indices,
-            self.clashes.indptr, self.clashes.indices, fewest, most or on.shape[1], labels,
+            self.clashes.indptr, self.clashes.indices, fewest, most or len(self.names), taken,
         )  # fmt: skip
-        return labels
+        return taken
 
 
 @kernel
 def _take_best_first(
-    on: Array, scores: Array, first: Array, only_if_on: Array, bring_starts: Array, brought: Array,
-    clash_starts: Array, clashing: Array, fewest: int, most: int, labels: Array,
+    starts: Array, label_starts: Array, labels: Array, on: Array, scores: Array, first: Array,
+    only_if_on: Array, bring_starts: Array, brought: Array, clash_starts: Array, clashing: Array, fewest: int,
+    most: int, taken: Array,
 ) -> None:  # fmt: skip
-    n, q = on.shape
-    waiting, blocked = np.empty(q, np.int64), np.empty(q, np.bool_)
-    for row in range(n):
-        count = 0
-        for label in range(q):
-            blocked[label] = False
+    q = len(first)
+    waiting, cell_of, blocked = np.empty(q, np.int64), np.empty(q, np.int64), np.empty(q, np.bool_)
+    for row in range(len(starts) - 1):
+        count, own = 0, labels[label_starts[row] : label_starts[row] + starts[row + 1] - starts[row]]
+        for at, label in enumerate(own):
+            cell_of[label], blocked[label] = starts[row] + at, False
         # The labels that are on, and then, only to reach `fewest`, the others.
         for round_ in range(2):
             left = 0
-            for label in range(q):
+            for label in own:
                 waiting[left] = label
-                left += on[row, label] == (round_ == 0)
+                left += on[cell_of[label]] == (round_ == 0)
             while left and count < (fewest if round_ else most):
                 best = 0
                 for at in range(1, left):
                     a, b = waiting[at], waiting[best]
-                    if (first[a], scores[row, a], -a) > (first[b], scores[row, b], -b):
+                    if (first[a], scores[cell_of[a]], -a) > (first[b], scores[cell_of[b]], -b):
                         best = at
                 label = waiting[best]
                 left -= 1
                 waiting[best] = waiting[left]
                 allowed, added = not blocked[label], 0
                 for at in range(bring_starts[label], bring_starts[label + 1]):
-                    allowed &= on[row, brought[at]] or not only_if_on[brought[at]]
-                    added += labels[row, brought[at]] == 0
+                    allowed &= on[cell_of[brought[at]]] or not only_if_on[brought[at]]
+                    added += taken[cell_of[brought[at]]] == 0
                 if allowed and count + added <= most:
                     count += added
                     for at in range(bring_starts[label], bring_starts[label + 1]):
-                        labels[row, brought[at]] = 1
+                        taken[cell_of[brought[at]]] = 1
                     for at in range(clash_starts[label], clash_starts[label + 1]):
                         blocked[clashing[at]] = True

@@ -9,6 +9,12 @@ from sklearn.utils.validation import check_array, validate_data
 
 from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.errors import UserError
+from labelweave.core.label_matrices import keep_cells, require_room_for_array
+
+_WITHOUT_UNKNOWN_CELLS = (
+    "Unknown labels need one. Give --blank-labels skip to leave those rows out, or --blank-labels no to read "
+    "the cells as 'no'."
+)
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
@@ -35,7 +41,10 @@ def has_unknown(Y: Matrix) -> bool:
 def split_unknown(Y: Any) -> tuple[Any, Array | None]:
     """`Y` with "no" in place of NaN, and an n × q mask of those cells; or `Y` itself and None."""
     if sparse.issparse(Y):
-        values = Y.toarray() if has_unknown(Y.tocsr()) else None
+        values = None
+        if has_unknown(Y.tocsr()):
+            require_room_for_array(Y.shape, _WITHOUT_UNKNOWN_CELLS, bytes_per_cell=12)
+            values = Y.toarray()
     else:
         try:
             values = Y.to_numpy(np.float32, na_value=np.nan) if hasattr(Y, "iloc") else np.asarray(Y)
@@ -45,6 +54,17 @@ def split_unknown(Y: Any) -> tuple[Any, Array | None]:
         return Y, None
     unknown = np.isnan(values)
     return np.where(unknown, -1 if (values == -1).any() else 0, values), unknown.reshape(len(values), -1)
+
+
+def split_sparse_unknown(Y: Any) -> tuple[Matrix, Matrix | None]:
+    """As `split_unknown`, but gives checked labels and their mask as CSR matrices."""
+    if sparse.issparse(Y) and has_unknown(Y := sparse.csr_array(Y)):
+        Y = _canonical(Y)
+        missing = np.isnan(Y.data)
+        Y, unknown = keep_cells(Y, ~missing), keep_cells(Y, missing, missing)
+    else:
+        Y, unknown = split_unknown(Y)
+    return check_sparse_labels(Y, np.shape(Y)[0]), None if unknown is None else sparse.csr_array(unknown)
 
 
 def check_labels(Y: Any, n_rows: int) -> Array:

@@ -28,6 +28,8 @@ class Ruled(MultiLabelClassifier):
     def _check(self, X: Any) -> Matrix:
         return X
 
+    _check_for_array = _check
+
     def _scores(self, X: Matrix, runner: Runner) -> Array:
         return self._predict(X, runner).scores
 
