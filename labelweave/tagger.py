@@ -12,8 +12,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from labelweave.core.arrays import Array, dense
+from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.errors import UserError
+from labelweave.core.label_matrices import require_room_for_array
 from labelweave.core.methods import make_estimator
 from labelweave.core.metrics import score_all
 from labelweave.data.dataset import Dataset, read_dataset
@@ -21,9 +22,11 @@ from labelweave.data.model import fit_model
 from labelweave.data.safeguards.training_record import TrainingRecord
 from labelweave.data.schema.kinds import id_rank
 from labelweave.data.schema.names import counted, listing
+from labelweave.data.score_columns import names_by_row
 
 _TEXT, _TAGS = "text", "tags"
 _MOST_TAGS_SHOWN = 12
+_NOT_A_TABLE = "A table given as y must hold only 0 and 1, with one column for each tag."
 
 
 class Tagger(BaseEstimator):
@@ -102,15 +105,20 @@ class Tagger(BaseEstimator):
     def predict(self, X: Any) -> Array:
         """An array with a list of tags for each row, or a 0/1 matrix if `fit` was given one."""
         check_is_fitted(self)
-        labels = self.model_.predict_all(self._rows(X)).labels
         if self._gives_matrix:
-            return labels.astype(np.int64)
-        return np.fromiter((self.classes_[row == 1].tolist() for row in labels), object, len(labels))
+            return dense(self.model_.predict_all(self._rows_for_array(X)).labels.astype(np.int64))
+        tags = names_by_row(self.model_.predict_all(self._rows(X)).labels, self.classes_.tolist())
+        return np.fromiter(tags, object, len(tags))
 
     def predict_scores(self, X: Any) -> Array:
         """Scores, n × q. Those of the default method are probabilities."""
         check_is_fitted(self)
-        return self.model_.predict_all(self._rows(X)).scores
+        return dense(self.model_.predict_all(self._rows_for_array(X)).scores)
+
+    def predict_top_k(self, X: Any, k: int = 5) -> Matrix:
+        """A CSR matrix, n × q, with the scores of each row's k best tags."""
+        check_is_fitted(self)
+        return self.model_.predict_top_k(self._rows(X), k)
 
     def metrics(self, X: Any, y: Any) -> dict[str, float]:
         """Every metric, by name. Tags that `fit` never saw count as misses.
@@ -122,7 +130,7 @@ class Tagger(BaseEstimator):
         if (Y := _as_matrix(y)) is None:
             labelled, column = _with_tags(rows, y)
             rows = read_dataset(labelled, column, like=self.model_)
-            Y = rows.Y
+            Y = rows.truth
         prediction = self.model_.predict_all(rows)
         return score_all(Y, prediction.labels, prediction.scores)
 
@@ -134,6 +142,13 @@ class Tagger(BaseEstimator):
         """Plain texts stand for the model's only column, whatever it is called."""
         frame, (others, _, texts) = _as_frame(X, y), self.model_.layout.features()
         return frame.set_axis(texts, axis=1) if _is_texts(X) and len(texts) == 1 and not others else frame
+
+    def _rows_for_array(self, X: Any) -> pd.DataFrame:
+        rows = self._rows(X)
+        require_room_for_array(
+            (len(rows), len(self.classes_)), "Use predict_top_k, whose answer stays sparse."
+        )
+        return rows
 
     def _repr_html_(self) -> str:
         return estimator_html_repr(self) + (self._summary_html() if hasattr(self, "model_") else "")
@@ -187,12 +202,17 @@ def _as_frame(X: Any, y: Any) -> pd.DataFrame:
     return frame if _is_texts(X) else frame.drop(columns=names, errors="ignore")
 
 
-def _as_matrix(y: Any) -> Array | None:
-    """`y` as an n × q array if it is a table of 0, 1 and NaN for unknown, or None if it holds tags."""
+def _as_matrix(y: Any) -> Matrix | None:
+    """`y` as an n × q matrix if it is a table of 0, 1 and NaN for unknown, or None if it holds tags."""
     if y is None:
         raise UserError("Tagger requires y to be passed, but the target y is None.")
-    Y = dense(y) if sparse.issparse(y) or hasattr(y, "columns") else np.array(y, dtype=object)
-    is_table = sparse.issparse(y) or (hasattr(y, "columns") and Y.shape[1] > 1)
+    if sparse.issparse(y):
+        Y = sparse.csr_array(y)
+        if Y.ndim != 2 or not np.isin(np.nan_to_num(Y.data), (0, 1)).all():
+            raise UserError(_NOT_A_TABLE)
+        return Y
+    Y = dense(y) if hasattr(y, "columns") else np.array(y, dtype=object)
+    is_table = hasattr(y, "columns") and Y.shape[1] > 1
     if Y.ndim == 2 and Y.size and all(issubclass(kind, (Real, np.bool_)) for kind in set(map(type, Y.flat))):
         numbers = Y.astype(float)
         known = numbers[~np.isnan(numbers)]
@@ -201,7 +221,7 @@ def _as_matrix(y: Any) -> Array | None:
         # Other whole numbers may be tags, if every row happens to have as many.
         is_table |= bool(known.size < Y.size or (known % 1).any() or (known < 0).any())
     if is_table:
-        raise UserError("A table given as y must hold only 0 and 1, with one column for each tag.")
+        raise UserError(_NOT_A_TABLE)
     return None
 
 

@@ -8,10 +8,11 @@ import click
 
 from labelweave.cli.shared import Command, parse_value
 from labelweave.core.errors import UserError
-from labelweave.report.names import METRIC_TITLES
+from labelweave.report.names import ALL_TITLES, METRIC_TITLES
 
-METRIC_CHOICE = click.Choice(list(METRIC_TITLES))
-METRIC_HELP = f"What the search is for: {', '.join(METRIC_TITLES)}.  [default: micro_f1, or --optimize]"
+METRIC_CHOICE = click.Choice(list(ALL_TITLES))
+METRIC_NAMES = f"{', '.join(METRIC_TITLES)}, or [ps_]precision_at_K or [ps_]ndcg_at_K with a K of 1, 3 or 5"
+METRIC_HELP = f"What the search is for: {METRIC_NAMES}.  [default: micro_f1, or --optimize]"
 
 
 def space_options(command: Command) -> Command:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -15,7 +16,13 @@ from labelweave.core.errors import UserError
 from labelweave.core.label_matrices import cell_values, keep_top, require_room_for_array, stack
 from labelweave.core.rules import Rules
 from labelweave.core.runner import Runner, running
-from labelweave.core.validation import check_features, check_labels, check_sparse_labels, split_unknown
+from labelweave.core.validation import (
+    check_features,
+    check_labels,
+    check_sparse_labels,
+    require_room_for_labels,
+    split_unknown,
+)
 
 # What a flow should make of a table. "scaled": one-hot, imputed and scaled. "tree": nominal columns as
 # integer codes, gaps kept. "raw": one-hot, gaps kept, for a method that scales by itself.
@@ -103,6 +110,11 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     def feature_view(self) -> FeatureView:
         return "scaled"
 
+    @property
+    def shortlists_labels(self) -> bool:
+        """Whether, as fitted, it scores only a shortlist for each row, so that predictions are sparse."""
+        return False
+
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from features `X` (n × d) and labels `y` (n × q, 0/1): arrays, sparse matrices or frames."""
         return self._check_and_fit(X, y)
@@ -112,6 +124,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         X = check_features(self, X, reset=True)
         if self.rules_ is not None:
             del self.rules_
+        if sparse.issparse(y):
+            require_room_for_labels(self, y.shape)
         if self._takes_unknown_cells:
             y, extras["unknown"] = split_unknown(y)
         Y = (check_sparse_labels if self._takes_sparse_labels else check_labels)(y, X.shape[0])
@@ -141,8 +155,6 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
 
         Of tied labels the earlier is kept. A row whose shortlist is shorter than k has fewer.
         """
-        if not isinstance(k, Integral) or k < 1:
-            raise UserError(f"k is a whole number of labels, 1 or more, not {k!r}.")
         X = self._check(X)
         with running(self.n_jobs) as runner:
             return keep_top(refuse_nan(self._scores(X, runner)), k)

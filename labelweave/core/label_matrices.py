@@ -4,12 +4,14 @@ Sparse scores hold each row's shortlist. A cell that is not stored reads as 0, a
 """
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
+from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
 from labelweave.core.parallel.compiled import kernel
 
@@ -35,6 +37,8 @@ class TopLabels(NamedTuple):
 
 def top_labels(scores: Matrix, k: int) -> TopLabels:
     """The k best labels of each row, or all that it has. Of tied labels, the earlier comes first."""
+    if not isinstance(k, Integral) or k < 1:
+        raise UserError(f"k is a whole number of labels, 1 or more, not {k!r}.")
     n, q = scores.shape
     if sparse.issparse(scores):
         starts, values = scores.indptr.astype(np.int64), scores.data
@@ -88,12 +92,21 @@ def row_sums(M: Matrix) -> Array:
 
 def stack(parts: Sequence[Matrix]) -> Matrix:
     """The rows of all `parts`, which are sparse if any part is."""
+    if len(parts) == 1:
+        return parts[0]
     if not any(map(sparse.issparse, parts)):
         return np.concatenate(parts)
     return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
 
 
-def take_labels(M: Matrix, columns: Sequence[int], fill: float = 0) -> Matrix:
+def replace_rows(M: Matrix, rows: Array, new: Matrix) -> Matrix:
+    """A copy of `M` with the rows of `new` in place of these."""
+    source = np.arange(M.shape[0])
+    source[rows] = M.shape[0] + np.arange(len(rows))
+    return stack([M, new])[source]
+
+
+def take_labels(M: Matrix, columns: Sequence[int] | Array, fill: float = 0) -> Matrix:
     """`M[:, columns]`, where column -1 is a new one: `fill` in an array, and empty in a sparse matrix."""
     if not sparse.issparse(M):
         return np.pad(M, ((0, 0), (0, 1)), constant_values=fill).take(columns, axis=1)

@@ -12,7 +12,7 @@ from labelweave.core.base import MultiLabelClassifier
 from labelweave.core.errors import UserError
 from labelweave.core.methods import advice_for_single_label
 from labelweave.core.rules import Rules
-from labelweave.core.validation import has_unknown
+from labelweave.core.validation import has_unknown, require_room_for_labels
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class Supervision:
     rules: Rules | None = None
 
     def check(self, estimator: Any) -> None:
-        """Raises if `estimator` would have to ignore any of it."""
+        """Raises if `estimator` would have to ignore any of it, or has no room for it."""
         name = type(estimator).__name__
+        require_room_for_labels(estimator, self.Y.shape)
         if has_unknown(self.Y) and not getattr(estimator, "_takes_unknown_cells", False):
             raise UserError(
                 f"{name} cannot learn from labels that are partly unknown. Use --method weave, or give "

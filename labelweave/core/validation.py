@@ -32,6 +32,14 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     return _canonical(X) if sparse.issparse(X) else X
 
 
+def require_room_for_labels(estimator: Any, shape: tuple[int, int]) -> None:
+    """Raises if `estimator` would make the labels dense, and they would not fit in memory."""
+    if not getattr(estimator, "_takes_sparse_labels", False):
+        advice = f"{type(estimator).__name__} needs one. Use --method weave, which keeps labels sparse."
+        # scikit-learn's estimators are given 64-bit integers.
+        require_room_for_array(shape, advice, 3 if hasattr(estimator, "_takes_sparse_labels") else 9)
+
+
 def has_unknown(Y: Matrix) -> bool:
     """Whether an array or sparse matrix of labels has NaN, which marks a cell as unknown."""
     values = Y.data if sparse.issparse(Y) else Y

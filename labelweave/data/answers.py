@@ -17,6 +17,7 @@ from labelweave.data.options import DataOptions
 from labelweave.data.predictor import BlockPredictor, as_frame
 from labelweave.data.review.predictions import OutputShape
 from labelweave.data.schema.conventions import Conventions
+from labelweave.data.score_columns import TOP_COLUMNS, names_by_row, score_dicts, top_lists
 
 if TYPE_CHECKING:
     from labelweave.data.model import Model
@@ -64,7 +65,7 @@ class RecordPredictor:
 
     def predict(self, records: Sequence[Record]) -> list[Answer]:
         features, ids = self.read(records)
-        parts = blocks(len(ids), _SCORES_PER_BLOCK // len(self.model.label_names))
+        parts = blocks(len(ids), _SCORES_PER_BLOCK // self.model.scores_per_row(self.scores))
         if len(parts) == 1:
             return self.answer(features, ids)[0]
         return [answer for part in parts for answer in self.answer(features.take(part), ids[part])[0]]
@@ -85,22 +86,17 @@ class RecordPredictor:
         """The answer for each row, and the prediction behind them."""
         X, prediction = BlockPredictor(self.model).predict(features)
         names = self.model.label_names
-        labels: list[list[str]] = [[] for _ in ids]
-        for row, label in zip(*(part.tolist() for part in prediction.labels.nonzero()), strict=True):
-            labels[row].append(names[label])
         members: dict[str, list[Any]] = {
-            "labels": labels,
+            "labels": names_by_row(prediction.labels, names),
             "review": prediction.review.tolist(),
             "doubt": prediction.doubt.tolist(),
         }
         if self.top:
-            best = np.argsort(-prediction.scores, axis=1, kind="stable")[:, : self.top]
-            members["top_labels"] = [[names[label] for label in row] for row in best.tolist()]
-            members["top_scores"] = np.take_along_axis(prediction.scores, best, axis=1).tolist()
+            members |= zip(TOP_COLUMNS, top_lists(prediction.scores, names, self.top), strict=True)
         if self.explain:
             members |= explanation_columns(self.model, X, prediction)
         if self.scores:
-            members["scores"] = [dict(zip(names, row, strict=True)) for row in prediction.scores.tolist()]
+            members["scores"] = score_dicts(prediction.scores, names)
         answers = [dict(zip(members, row, strict=True)) for row in zip(*members.values(), strict=True)]
         pairs = zip(ids, answers, strict=True)
         return [answer if id is None else {"id": id, **answer} for id, answer in pairs], prediction

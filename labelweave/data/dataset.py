@@ -10,8 +10,8 @@ import pandas as pd
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.errors import UserError
-from labelweave.core.memory import require_memory
-from labelweave.core.parallel.fingerprint import Fingerprints
+from labelweave.core.label_matrices import require_room_for_array
+from labelweave.core.parallel.fingerprint import AsArray, Fingerprints
 from labelweave.core.supervision import Supervision
 from labelweave.data.assembly import LabelReader, assemble, label_columns
 from labelweave.data.features.hashes import row_hashes
@@ -40,6 +40,9 @@ from labelweave.data.schema.kinds import FEATURE_KINDS, measure_kind
 from labelweave.data.schema.layout import Layout, infer_layout
 from labelweave.data.schema.names import listing, locate, select, select_one
 
+# Past this many cells, a fingerprint hashes only those that are stored, and says so in front.
+_MOST_CELLS_TO_HASH, _SPARSE = 2**31, "sparse-"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
@@ -48,7 +51,7 @@ class Dataset:
     Attributes
     ----------
     labels : Labels
-        The sparse label matrix and the names. `Y`, `label_names` and `blank_rows` are derived from it.
+        The sparse label matrix and the names. `Y`, `truth`, `label_names` and `blank_rows` come from it.
     unseen_labels : list of str
         After `read_dataset(..., like=...)`, the last labels: those that the first file did not have.
     features : Features
@@ -84,9 +87,14 @@ class Dataset:
     @cached_property
     def Y(self) -> Array:
         """A dense copy of the labels: n × q, uint8, or floats with NaN if some cells are unknown."""
-        size = 3.0 * len(self) * len(self.label_names)
-        require_memory(size, f"The labels of {self.name}", "Use fewer labels.")
-        return self.labels.with_gaps().toarray()
+        advice = "Use `truth`, which is sparse."
+        require_room_for_array(self.labels.matrix.shape, advice, bytes_per_cell=3)
+        return self.truth.toarray()
+
+    @cached_property
+    def truth(self) -> Matrix:
+        """`Y` as a CSR matrix."""
+        return self.labels.with_gaps()
 
     def supervision(self) -> Supervision:
         """The labels, row weights and rules to train with."""
@@ -97,7 +105,7 @@ class Dataset:
             )
         written = self.layout.options.get("rules")
         rules = resolve_rules(written, self.label_names) if written else None
-        return Supervision(self.labels.with_gaps(), self.labels.weights, rules)
+        return Supervision(self.truth, self.labels.weights, rules)
 
     @property
     def label_names(self) -> list[str]:
@@ -136,7 +144,7 @@ class Dataset:
             **{name: column[rows] for name, column in by_row.items() if column is not None},
         )
 
-    def relabelled(self, Y: Array, names: list[str] | None = None) -> "Dataset":
+    def relabelled(self, Y: Matrix, names: list[str] | None = None) -> "Dataset":
         """The same rows with other labels, in which NaN is unknown."""
         unknown = as_flags(Y != Y)
         labels = replace(self.labels, matrix=as_flags(Y > 0), unknown=unknown if unknown.nnz else None)
@@ -158,8 +166,20 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A hash of the features and labels. Model files and `retrain` store it, so it must not change."""
+        return self._fingerprint(len(self) * len(self.label_names) > _MOST_CELLS_TO_HASH)
+
+    def has_fingerprint(self, stored: str | None) -> bool:
+        """Whether a model's fingerprint is that of these rows. In format 1 it hashed every cell."""
+        return stored is not None and self._fingerprint(stored.startswith(_SPARSE)) == stored
+
+    def _fingerprint(self, is_sparse: bool) -> str:
         weights = [] if self.labels.weights is None else [self.labels.weights]
-        return Fingerprints()([self.row_hashes(), self.Y, self.label_names, *weights])
+        labels = (
+            [as_flags(self.truth > 0), as_flags(self.truth != self.truth)]
+            if is_sparse
+            else AsArray(self.truth)
+        )
+        return _SPARSE * is_sparse + Fingerprints()([self.row_hashes(), labels, self.label_names, *weights])
 
     def describe_columns(self) -> list[str]:
         return self.layout.describe()

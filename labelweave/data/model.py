@@ -1,6 +1,6 @@
 """The model, which is a fitted estimator with all that it needs to read new rows, and how one is fitted."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import Any
 
@@ -12,6 +12,7 @@ from labelweave.core.base import MultiLabelClassifier, Prediction
 from labelweave.core.copies import merge_groups
 from labelweave.core.encoders.encoder import Encoder
 from labelweave.core.encoders.matrix import stack_rows
+from labelweave.core.label_matrices import cell_values, keep_top, stack, take_labels
 from labelweave.core.runner import running
 from labelweave.core.stored import derived, stored
 from labelweave.core.supervision import Supervision
@@ -28,6 +29,10 @@ from labelweave.data.safeguards.familiarity import Familiarity
 from labelweave.data.safeguards.training_record import TrainingRecord
 from labelweave.data.schema.layout import Layout
 from labelweave.data.schema.names import locate
+from labelweave.data.score_columns import MOST_SCORE_COLUMNS
+
+# More than a shortlist holds, since a row's features take room too.
+_SHORTLIST_ROOM = 256
 
 
 @stored("Model")
@@ -79,6 +84,21 @@ class Model:
     def options(self) -> DataOptions:
         return DataOptions.of(self.layout.options)
 
+    @property
+    def shortlists_labels(self) -> bool:
+        """Whether it scores only a shortlist for each row, so that its predictions are sparse."""
+        return bool(getattr(self.estimator, "shortlists_labels", False))
+
+    def scores_per_row(self, written: bool = False) -> int:
+        """About how many scores a row takes, to size blocks by. They may be more once they are `written`."""
+        q = len(self.label_names)
+        is_sparse = self.shortlists_labels and not (written and q <= MOST_SCORE_COLUMNS)
+        return min(q, _SHORTLIST_ROOM) if is_sparse else q
+
+    def training_counts(self, names: list[str]) -> Array:
+        """How many training rows had each of these labels."""
+        return np.append(self.summary["label_counts"], 0)[self._columns_of(names)]
+
     def predict(
         self,
         data: Any,
@@ -88,7 +108,7 @@ class Model:
         top: int | None = None,
         **options: Any,
     ) -> Any:
-        """A row for each row of `data`: its id, `labels` as a list, `review`, and any `score_NAME` columns.
+        """A row for each row of `data`: its id, `labels` as a list, `review`, and any `scores`.
 
         `options` are those of `DataOptions`. The result has the index of `data`, if that is a data frame.
         A dict of columns gives a dict, and a list of dicts a list. `explain` adds the `doubtful` labels and
@@ -103,30 +123,38 @@ class Model:
         save_model(self, path)
 
     def predict_all(self, data: Any) -> Prediction:
-        """Labels, scores and review flags as arrays.
+        """Labels, scores and review flags as arrays, or as sparse matrices if it `shortlists_labels`.
 
         For a `Dataset` they have the columns of its `Y`: labels that the model lacks are off and rank last.
         """
         predictor = BlockPredictor(self)
-        parts = [predictor.predict(block.features)[1] for block in predictor.read(data)]
-        whole = Prediction(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Prediction)))
+        whole = Prediction.joined([predictor.predict(block.features)[1] for block in predictor.read(data)])
         if not isinstance(data, Dataset) or not data.label_names or data.label_names == self.label_names:
             return whole
-        # A label that the model lacks is read from one more column, which the padding adds.
-        columns = [-1 if at is None else at for at in locate(data.label_names, self.label_names)]
-        padding = (0, 0), (0, 1)
-        lowest = min(0.0, np.nextafter(whole.scores.min(initial=1), -np.inf))
+        columns = self._columns_of(data.label_names)
+        lowest = min(0.0, np.nextafter(cell_values(whole.scores).min(initial=1), -np.inf))
         return replace(
             whole,
-            labels=np.pad(whole.labels, padding).take(columns, axis=1),
-            scores=np.pad(whole.scores, padding, constant_values=lowest).take(columns, axis=1),
-            doubtful=np.pad(whole.doubtful, padding).take(columns, axis=1),
+            labels=take_labels(whole.labels, columns),
+            scores=take_labels(whole.scores, columns, lowest),
+            doubtful=take_labels(whole.doubtful, columns),
+        )
+
+    def predict_top_k(self, data: Any, k: int = 5) -> Matrix:
+        """A CSR matrix with the scores of each row's k best labels. Its columns follow `label_names`."""
+        predictor = BlockPredictor(self)
+        return stack(
+            [keep_top(predictor.predict(block.features)[1].scores, k) for block in predictor.read(data)]
         )
 
     def transform(self, data: Any) -> Matrix:
         """The matrix that the estimator takes."""
         parts = [self.steps.transform(block.features) for block in BlockPredictor(self).read(data)]
         return parts[0] if len(parts) == 1 else stack_rows(parts)
+
+    def _columns_of(self, names: list[str]) -> list[int]:
+        """Where the model has each of these labels, or -1."""
+        return [-1 if at is None else at for at in locate(names, self.label_names)]
 
     @derived
     def feature_wording(self) -> FeatureWording:

@@ -13,10 +13,12 @@ import pyarrow.compute as pc
 
 from labelweave.core.base import Prediction
 from labelweave.core.errors import UserError
+from labelweave.core.label_matrices import row_sums
 from labelweave.data.io.blocks import Block
 from labelweave.data.io.files import Location, atomic_path, display_name
 from labelweave.data.io.formulas import guarded, needs_guard
 from labelweave.data.schema.names import counted
+from labelweave.data.score_columns import score_columns
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
 
@@ -29,8 +31,8 @@ def prediction_table(
     extra: Mapping[str, Sequence[Any]] | None = None,
 ) -> pa.Table:
     """The id, `labels`, `review`, any `extra` columns of text or lists of text, and the scores."""
-    offsets = np.append(0, np.cumsum(prediction.labels.sum(axis=1), dtype=np.int32)).astype(np.int32)
-    names = pa.array(label_names, pa.string()).take(np.nonzero(prediction.labels)[1])
+    offsets = np.append(0, np.cumsum(row_sums(prediction.labels))).astype(np.int32)
+    names = pa.array(label_names, pa.string()).take(prediction.labels.nonzero()[1])
     columns = {
         "labels": pa.ListArray.from_arrays(offsets, names),
         "review": pa.array(prediction.review, pa.bool_()),
@@ -39,10 +41,7 @@ def prediction_table(
         is_list = len(values) > 0 and not isinstance(values[0], str)
         columns[name] = pa.array(values, pa.list_(pa.string()) if is_list else pa.string())
     if scores:
-        by_label = np.ascontiguousarray(prediction.scores.T, dtype=float)
-        columns |= {
-            f"score_{name}": pa.array(values) for name, values in zip(label_names, by_label, strict=True)
-        }
+        columns |= score_columns(prediction.scores, label_names)
     id_name = "id" if block.id_name in columns else block.id_name
     ids = pa.array(block.ids, pa.string())
     if pa.types.is_integer(block.id_type):

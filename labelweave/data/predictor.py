@@ -12,6 +12,7 @@ from scipy import sparse
 from labelweave.core.arrays import Matrix, dense
 from labelweave.core.base import MultiLabelClassifier, Prediction
 from labelweave.core.errors import UserError
+from labelweave.core.label_matrices import require_room_for_array
 from labelweave.core.parallel.blas import single_threaded_blas
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
@@ -54,8 +55,14 @@ class BlockPredictor:
 
     def _predict_matrix(self, X: Matrix) -> Prediction:
         if not X.shape[0]:
-            nothing = np.zeros((0, len(self.model.label_names)))
-            return Prediction.from_margins(nothing.astype(np.uint8), nothing, nothing)
+            shape, empty = (0, len(self.model.label_names)), np.zeros(0)
+            cells: Any = sparse.csr_array(shape) if self.model.shortlists_labels else np.zeros(shape)
+            return Prediction(cells.astype(np.uint8), cells, cells.astype(bool), empty, empty.astype(bool))
+        if not self.model.shortlists_labels:
+            advice = (
+                "This method needs one for its scores. Predict fewer rows at a time, or use --method weave."
+            )
+            require_room_for_array((X.shape[0], len(self.model.label_names)), advice, bytes_per_cell=10)
         if isinstance(self.model.estimator, MultiLabelClassifier):
             return self.model.estimator.predict_all(X)
         with running() as runner:
@@ -70,7 +77,7 @@ class BlockPredictor:
         elif isinstance(data, (Dataset, Features)):
             yield self._whole_block(data)
         else:
-            yield from read_blocks(data, self.model, options)
+            yield from read_blocks(data, self.model, options, writes_scores=self.scores)
 
     def _whole_block(self, data: Dataset | Features) -> Block:
         features = data.features if isinstance(data, Dataset) else data

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, clone
 
 from labelweave.core.errors import UserError
 from labelweave.core.methods import make_estimator
+from labelweave.core.metrics import check_metric
 from labelweave.core.parallel.fingerprint import Fingerprints
 from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import atomic_path, display_name, exists, open_binary
@@ -47,6 +48,8 @@ Outcome = dict[str, Any]
 def _check(data: Any, model: Any, test: Any, min_new_rows: int, **arguments: Any) -> None:
     if min_new_rows < 2:
         raise UserError(f"min_new_rows must be at least 2, not {min_new_rows}.")
+    if arguments["metric"] is not None:
+        check_metric(arguments["metric"])
     check_outputs([model, _previous(model), _record(model)], [data, test])
     require_files(test)
     if not exists(model):
@@ -66,6 +69,7 @@ def retrain(
     settings: dict[str, Any] | None = None,
     test: Source | None = None,
     min_new_rows: int = 40,
+    metric: str | None = None,
     corrections: Files = None,
     labels: Columns = None,
     id: str | None = None,
@@ -90,6 +94,8 @@ def retrain(
         Hold the contest on these rows, and train on none of them.
     min_new_rows : int, default=40
         With fewer new or corrected rows, and the same method and settings, the model is kept.
+    metric : str, optional
+        What decides the contest, such as "precision_at_3". By default, what the model was tuned for.
     group, time : column names, optional
         Keep each group on one side of the split; test on the latest rows.
     corrections : path or list of paths, optional
@@ -110,7 +116,7 @@ def retrain(
             champion = load_model(model, trust=tuple(trust or ()))
             estimator = make_estimator(unfitted_copy(champion) if method is None else method, settings, seed)
             dataset, fixed = _read(data, test, _options_for(champion, options), champion)
-            metric = str((settings or {}).get("optimize", _own_metric(champion)))
+            metric = metric or str((settings or {}).get("optimize", _own_metric(champion)))
             result = _challenge(
                 Contest(champion, estimator, dataset, metric, seed), fixed, model, min_new_rows
             )
@@ -155,7 +161,7 @@ def _read(
 def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new_rows: int) -> Outcome:
     champion, dataset, key = contest.champion, contest.dataset, _key_of(contest, test)
     same_method = _learning_settings(unfitted_copy(champion)) == _learning_settings(contest.estimator)
-    same_data = dataset.fingerprint() == champion.summary.get("data_fingerprint")
+    same_data = dataset.has_fingerprint(champion.summary.get("data_fingerprint"))
     if (same_data and same_method) or read_record(_record(path)).get("contest") == key:
         return {
             "outcome": "unchanged",
@@ -222,6 +228,10 @@ def _key_of(contest: Contest, test: Dataset | None) -> str:
         dataset.times,
         contest.seed,
     ]
+    # Only a metric that was asked for is named, so that the keys of earlier contests still hold.
+    parts += [contest.metric] * (
+        contest.metric != getattr(contest.estimator, "optimize", _own_metric(champion))
+    )
     return Fingerprints()(parts if test is None else [*parts, test.fingerprint()])
 
 

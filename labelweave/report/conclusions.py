@@ -34,6 +34,11 @@ def overall_quality(found: Findings) -> list[str]:
             f"{percent(hits / true)} of the true ones. It gets every label right on "
             f"{percent(found.mean['subset_accuracy'])} of the rows."
         )
+    if found.shortlist:
+        sentences.append(
+            f"It scores a shortlist of about {found.shortlist.length:,.0f} labels for each row, and these "
+            f"hold {percent(found.shortlist.recall)} of the true labels."
+        )
     return sentences
 
 

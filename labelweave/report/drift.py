@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from labelweave.core.arrays import Array
 from labelweave.data.model import Model
+from labelweave.data.score_columns import MOST_SCORE_COLUMNS
 from labelweave.report.names import percent
 
 # A rate has drifted if it passes all three: the chance of a false alarm in a file, a difference, a ratio.
@@ -15,6 +16,7 @@ FALSE_ALARM_CHANCE = 0.001
 LEAST_DIFFERENCE = 0.02
 LEAST_ODDS_RATIO = 1.5
 _MOST_DESCRIBED = 10
+_COMMONEST_LISTED = 200
 
 
 @dataclass
@@ -40,6 +42,7 @@ def measure_drift(model: Model, totals: Totals) -> dict[str, Any]:
     """Each label's rate and the review share, now and in training, and which of them have drifted.
 
     A rate is normal anywhere between the model's references and a label's rate in the training labels.
+    Of very many labels, all are tested, but only the commonest and those that drifted are listed.
     """
     references = model.summary.get("references", [])
     given = np.asarray(model.summary["label_counts"]) / model.summary["rows"]
@@ -53,7 +56,11 @@ def measure_drift(model: Model, totals: Totals) -> dict[str, Any]:
     # A model is surer of the rows that it has seen, so only a held-out share is a fair standard.
     is_fair = any(reference["held_out"] for reference in references)
     share_moved = is_fair and bool(_is_outside(share, usual_shares, sizes, tests))
-    columns = zip(model.label_names, usual_rates[-1].tolist(), rates.tolist(), moved.tolist(), strict=True)
+    listed = np.arange(len(given))
+    if len(given) > MOST_SCORE_COLUMNS:
+        listed = np.union1d(np.argsort(-given, kind="stable")[:_COMMONEST_LISTED], np.flatnonzero(moved))
+    figures = (values[listed].tolist() for values in (usual_rates[-1], rates, moved))
+    columns = zip([model.label_names[label] for label in listed], *figures, strict=True)
     emptied = _emptied_columns(model, totals)
     return {
         "drifted": bool(moved.any() or share_moved or emptied),

@@ -5,12 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from labelweave.core.metrics import METRICS
+from labelweave.core.metrics import METRICS, TAIL_METRICS
 from labelweave.report.analysis import Calibration, Review
 from labelweave.report.charts import BLUE, GREY, ORANGE, Chart, drawing
 from labelweave.report.conclusions import overall_quality, weak_labels
-from labelweave.report.findings import Findings
-from labelweave.report.names import METRIC_MEANINGS, METRIC_TITLES, metric_rows
+from labelweave.report.findings import Findings, labels_listed
+from labelweave.report.names import (
+    ALL_TITLES,
+    METRIC_MEANINGS,
+    METRIC_TITLES,
+    TOP_K_MEANINGS,
+    TOP_K_NAMES,
+    metric_rows,
+)
 from labelweave.report.page import render_page
 
 LABELS_SHOWN_AT_FIRST = 30
@@ -27,19 +34,24 @@ class Report:
 def build_report(findings: Findings) -> Report:
     calibration = _calibration_chart(findings.calibration, findings.probabilities)
     review = _review_chart(findings.review)
+    hidden = TAIL_METRICS if findings.shortlist else ()
     page = render_page(
         "evaluation.html",
         found=findings,
         conclusion=[*overall_quality(findings), *weak_labels(findings)],
-        titles=METRIC_TITLES,
+        titles={name: title for name, title in METRIC_TITLES.items() if name not in hidden},
+        all_titles=ALL_TITLES,
+        top_k_names=TOP_K_NAMES,
+        top_k_meanings=TOP_K_MEANINGS,
         meanings=METRIC_MEANINGS,
         higher_is_better=METRICS,
-        labels=sorted(findings.labels, key=lambda label: -label.rows),
+        labels=sorted(findings.labels, key=lambda label: -label.rows)[: labels_listed(len(findings.labels))],
+        unseen=set(findings.unseen_labels),
         shown_at_first=LABELS_SHOWN_AT_FIRST,
         calibration_chart=calibration,
         review_chart=review,
     )
-    table = metric_rows(findings.mean, findings.intervals, findings.baseline)
+    table = metric_rows(findings.to_dict())
     sections = [f"### {chart.description}\n\n{chart.markdown()}" for chart in (calibration, review)]
     summary = f"## {findings.method}\n\n{findings.protocol}, {findings.rows_scored:,} rows."
     return Report(page, table, "\n\n".join([summary, " ".join(overall_quality(findings)), *sections]))

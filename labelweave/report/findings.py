@@ -1,10 +1,19 @@
 """Everything that an evaluation found, ready to be shown."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from labelweave.report.analysis import Calibration, LabelResult, Review
+from labelweave.core.metrics import METRICS, TAIL_METRICS, TOP_K_METRICS
+from labelweave.report.analysis import Band, Calibration, LabelResult, Review, Shortlist
 from labelweave.report.intervals import Intervals, Metrics
+
+_MOST_LISTED_IN_FULL, _COMMONEST_LISTED = 1000, 200
+
+
+def labels_listed(q: int) -> int:
+    """How many of q labels a report lists one by one."""
+    return q if q <= _MOST_LISTED_IN_FULL else _COMMONEST_LISTED
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,8 @@ class Findings:
     baseline: Metrics
     folds: list[dict[str, Any]]
     labels: list[LabelResult]
+    bands: list[Band]
+    shortlist: Shortlist | None
     unseen_labels: list[str]
     probabilities: bool
     calibration: Calibration
@@ -56,12 +67,23 @@ class Findings:
             "settings": self.settings,
             "protocol": self.protocol,
             "rows_scored": self.rows_scored,
-            "mean": self.mean,
-            "interval": {name: list(bounds) for name, bounds in self.intervals.items()},
-            "baseline": self.baseline,
+            **self._figures(METRICS),
+            "top_k": self._figures(TOP_K_METRICS),
+            **(
+                {"shortlist": asdict(self.shortlist) | {"upper_bounds": list(TAIL_METRICS)}}
+                if self.shortlist
+                else {}
+            ),
             "review_share": self.review.marked_share,
             "folds": self.folds,
-            "labels": [asdict(label) for label in self.labels],
+            "labels": [dict(vars(label)) for label in self.labels],
             "unseen_labels": self.unseen_labels,
             "notes": [*self.notes, *self.model_notes],
+        }
+
+    def _figures(self, names: Iterable[str]) -> dict[str, Any]:
+        return {
+            "mean": {name: self.mean[name] for name in names},
+            "interval": {name: list(self.intervals[name]) for name in names},
+            "baseline": {name: self.baseline[name] for name in names},
         }

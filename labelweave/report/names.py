@@ -1,7 +1,8 @@
 """Display names of the metrics, and the formatting of numbers in reports."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 METRIC_TITLES = {
     "micro_f1": "Micro F1",
@@ -12,6 +13,23 @@ METRIC_TITLES = {
     "ranking_loss": "Ranking loss",
     "one_error": "One-error",
     "coverage": "Coverage",
+}
+_AT_K = {
+    "precision": "Precision",
+    "ndcg": "nDCG",
+    "ps_precision": "Propensity-scored precision",
+    "ps_ndcg": "Propensity-scored nDCG",
+}
+# For each kind of metric at k, by its title, the names of those at 1, 3 and 5.
+TOP_K_NAMES = {title: [f"{kind}_at_{k}" for k in (1, 3, 5)] for kind, title in _AT_K.items()}
+ALL_TITLES = METRIC_TITLES | {
+    name: f"{title} at {name.rpartition('_')[2]}" for title, names in TOP_K_NAMES.items() for name in names
+}
+TOP_K_MEANINGS = {
+    _AT_K["precision"]: "Share of a row's k best labels that are true",
+    _AT_K["ndcg"]: "The same with earlier places counting more, as a share of a perfect ranking",
+    _AT_K["ps_precision"]: "Precision in which rare labels count more, as a share of the best possible",
+    _AT_K["ps_ndcg"]: "nDCG in which rare labels count more, as a share of the best possible",
 }
 METRIC_MEANINGS = {
     "micro_f1": "Balance of precision and recall over all labels given",
@@ -29,19 +47,39 @@ def number(value: float | None, digits: int = 3) -> str:
     return "–" if value is None or math.isnan(value) else f"{value:,.{digits}f}"
 
 
+def metric_value(value: float | None) -> str:
+    """Three decimals, or two significant digits for a value as small as Hamming loss is with many labels."""
+    is_small = value is not None and 0 < abs(value) < 0.001
+    return number(value, min(9, 1 - math.floor(math.log10(abs(value)))) if value and is_small else 3)
+
+
 def percent(value: float | None, digits: int = 0) -> str:
     return "–" if value is None or math.isnan(value) else f"{value:.{digits}%}"
 
 
-def metric_rows(
-    mean: Mapping[str, float], intervals: Mapping[str, Sequence[float]], baseline: Mapping[str, float]
-) -> list[dict[str, str]]:
+def metric_rows(result: Mapping[str, Any]) -> list[dict[str, str]]:
+    """The table of an evaluation, from the content of its metrics.json."""
+    parts = [
+        (
+            result,
+            [
+                name
+                for name in METRIC_TITLES
+                if name not in result.get("shortlist", {}).get("upper_bounds", ())
+            ],
+        ),
+        (
+            result["top_k"],
+            [name for names in TOP_K_NAMES.values() for name in names if "ndcg_at_1" not in name],
+        ),
+    ]
     return [
         {
-            "metric": title,
-            "value": number(mean[name]),
-            "95% interval": " to ".join(map(number, intervals[name])),
-            "baseline": number(baseline[name]),
+            "metric": ALL_TITLES[name],
+            "value": metric_value(part["mean"][name]),
+            "95% interval": " to ".join(map(metric_value, part["interval"][name])),
+            "baseline": metric_value(part["baseline"][name]),
         }
-        for name, title in METRIC_TITLES.items()
+        for part, names in parts
+        for name in names
     ]

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from labelweave import __version__
-from labelweave.report.names import number, percent
+from labelweave.report.names import metric_value, number, percent
 
 
 def render_page(template: str, **values: Any) -> str:
@@ -23,5 +23,5 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, percent=percent, thousands="{:,}".format)
+    environment.filters.update(number=number, metric=metric_value, percent=percent, thousands="{:,}".format)
     return environment

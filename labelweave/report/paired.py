@@ -4,43 +4,49 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import stdtrit
 
-from labelweave.core.arrays import Array
-from labelweave.core.metrics import METRICS, score_all
+from labelweave.core.arrays import Array, Matrix
+from labelweave.core.metrics import ALL_METRICS, METRICS, TAIL_METRICS, comparable
 from labelweave.data.schema.names import counted
-from labelweave.report.intervals import JACKKNIFE_PARTS, row_intervals
-from labelweave.report.names import METRIC_TITLES
+from labelweave.report.intervals import jackknife, jackknife_intervals
+from labelweave.report.names import ALL_TITLES
 from labelweave.report.page import render_page
 
 _LEVEL = 0.05
+# Shown in place of `TAIL_METRICS` if a model scores only a shortlist.
+_SHORTLIST_METRICS = ["precision_at_1", "precision_at_3", "precision_at_5", "ndcg_at_3", "ndcg_at_5"]
 
 
 def paired_scores(
-    Y: Array, answers: Mapping[str, tuple[Array, Array]], control: str, units: Array | None
+    Y: Matrix, answers: Mapping[str, tuple[Matrix, Matrix]], control: str, units: Array | None
 ) -> dict[str, Any]:
     """Scores each model's labels and scores. Rows with the same number in `units` count as one case."""
-    cases = np.arange(len(Y)) if units is None else np.unique(units, return_inverse=True)[1]
-    part_of = np.random.default_rng(0).permutation(cases.max() + 1)[cases] % JACKKNIFE_PARTS
-    # All rows, then all but each part in turn.
-    samples = [rows for part in (-1, *np.unique(part_of)) if (rows := part_of != part).any()]
-    scored = {
-        name: np.array([list(score_all(Y[rows], labels[rows], scores[rows]).values()) for rows in samples]).T
+    metrics = list(METRICS)
+    if any(sparse.issparse(scores) for _, scores in answers.values()):
+        metrics += _SHORTLIST_METRICS
+    samples = {
+        name: [
+            {metric: comparable(found, scores)[metric] for metric in metrics}
+            for found in jackknife(Y, labels, scores, units)
+        ]
         for name, (labels, scores) in answers.items()
     }
+    scored = {name: np.array([list(found.values()) for found in own]).T for name, own in samples.items()}
     # Bonferroni's correction, so that more models give no more false findings.
     level = _LEVEL / (len(answers) - 1)
     differences = {
-        name: {m: _difference(m, gaps, level) for m, gaps in zip(METRICS, own - scored[control], strict=True)}
+        name: {m: _difference(m, gaps, level) for m, gaps in zip(metrics, own - scored[control], strict=True)}
         for name, own in scored.items()
         if name != control
     }
-    mean = {name: dict(zip(METRICS, own[:, 0].tolist(), strict=True)) for name, own in scored.items()}
+    mean = {name: own[0] for name, own in samples.items()}
     return {
-        "rows": len(Y),
+        "rows": Y.shape[0],
         "control": control,
         "mean": mean,
-        "intervals": {name: row_intervals(Y, *answer, units) for name, answer in answers.items()},
+        "intervals": {name: jackknife_intervals(own) for name, own in samples.items()},
         "differences": differences,
         "conclusion": [
             _sentence(name, control, mean, gaps["micro_f1"]) for name, gaps in differences.items()
@@ -55,7 +61,9 @@ def _difference(metric: str, gaps: Array, level: float) -> dict[str, Any]:
     half = (
         float(stdtrit(freedom, 1 - level / 2) * np.sqrt(partial.var() * freedom)) if freedom > 0 else np.nan
     )
-    verdict = "unclear" if not abs(whole) > half else "better" if (whole > 0) == METRICS[metric] else "worse"
+    verdict = (
+        "unclear" if not abs(whole) > half else "better" if (whole > 0) == ALL_METRICS[metric] else "worse"
+    )
     return {"difference": whole, "interval": (whole - half, whole + half), "verdict": verdict}
 
 
@@ -74,4 +82,7 @@ def _sentence(name: str, control: str, mean: dict[str, dict[str, float]], gap: d
 
 def paired_page(result: dict[str, Any]) -> str:
     title = f"{counted(len(result['mean']), 'model')} on {counted(result['rows'], 'row')}"
-    return render_page("paired.html", heading=title, titles=METRIC_TITLES, **result)
+    found = result["mean"][result["control"]]
+    hidden = TAIL_METRICS if _SHORTLIST_METRICS[0] in found else ()
+    titles = {name: shown for name, shown in ALL_TITLES.items() if name in found and name not in hidden}
+    return render_page("paired.html", heading=title, titles=titles, **result)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from labelweave.core import statistics
-from labelweave.core.metrics import METRICS
+from labelweave.core.metrics import METRICS, TAIL_METRICS
 from labelweave.report.names import METRIC_TITLES
 
 OUTPUTS = ("results.csv", "report.html", "summary.md", "tables.md", "tables.tex", "sweeps.csv")
@@ -159,7 +159,11 @@ class Study:
 
     @cached_property
     def _measured(self) -> pd.DataFrame:
-        return self.results.assign(seconds=self.results["fit_seconds"] + self.results["predict_seconds"])
+        results = self.results.assign(seconds=self.results["fit_seconds"] + self.results["predict_seconds"])
+        # A method with a shortlist has no figure for these, and must not be ranked last for that.
+        shortlisted = results["coverage"].isna() & results["average_precision"].notna()
+        results.loc[results["dataset"].isin(results["dataset"][shortlisted]), list(TAIL_METRICS)] = np.nan
+        return results
 
     @cached_property
     def _summaries(self) -> dict[str, pd.DataFrame]:

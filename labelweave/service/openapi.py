@@ -5,6 +5,7 @@ from typing import Any
 from labelweave import __version__
 from labelweave.data.schema.kinds import FEATURE_KINDS
 from labelweave.data.schema.layout import Layout
+from labelweave.data.score_columns import MOST_SCORE_COLUMNS
 from labelweave.service import limits
 from labelweave.service.protocol import PredictRequest
 from labelweave.service.served_model import ServedModel
@@ -62,12 +63,18 @@ def describe_api(served: ServedModel, needs_token: bool) -> dict[str, Any]:
             "schemas": {
                 "PredictRequest": request,
                 "Row": _row(served.model.layout),
-                "Label": {"type": "string", "enum": served.model.label_names},
+                "Label": _label(served.model.label_names),
                 "Prediction": _prediction(),
                 "Error": _object({"detail": {"type": "string"}}, ["detail"]),
             },
         },
     }
+
+
+def _label(names: list[str]) -> dict[str, Any]:
+    if len(names) > MOST_SCORE_COLUMNS:
+        return {"type": "string", "description": f"One of {len(names):,} labels, which are too many to list."}
+    return {"type": "string", "enum": names}
 
 
 def _row(layout: Layout) -> dict[str, Any]:
@@ -91,7 +98,11 @@ def _prediction() -> dict[str, Any]:
         "top_scores": {**_list_of({"type": "number"}), "description": "With `top`: their scores."},
         "doubtful": {**labels, "description": "With `explain`: the labels that could go either way."},
         "because": {**_list_of({"type": "string"}), "description": "With `explain`: each label's features."},
-        "scores": {"type": "object", "additionalProperties": {"type": "number"}},
+        "scores": {
+            "type": "object",
+            "additionalProperties": {"type": "number"},
+            "description": "With `scores`: the score of each label. One that is left out has 0.",
+        },
     }
     return _object(members, ["labels", "review", "doubt"])
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from labelweave.core.arrays import label_counts
 from labelweave.core.errors import UserError
 from labelweave.core.weave.estimator import Weave
 from labelweave.data.answers import Answer, RecordPredictor
@@ -32,7 +33,7 @@ class ServedModel:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.most_rows = max(1, min(limits.ROWS, limits.SCORES // len(model.label_names)))
+        self.most_rows = max(1, min(limits.ROWS, limits.SCORES // model.scores_per_row(written=True)))
         self._buckets = deque([self._no_rows()], _BUCKETS)
         self._counting = Lock()
 
@@ -71,7 +72,7 @@ class ServedModel:
         if not all(id is None or isinstance(id, (str, float)) or _is_int64(id) for id in ids):
             raise UserError(f"Column {self.model.id_name!r} must hold text or a number of at most 64 bits.")
         answers, prediction = predictor.answer(features, ids)
-        labels, reviewed = prediction.labels.sum(axis=0, dtype=np.int64), int(prediction.review.sum())
+        labels, reviewed = label_counts(prediction.labels), int(prediction.review.sum())
         with self._counting:
             if self._buckets[-1].rows >= _BUCKET_ROWS:
                 self._buckets.append(self._no_rows())

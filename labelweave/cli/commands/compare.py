@@ -18,7 +18,7 @@ from labelweave.cli.shared import (
 )
 from labelweave.cli.tuning_options import nested_tuning_options
 from labelweave.core.methods import METHODS
-from labelweave.report.names import METRIC_TITLES, number
+from labelweave.report.names import METRIC_TITLES, metric_value
 
 _METHODS = ", ".join(METHODS)
 _PRINTED = ("micro_f1", "macro_f1", "average_precision", "hamming_loss", "seconds")
@@ -98,7 +98,9 @@ def study(datasets: str, as_json: bool, engine: dict[str, Any], **arguments: Any
 
 def _show_models(result: dict[str, Any]) -> None:
     metrics = [name for name in _PRINTED if name in METRIC_TITLES]
-    rows = [[model, *(number(means[name]) for name in metrics)] for model, means in result["mean"].items()]
+    rows = [
+        [model, *(metric_value(means[name]) for name in metrics)] for model, means in result["mean"].items()
+    ]
     print_table([f"On {result['rows']:,} rows", *(METRIC_TITLES[name] for name in metrics)], rows)
     click.echo("\n".join(["", *result["conclusion"]]))
 
@@ -111,7 +113,10 @@ def _show(result: dict[str, Any], as_json: bool) -> None:
 
     reasons = {(failure["dataset"], failure["method"]): failure["status"] for failure in result["failures"]}
     rows = [
-        [f"{data} · {method}", *(reasons.get((data, method)) or number(means[name]) for name in _PRINTED)]
+        [
+            f"{data} · {method}",
+            *(reasons.get((data, method)) or metric_value(means[name]) for name in _PRINTED),
+        ]
         for data, by_method in result["mean"].items()
         for method, means in by_method.items()
     ]

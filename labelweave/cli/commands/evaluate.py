@@ -47,5 +47,5 @@ def evaluate(as_json: bool, engine: dict[str, Any], **arguments: Any) -> None:
         return
     from labelweave.report.names import metric_rows
 
-    rows = metric_rows(result["mean"], result["interval"], result["baseline"])
+    rows = metric_rows(result)
     print_table(list(rows[0]), [list(row.values()) for row in rows])

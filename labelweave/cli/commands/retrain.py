@@ -14,6 +14,7 @@ from labelweave.cli.shared import (
     settings_options,
     trust_option,
 )
+from labelweave.cli.tuning_options import METRIC_CHOICE, METRIC_NAMES
 
 
 @click.command()
@@ -27,6 +28,12 @@ from labelweave.cli.shared import (
     default=40,
     metavar="N",
     help="Keep the model until DATA has this many new or corrected rows.  [default: 40]",
+)
+@click.option(
+    "--metric",
+    type=METRIC_CHOICE,
+    metavar="NAME",
+    help=f"What decides the contest: {METRIC_NAMES}.  [default: what the model was tuned for]",
 )
 @settings_options
 @data_options

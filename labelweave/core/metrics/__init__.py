@@ -23,7 +23,17 @@ from labelweave.core.metrics.ranking import (
     ranking_metrics,
     row_ranking,
 )
-from labelweave.core.metrics.scoring import METRICS, SCORERS, Scorer, score_all, scores_of
+from labelweave.core.metrics.scoring import (
+    ALL_METRICS,
+    METRICS,
+    SCORERS,
+    Scorer,
+    check_metric,
+    comparable,
+    score_all,
+    score_with_top_k,
+    scores_of,
+)
 from labelweave.core.metrics.top_k import (
     TOP_K_METRICS,
     inverse_propensities,
@@ -33,7 +43,8 @@ from labelweave.core.metrics.top_k import (
 )
 
 __all__ = [
-    "METRICS", "RANKING_METRICS", "SCORERS", "TAIL_METRICS", "TOP_K_METRICS", "ConfusionCounts", "RowRanking",
-    "Scorer", "inverse_propensities", "label_counts", "label_metrics", "ndcg_at_k", "precision_at_k",
-    "ranking_metrics", "row_counts", "row_ranking", "score_all", "scores_of", "top_k_metrics",
+    "ALL_METRICS", "METRICS", "RANKING_METRICS", "SCORERS", "TAIL_METRICS", "TOP_K_METRICS",
+    "ConfusionCounts", "RowRanking", "Scorer", "check_metric", "comparable", "inverse_propensities",
+    "label_counts", "label_metrics", "ndcg_at_k", "precision_at_k", "ranking_metrics", "row_counts",
+    "row_ranking", "score_all", "score_with_top_k", "scores_of", "top_k_metrics",
 ]  # fmt: skip

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from labelweave.core.arrays import Array, dense
 from labelweave.core.errors import UserError
 from labelweave.core.metrics.counts import label_metrics
-from labelweave.core.metrics.ranking import RANKING_METRICS, ranking_metrics
+from labelweave.core.metrics.ranking import RANKING_METRICS, TAIL_METRICS, ranking_metrics
+from labelweave.core.metrics.top_k import TOP_K_METRICS, top_k_metrics
 
 # For each metric, whether higher is better.
 METRICS = {
@@ -21,12 +23,28 @@ METRICS = {
     "macro_f1": True,
     "subset_accuracy": True,
 }
+ALL_METRICS = METRICS | dict.fromkeys(TOP_K_METRICS, True)
 
 
 def score_all(Y: Any, labels: Any, scores: Any) -> dict[str, float]:
     """The eight metrics, from true labels, predicted labels and scores, each n × q."""
     found = {**label_metrics(Y, labels), **ranking_metrics(Y, scores)}
     return {name: found[name] for name in METRICS}
+
+
+def score_with_top_k(Y: Any, labels: Any, scores: Any, weights: Any = None) -> dict[str, float]:
+    """The eight metrics and those at 1, 3 and 5, of which the propensity-scored ones need `weights`."""
+    return score_all(Y, labels, scores) | top_k_metrics(Y, scores, weights)
+
+
+def comparable(found: dict[str, float], scores: Any) -> dict[str, float]:
+    """`found`, with NaN for the metrics that would count against `scores` merely for being a shortlist."""
+    return found | dict.fromkeys(TAIL_METRICS, np.nan) if sparse.issparse(scores) else found
+
+
+def check_metric(name: str) -> None:
+    if name not in ALL_METRICS:
+        raise UserError(f"There is no metric {name!r}. Choose from: {', '.join(ALL_METRICS)}.")
 
 
 @dataclass(frozen=True)
@@ -40,10 +58,12 @@ class Scorer:
             raise UserError(f"There is no metric {self.metric!r}. Choose from: {', '.join(METRICS)}.")
 
     def __call__(self, estimator: Any, X: Any, Y: Any) -> float:
+        # A pipeline or a search has only dense answers.
+        found = estimator.predict_all(X) if getattr(estimator, "shortlists_labels", False) else None
         if self.metric in RANKING_METRICS:
-            value = ranking_metrics(Y, scores_of(estimator, X))[self.metric]
+            value = ranking_metrics(Y, found.scores if found else scores_of(estimator, X))[self.metric]
         else:
-            value = label_metrics(Y, estimator.predict(X))[self.metric]
+            value = label_metrics(Y, found.labels if found else estimator.predict(X))[self.metric]
         return value if METRICS[self.metric] else -value
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import weakref
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from types import FunctionType
 from typing import Any
 
@@ -11,6 +11,26 @@ import numpy as np
 from scipy import sparse
 
 _WORTH_REMEMBERING = 50_000
+_CELLS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class AsArray:
+    """A CSR matrix that hashes as its dense copy would, though only a few rows are ever dense."""
+
+    matrix: Any
+
+    def content_name(self) -> str:
+        (n, q), digest = self.matrix.shape, hashlib.sha256()
+        starts, columns, values = self.matrix.indptr, self.matrix.indices, self.matrix.data
+        cells = np.repeat(np.arange(n) * q, np.diff(starts)) + columns
+        step = max(1, _CELLS_AT_ONCE // max(q, 1))
+        for first in range(0, n, step):
+            last = min(first + step, n)
+            block, stored = np.zeros((last - first) * q, values.dtype), slice(starts[first], starts[last])
+            block[cells[stored] - first * q] = values[stored]
+            digest.update(block.data)
+        return f"{values.dtype.str}{(int(n), int(q))}{digest.hexdigest()}"
 
 
 def is_plain_array(value: Any) -> bool:
@@ -32,6 +52,9 @@ class Fingerprints:
         return digest.hexdigest()[:32]
 
     def _feed(self, value: Any, digest: Any) -> None:
+        if isinstance(value, AsArray):
+            digest.update(f"ndarray({value.content_name()})".encode())
+            return
         digest.update(type(value).__qualname__.encode() + b"(")
         if value is None or isinstance(value, (bool, int, float, str, bytes, slice, range, np.generic)):
             digest.update(repr(value).encode())

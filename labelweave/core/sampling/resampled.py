@@ -89,6 +89,10 @@ class Resampled(MultiLabelClassifier):
         X = self._check(X)
         return self.estimator_.linear_view(X) if isinstance(self.estimator_, MultiLabelClassifier) else None
 
+    @property
+    def shortlists_labels(self) -> bool:
+        return bool(getattr(getattr(self, "estimator_", None), "shortlists_labels", False))
+
     def training_summary(self) -> dict[str, Any]:
         inner: dict[str, Any] = getattr(self.estimator_, "training_summary", dict)()
         note = f"Resampling turned {self.n_rows_:,} training rows into {self.n_resampled_rows_:,}."
@@ -107,6 +111,8 @@ class Resampled(MultiLabelClassifier):
             self.estimator_ = runner.submit("fit", _fit_foreign, estimator, X, Y, seconds=1.0).result()
 
     def _scores(self, X: Matrix, runner: Runner) -> Array:
+        if self.shortlists_labels:
+            return self.estimator_.predict_all(X).scores
         scores = scores_of(self.estimator_, X).reshape(X.shape[0], -1)
         # With a single label, scikit-learn gives a column for each of its two values.
         return scores[:, -self.n_labels_ :].astype(float, copy=False)

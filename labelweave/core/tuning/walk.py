@@ -12,7 +12,7 @@ from labelweave.core.base import MultiLabelClassifier
 from labelweave.core.errors import Cancelled, explain
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.linear.path import PenaltyPath
-from labelweave.core.metrics import score_all, scores_of
+from labelweave.core.metrics import score_all, score_with_top_k, scores_of
 from labelweave.core.rules import Rules
 from labelweave.core.runner import check_cancelled, use_runner
 from labelweave.core.supervision import Supervision
@@ -40,12 +40,14 @@ class Fold:
     """
 
     X: Matrix
-    Y: Array
+    Y: Matrix
     X_test: Matrix
-    Y_test: Array
+    Y_test: Matrix
     categorical_features: list[int] = field(default_factory=list)
     weights: Array | None = None
     rules: Rules | None = None
+    # The labels' inverse propensities, if the metrics at k are wanted.
+    label_weights: Array | None = None
 
 
 def plan_walks(estimator: Any, candidates: list[Candidate], most: int) -> list[list[int]]:
@@ -68,7 +70,7 @@ def plan_walks(estimator: Any, candidates: list[Candidate], most: int) -> list[l
 
 
 def walk(estimator: Any, candidates: list[Candidate], fold: Fold) -> list[dict[str, float] | str]:
-    """The eight metrics of each candidate in turn, or the reason that it failed."""
+    """The metrics of each candidate in turn, or the reason that it failed."""
     found: list[dict[str, float] | str] = []
     fitter = _Fitter(estimator, fold)
     with use_runner(ReusingRunner()):
@@ -119,8 +121,12 @@ def _sort_key(value: Any) -> tuple[Any, ...]:
 def _score(fitted: Any, fold: Fold) -> dict[str, float]:
     if isinstance(fitted, MultiLabelClassifier):
         prediction = fitted.predict_all(fold.X_test)
-        return score_all(fold.Y_test, prediction.labels, prediction.scores)
-    n, q = fold.Y_test.shape
-    labels = dense(fitted.predict(fold.X_test)).reshape(n, q) > 0.5
-    # With a single label, scikit-learn gives a column for each of its two values.
-    return score_all(fold.Y_test, labels, scores_of(fitted, fold.X_test).reshape(n, -1)[:, -q:])
+        labels, scores = prediction.labels, prediction.scores
+    else:
+        n, q = fold.Y_test.shape
+        labels = dense(fitted.predict(fold.X_test)).reshape(n, q) > 0.5
+        # With a single label, scikit-learn gives a column for each of its two values.
+        scores = scores_of(fitted, fold.X_test).reshape(n, -1)[:, -q:]
+    if fold.label_weights is None:
+        return score_all(fold.Y_test, labels, scores)
+    return score_with_top_k(fold.Y_test, labels, scores, fold.label_weights)

@@ -54,13 +54,14 @@ def read_blocks(
     rows: int | None = None,
     keep: Sequence[str] = (),
     keep_if_present: Sequence[str] = (),
+    writes_scores: bool = False,
 ) -> Iterator[Block]:
     """The rows of a path, URL or data frame, read as the model's training file was, `rows` at a time.
 
     There is always one block, though it may be empty. Each has the `kept_cells` of its rows.
     """
     layout, given = model.layout, DataOptions.of(options)
-    rows = rows or min(BLOCK_ROWS, _MOST_SCORES // len(model.label_names))
+    rows = rows or min(BLOCK_ROWS, _MOST_SCORES // model.scores_per_row(writes_scores))
     request = replace(layout.request(given, rows), keeps_blank_rows=True)
     tables = partial(read_tables, source, request)
     conventions = Conventions(request, tables, layout.named)

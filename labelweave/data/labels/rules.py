@@ -53,7 +53,9 @@ def completed(labels: ParsedLabels, written: Mapping[str, Any]) -> ParsedLabels:
     found = replace(labels, matrix=on, unknown=unknown if unknown is not None and unknown.nnz else None)
     if added := np.count_nonzero(row_counts(on) > row_counts(labels.matrix)):
         found = found.noted(f"Added the labels that the rules imply to {counted(int(added), 'row')}.")
-    if broken := np.count_nonzero(_product(on, rules.clashes).multiply(on).sum(axis=1)):
+    # A label that must stand alone clashes with all others, but occurs with few.
+    clashes = rules.clashes.multiply(_product(on.T, on)) if rules.clashes.nnz else rules.clashes
+    if broken := np.count_nonzero(_product(on, clashes).multiply(on).sum(axis=1)):
         found = found.noted(
             f"The rules forbid the labels of {counted(int(broken), 'row')}. They stay as they are, but no "
             "prediction will have such labels together."
@@ -149,7 +151,7 @@ def _refuse_unattainable_recalls(rules: Rules) -> None:
         (rules.clashes, recalled, "it may not go with {}, which has a recall too"),
         (rules.brings, limited, "it implies {}, which has a threshold or precision of its own"),
     ):
-        for label, other in np.argwhere(matrix[recalled].toarray() & among)[:1]:
+        for label, other in np.transpose(as_flags(matrix[recalled].multiply(among)).nonzero())[:1]:
             name = quote_cell(rules.names[np.flatnonzero(recalled)[label]])
             reason = cause.format(quote_cell(rules.names[other]))
             raise UserError(f"The rules cannot hold the recall of {name}: {reason}. Drop one of these rules.")

@@ -1,18 +1,20 @@
 """Shapes the output of `predict`: kept columns, doubt and top labels, or the rows of a review sheet."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Matrix
 from labelweave.core.base import Prediction
+from labelweave.core.label_matrices import values_at
 from labelweave.data.explanations import explanation_columns
 from labelweave.data.features.hashes import row_hashes
 from labelweave.data.io.blocks import Block
 from labelweave.data.predictor import BlockPredictor
 from labelweave.data.review.form import renamed_around, review_table, with_known_labels
+from labelweave.data.score_columns import TOP_COLUMNS, score_columns, top_columns
 
 DOUBT = "doubt"
 _MOST_DOUBTFUL_SHOWN = 5
@@ -46,29 +48,27 @@ class OutputShape:
     def _sheet(self, block: Block, predictor: BlockPredictor) -> tuple[pa.Table, Prediction]:
         X, whole = predictor.predict(block.features)
         rows = np.flatnonzero(whole.review) if self.only_review else np.arange(len(block))
-        prediction = Prediction(*(getattr(whole, field.name)[rows] for field in fields(Prediction)))
+        prediction = whole.take(rows)
         model, features = predictor.model, block.features.take(rows)
         names = model.label_names
         because = explanation_columns(model, X[rows], prediction)["because"]
         unreadable = (
             model.familiarity.unreadable(features) if model.familiarity else np.zeros(len(rows), bool)
         )
-        unsure = [_best_first(*row) for row in zip(prediction.doubtful, prediction.scores, strict=True)]
+        unsure = _best_first(prediction.doubtful, prediction.scores)
         why = [
-            _why([f"{names[j]} ({scores[j]:.2f})" for j in labels], reasons, is_unreadable)
-            for labels, scores, reasons, is_unreadable in zip(
-                unsure, prediction.scores, because, unreadable, strict=True
-            )
+            _why([f"{names[label]} ({score:.2f})" for label, score in cells], reasons, is_unreadable)
+            for cells, reasons, is_unreadable in zip(unsure, because, unreadable, strict=True)
         ]
-        given = zip(prediction.labels, prediction.scores, strict=True)
+        given = _best_first(prediction.labels, prediction.scores)
         extra = self._ranking(prediction, names, decimals=3)
         if predictor.scores:
-            extra |= {f"score_{name}": prediction.scores[:, j].astype(float) for j, name in enumerate(names)}
+            extra |= score_columns(prediction.scores, names)
         table = review_table(
             block.id_name if block.has_ids else None,
             block.ids[rows],
             {name: cells.take(rows) for name, cells in block.kept.items()},
-            [[names[j] for j in _best_first(*row)] for row in given],
+            [[names[label] for label, _ in cells] for cells in given],
             why,
             extra,
             None if block.has_ids else row_hashes(features),
@@ -78,17 +78,20 @@ class OutputShape:
     def _ranking(self, prediction: Prediction, names: list[str], decimals: int = 6) -> dict[str, Any]:
         columns = {DOUBT: pa.array(prediction.doubt.astype(float))}
         if self.top:
-            best = np.argsort(-prediction.scores, axis=1, kind="stable")[:, : self.top]
-            scores = np.take_along_axis(prediction.scores, best, axis=1).astype(float).round(decimals)
-            offsets = np.arange(len(best) + 1, dtype=np.int32) * best.shape[1]
-            columns["top_labels"] = pa.ListArray.from_arrays(offsets, pa.array(names).take(best.ravel()))
-            columns["top_scores"] = pa.ListArray.from_arrays(offsets, scores.ravel())
+            columns |= zip(
+                TOP_COLUMNS, top_columns(prediction.scores, names, self.top, decimals), strict=True
+            )
         return columns
 
 
-def _best_first(flags: Array, scores: Array) -> list[int]:
-    on = np.flatnonzero(flags)
-    return on[np.argsort(-scores[on], kind="stable")].tolist()
+def _best_first(flags: Matrix, scores: Matrix) -> list[list[tuple[int, float]]]:
+    """For each row, its flagged labels with their scores."""
+    rows, labels = flags.nonzero()
+    values = values_at(scores, rows, labels)
+    found: list[list[tuple[int, float]]] = [[] for _ in range(flags.shape[0])]
+    for at in np.argsort(-values, kind="stable"):
+        found[rows[at]].append((labels[at], values[at]))
+    return found
 
 
 def _why(unsure: list[str], reasons: list[str], is_unreadable: bool) -> str:

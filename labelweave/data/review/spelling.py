@@ -28,7 +28,7 @@ def checked_labels(files: Sequence[Answers], known: Sequence[str]) -> list[list[
     if not known:
         _accept_all_but_mistakes(uses, spelling)
     problems = [
-        _problem(answers, row, tag, spelling)
+        (answers, row, tag)
         for answers, rows in zip(files, typed, strict=True)
         for row, tags in enumerate(rows)
         for tag in tags
@@ -37,7 +37,8 @@ def checked_labels(files: Sequence[Answers], known: Sequence[str]) -> list[list[
     if problems:
         more = [f"And {len(problems) - _MOST_NAMED:,} more."] if len(problems) > _MOST_NAMED else []
         remedy = "Correct the spelling. To add a label, write new: before its name once, as in new:outage."
-        raise UserError("\n".join([*problems[:_MOST_NAMED], *more, remedy]))
+        named = [_problem(*problem, spelling) for problem in problems[:_MOST_NAMED]]
+        raise UserError("\n".join([*named, *more, remedy]))
     return [
         [[spelling[fold(tag)] for tag in row] for row in (rows if answers.chosen is None else answers.chosen)]
         for answers, rows in zip(files, typed, strict=True)
@@ -82,6 +83,8 @@ def _problem(answers: Answers, row: int, tag: str, spelling: dict[str, str]) -> 
     table = answers.table
     column = table.names[answers.answer_columns[row]]
     place = f"{table.source}, {table.unit} {table.places[row]}, column {column!r}"
-    nearest = get_close_matches(fold(tag), spelling, n=1, cutoff=0)
+    # A high cutoff is many times quicker, and finds most slips.
+    searches = (get_close_matches(fold(tag), spelling, n=1, cutoff=cutoff) for cutoff in (_LIKENESS, 0))
+    nearest = next(filter(None, searches), list[str]())
     hint = "".join(f" The nearest is {quote_cell(spelling[key])}." for key in nearest)
     return f"{place}: {quote_cell(tag)} is not a known label.{hint}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from labelweave.core.arrays import Array
 from labelweave.core.base import Prediction
+from labelweave.core.label_matrices import row_sums
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.stored import stored
 from labelweave.core.weave.review import expects_labels
@@ -87,7 +88,7 @@ class Familiarity:
     def mark(self, prediction: Prediction, features: Features) -> Prediction:
         """`prediction`, with unreadable rows and those that should have a label marked for review."""
         unreadable = self.unreadable(features)
-        marked = unreadable | (self.expects_labels & ~prediction.labels.any(axis=1))
+        marked = unreadable | (self.expects_labels & (row_sums(prediction.labels) == 0))
         doubt = np.where(marked & ~prediction.review | unreadable, prediction.doubt + 1, prediction.doubt)
         return replace(prediction, doubt=doubt, review=prediction.review | marked)
 

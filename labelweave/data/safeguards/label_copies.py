@@ -17,6 +17,7 @@ from labelweave.data.features.text import count_words
 from labelweave.data.features.typed import Features
 from labelweave.data.safeguards.leaks import coinciding
 from labelweave.data.schema.names import fold, listing, select
+from labelweave.data.score_columns import SHORTLIST_COLUMNS, TOP_COLUMNS
 
 _SAMPLE_ROWS = 2000
 _FEWEST_ROWS = 5
@@ -24,7 +25,7 @@ _NEARLY_ALL = 0.95
 _OWN_OUTPUT, _COPY = "it comes from labelweave's own predictions", "it copies the labels"
 # What a join or a second export adds to a column's name.
 _SUFFIX = re.compile(r"(_[xy]|\.\d+| \(\d+\))$")
-_BESIDE_OUTPUT = ("because", "doubtful", "doubt")
+_BESIDE_OUTPUT = ("because", "doubtful", "doubt", *SHORTLIST_COLUMNS)
 _NAMING_LABELS = ("labels", "doubtful", "because", "suggested")
 _SHEET = {"suggested", "why"}
 
@@ -63,7 +64,7 @@ def _own_output(dataset: Dataset) -> Iterator[str]:
     stems = {name: _SUFFIX.sub("", fold(name)) for name in kinds}
     certain = {name for name in kinds if stems[name] == "review" and kinds[name] == "yes/no"}
     certain |= {name for name in kinds if stems[name].startswith("score_") and stems[name][6:] in labels}
-    certain |= {name for name in kinds if stems[name] in ("top_labels", "top_scores")}
+    certain |= {name for name in kinds if stems[name] in (*TOP_COLUMNS, SHORTLIST_COLUMNS[0])}
     if set(stems.values()) >= _SHEET:
         certain |= {name for name in kinds if stems[name] in (*_SHEET, "confirmed", "correction", "row_key")}
     label_words = _words_of(dataset.label_names)
@@ -92,10 +93,14 @@ def _restating(dataset: Dataset) -> Iterator[str]:
         present, terms = words.matrix.sign(), words.terms.to_pylist()
         if _names_the_labels(present, terms, dataset) or _codes_the_labels(present, Y):
             yield name
-    label_words = [_words_of([label]) for label in dataset.label_names]
+    # Each label is filed under one of its words, so that a column is compared with only a few.
+    filed: dict[str, list[tuple[int, set[str]]]] = {}
+    for label in np.flatnonzero(dataset.labels.counts()).tolist():
+        if own := _words_of([dataset.label_names[label]]):
+            filed.setdefault(min(own), []).append((label, own))
     for column, name in enumerate(features.names):
         own_words = _words_of([name])
-        named = [label for label, words in enumerate(label_words) if words and words <= own_words]
+        named = [label for word in own_words for label, own in filed.get(word, ()) if own <= own_words]
         if named and coinciding(sparse.csr_array(_is_set(features, column)[:, None]), Y[:, named]):
             yield name
 

@@ -59,7 +59,7 @@ def _labels_to_judge(dataset: Dataset) -> Iterator[tuple[Dataset, Array]]:
         yield dataset, np.flatnonzero(judged & complete)
     partial = np.flatnonzero(judged & ~complete)
     for label in partial[np.argsort(-counts[partial], kind="stable")[:_MOST_PARTIAL_LABELS]]:
-        rows = np.flatnonzero(~np.isnan(dataset.Y[:, label]))
+        rows = np.flatnonzero(~np.isnan(dense(dataset.truth[:, [label]]).ravel()))
         yield dataset.take(rows[:: -(-len(rows) // _PARTIAL_SAMPLE_ROWS)]), np.array([label])
 
 

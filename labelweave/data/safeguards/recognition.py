@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from labelweave.core.arrays import Array, dense
+from labelweave.core.arrays import Array, Matrix, dense
+from labelweave.core.label_matrices import replace_rows, row_sums, take_labels
 from labelweave.data.dataset import Dataset
 from labelweave.data.features.hashes import row_hashes
 from labelweave.data.labels import Labels
@@ -33,7 +34,7 @@ class KnownRows:
     ----------
     source : array of n int
         The training row that it is, or is a copy of; -1 for a row that the model never saw.
-    former_labels : array of shape (n, q)
+    former_labels : CSR matrix of shape (n, q)
         The labels that the model was taught for it; today's, for a row that it never saw. NaN is unknown.
     corrected : array of n bool
         Whether its labels have changed since.
@@ -42,7 +43,7 @@ class KnownRows:
     """
 
     source: Array
-    former_labels: Array
+    former_labels: Matrix
     corrected: Array
     independent: Array
 
@@ -82,20 +83,21 @@ def recognise(model: Model, dataset: Dataset) -> KnownRows:
     """`dataset` must have been read with `like=model`."""
     source = find_training_rows(model, dataset)
     seen = source >= 0
-    former, independent = dataset.Y.copy(), seen.copy()
-    if model.record is not None:
-        former[seen] = 0
-        former[seen, : len(model.label_names)] = dense(model.record.labels[source[seen]])
-        if model.record.unknown is not None:
-            former = former.astype(np.float32)
-            rows, labels = model.record.unknown[source[seen]].nonzero()
-            former[np.flatnonzero(seen)[rows], labels] = np.nan
-        independent[seen] = model.record.independent[source[seen]]
+    today, independent = dataset.truth, seen.copy()
+    former = today
+    if (record := model.record) is not None:
+        taught = (
+            Labels(record.labels, model.label_names, unknown=record.unknown).take(source[seen]).with_gaps()
+        )
+        columns = np.arange(today.shape[1])
+        taught = take_labels(taught, np.where(columns < taught.shape[1], columns, -1))
+        former = replace_rows(today, np.flatnonzero(seen), taught)
+        independent[seen] = record.independent[source[seen]]
     elif _labels_have_changed(model, dataset.take(seen), source[seen]):
         # The file does not hold the old labels. The model's answers are the nearest thing to them.
-        former[seen] = model.predict_all(dataset.take(seen)).labels
-    changed = (former != dataset.Y) & ~np.isnan(dataset.Y)
-    return KnownRows(source, former, changed.any(axis=1), independent)
+        former = replace_rows(today, np.flatnonzero(seen), model.predict_all(dataset.take(seen)).labels)
+    changed = (former != today) > (today != today)
+    return KnownRows(source, former, row_sums(changed) > 0, independent)
 
 
 def find_training_rows(model: Model, dataset: Dataset) -> Array:
@@ -256,7 +258,7 @@ def _labels_have_changed(model: Model, seen: Dataset, source: Array) -> bool:
     if np.array_equal(model.row_hashes[source], model.row_hashes) and "data_fingerprint" in model.summary:
         then = replace(seen, labels=Labels(seen.labels.matrix[:, :known], model.label_names))
         if np.array_equal(seen.row_hashes(), model.row_hashes):
-            return bool(today[known:].any()) or then.fingerprint() != model.summary["data_fingerprint"]
+            return bool(today[known:].any()) or not then.has_fingerprint(model.summary["data_fingerprint"])
     counts = np.pad(model.summary["label_counts"], (0, len(today) - known))
     missing = (~np.isin(model.row_hashes, model.row_hashes[source])).sum()
     return bool(np.abs(today - counts).max() > abs(len(seen) - n + missing) + missing)

@@ -52,7 +52,9 @@ def estimate_untagged(dataset: Dataset, blank: Array) -> int:
     sample = dataset.take(np.concatenate([tagged, blanks]))
     is_tagged = np.arange(len(sample)) < len(tagged)
     kernel, fold_of = _kernel(sample), _folds(sample)
-    Y = sample.labels.matrix.astype(float).toarray()
+    # Labels that the sample lacks all score 0, so one stands for them all.
+    counts = sample.labels.counts()
+    Y = dense(sample.labels.matrix[:, np.union1d(np.flatnonzero(counts), counts.argmin())]).astype(float)
     by_labels = _share_like_tagged(kernel, fold_of, is_tagged, Y, learn_from=is_tagged)
     contrast = is_tagged[:, None] - is_tagged.mean()
     by_contrast = _share_like_tagged(kernel, fold_of, is_tagged, contrast, learn_from=True)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from labelweave.core.errors import UserError
+from labelweave.core.label_matrices import row_sums
 from labelweave.core.metrics import label_counts, label_metrics
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import running
@@ -68,13 +69,13 @@ def _halves(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
 
 def _measure(model: Model, dataset: Dataset, held_out: bool) -> dict[str, Any]:
     prediction = model.predict_all(dataset)
-    rates, share = prediction.labels.mean(axis=0).tolist(), float(prediction.review.mean())
+    rates, share = (row_sums(prediction.labels.T) / len(dataset)).tolist(), float(prediction.review.mean())
     reference = {"label_rates": rates, "review_share": share, "rows": len(dataset), "held_out": held_out}
     if held_out:
-        counts = label_counts(dataset.Y, prediction.labels)
+        counts = label_counts(dataset.truth, prediction.labels)
         reference["quality"] = {
             "training_rows": model.summary["rows"],
-            "metrics": label_metrics(dataset.Y, prediction.labels),
+            "metrics": label_metrics(dataset.truth, prediction.labels),
             "labels": {part: getattr(counts, part).tolist() for part in LABEL_FIGURES},
         }
     return reference

@@ -63,7 +63,12 @@ class StreamingPredictor:
             predictor = runner.submit(
                 "load model", unchanged, BlockPredictor(self.model, self.scores, self.explain)
             )
-            read = partial(read_blocks, keep=shape.keep, keep_if_present=shown)
+            read = partial(
+                read_blocks,
+                writes_scores=self.scores,
+                keep=shape.keep,
+                keep_if_present=shown,
+            )
             # The reader is in no variable, so that an error closes it at once and frees its database.
             for block in map(choose, read(source, self.model, self.options)):
                 if block.start and not len(block):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from labelweave.core.metrics import METRICS
+from labelweave.core.metrics import ALL_METRICS
 from labelweave.data.schema.names import counted
-from labelweave.report.names import METRIC_TITLES
+from labelweave.report.names import ALL_TITLES, metric_value
 
 _TESTED_ON = {
     "new_rows": "that neither had seen",
@@ -29,13 +29,14 @@ class Scores:
     @property
     def challenger_wins(self) -> bool:
         lead = self.challenger - self.champion
-        return (lead if METRICS[self.metric] else -lead) > 0 and not self.tags_look_random
+        return (lead if ALL_METRICS[self.metric] else -lead) > 0 and not self.tags_look_random
 
     def describe(self) -> list[str]:
         rows = f"{counted(self.test_rows, 'row')} {_TESTED_ON[self.tested_on]}"
         sentences = [
-            f"{METRIC_TITLES[self.metric]} on {rows}: "
-            f"{self.champion:.3f} for the model, {self.challenger:.3f} for the challenger."
+            f"{ALL_TITLES[self.metric]} on {rows}: "
+            f"{metric_value(self.champion)} for the model, "
+            f"{metric_value(self.challenger)} for the challenger."
         ]
         if self.accepted_share:
             sentences.append(

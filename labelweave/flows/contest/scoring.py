@@ -7,21 +7,22 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import clone
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Array, Matrix
 from labelweave.core.base import Prediction
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split
-from labelweave.core.metrics import label_metrics, row_counts, score_all
+from labelweave.core.label_matrices import replace_rows
+from labelweave.core.metrics import inverse_propensities, label_metrics, row_counts, score_with_top_k
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
+from labelweave.data.labels.matrix import as_flags
 from labelweave.data.model import Model, fit_model
 from labelweave.data.safeguards.recognition import find_training_rows, recognise
 from labelweave.flows.contest.own_answers import accepted_share, fair_score
 from labelweave.flows.contest.result import Scores
 from labelweave.flows.contest.rows import LEAST_SHARE_PRESENT, ContestRows
-from labelweave.flows.selection.cross_validation import score_model, unfitted_copy
-from labelweave.flows.selection.findings import joined
+from labelweave.flows.selection.cross_validation import unfitted_copy
 
 T = TypeVar("T")
 
@@ -72,13 +73,13 @@ class Contest:
                     "challenger": lambda: self._challenger_on(self.dataset, split),
                 }
             )
-        Y = self.dataset.Y[split.test]
-        plain = Scores(self.metric, self._score(Y, answers), self._score(Y, challenger), len(Y), "new_rows")
+        Y, tested = self.dataset.truth[split.test], len(split.test)
+        plain = Scores(self.metric, self._score(Y, answers), self._score(Y, challenger), tested, "new_rows")
         # Its own answers can only help the champion, and would show as more rows exactly right.
         if _is_exact(Y, answers).sum() <= _is_exact(Y, challenger).sum() or not self._old_splits:
             return plain
-        old_Y, new = self.dataset.Y[self._old_test_rows], self.dataset.take(self.rows.new)
-        agrees = _is_exact(new.Y, self.champion.predict_all(new))
+        old_Y, new = self.dataset.truth[self._old_test_rows], self.dataset.take(self.rows.new)
+        agrees = _is_exact(new.truth, self.champion.predict_all(new))
         share = accepted_share(agrees, _is_exact(old_Y, self._stand_in_answers), self._stand_in_size)
         if not share:
             return plain
@@ -88,24 +89,24 @@ class Contest:
             fair_score(
                 share,
                 self._score(Y, on_new),
-                self._score(np.where(np.isnan(Y), Y, answers.labels), on_new),
+                self._score(_where_known(Y, answers.labels), on_new),
                 self._score(old_Y, on_old),
-                (len(Y), len(old_Y)),
+                (tested, old_Y.shape[0]),
             )
             for on_new, on_old in contestants
         ]
-        return Scores(self.metric, fair[0], fair[1], len(Y) + len(old_Y), "old_and_new_rows", share)
+        return Scores(self.metric, fair[0], fair[1], tested + old_Y.shape[0], "old_and_new_rows", share)
 
     def on_old_rows(self) -> Scores | None:
         """Cross-validates the challenger and a stand-in on the champion's rows, with today's labels."""
         if not self._old_splits:
             return None
-        Y, answers = self.dataset.Y[self._old_test_rows], self._challenger_on_old_rows(np.arange(0))
+        Y, answers = self.dataset.truth[self._old_test_rows], self._challenger_on_old_rows(np.arange(0))
         old, new = self._score(Y, self._stand_in_answers), self._score(Y, answers)
         # Tags that have slipped against their rows look like corrections, and anything might win on them.
         mostly_changed = bool(self.known.corrected.sum() > self.known.seen.sum() / 2)
         return Scores(
-            self.metric, old, new, len(Y), "old_rows", 0.0, mostly_changed and _is_guessing(Y, answers)
+            self.metric, old, new, Y.shape[0], "old_rows", 0.0, mostly_changed and _is_guessing(Y, answers)
         )
 
     def on_test_file(self, test: Dataset, challenger: Model) -> Scores:
@@ -117,7 +118,7 @@ class Contest:
             test = test.take(unseen)
         else:
             raise UserError("The model was trained on every row of the --test file. Give it other rows.")
-        old, new = (score_model(model, test).metrics[self.metric] for model in (champion, challenger))
+        old, new = (self._score(test.truth, model.predict_all(test)) for model in (champion, challenger))
         return Scores(self.metric, old, new, len(test), "test_file")
 
     def independent_rows(self, scores: Scores) -> Array:
@@ -145,32 +146,34 @@ class Contest:
         return min(1.0, float(rows) / len(self.champion.row_hashes))
 
     @cached_property
-    def _stand_ins(self) -> list[tuple[Prediction, Array]]:
+    def _stand_ins(self) -> list[tuple[Prediction, Matrix]]:
         """For each fold, a stand-in's prediction for the test rows, and its labels for the new rows."""
 
-        def answer(split: Split) -> tuple[Prediction, Array]:
+        def answer(split: Split) -> tuple[Prediction, Matrix]:
             model = self._fit_stand_in(split.train[self.known.seen[split.train]])
             new = self.dataset.take(self.rows.new)
-            labels = model.predict_all(new).labels if len(new) else new.Y
+            labels = model.predict_all(new).labels if len(new) else new.truth
             return model.predict_all(self.dataset.take(split.test)), labels
 
         return _side_by_side("stand-in", [partial(answer, split) for split in self._old_splits])
 
     @property
     def _stand_in_answers(self) -> Prediction:
-        return joined([prediction for prediction, _ in self._stand_ins])
+        return Prediction.joined([prediction for prediction, _ in self._stand_ins])
 
     def _challenger_on_old_rows(self, accepted: Array) -> Prediction:
         """The `accepted` rows get the stand-in's answers, since the champion's would leak the test rows."""
 
-        def answer(split: Split, for_new_rows: Array) -> Prediction:
-            Y = self.dataset.Y.copy()
+        def answer(split: Split, for_new_rows: Matrix) -> Prediction:
+            Y = self.dataset.truth
             answers = for_new_rows[np.searchsorted(self.rows.new, accepted)]
-            Y[accepted] = np.where(np.isnan(Y[accepted]), Y[accepted], answers)
+            Y = replace_rows(Y, accepted, _where_known(Y[accepted], answers))
             return self._challenger_on(self.dataset.relabelled(Y), split)
 
         folds = zip(self._old_splits, self._stand_ins, strict=True)
-        return joined(_side_by_side("challenger", [partial(answer, split, new) for split, (_, new) in folds]))
+        return Prediction.joined(
+            _side_by_side("challenger", [partial(answer, split, new) for split, (_, new) in folds])
+        )
 
     def _challenger_on(self, dataset: Dataset, split: Split) -> Prediction:
         return fit_model(dataset.take(split.train), clone(self.estimator)).predict_all(
@@ -182,8 +185,11 @@ class Contest:
         as_taught = self.dataset.relabelled(self.known.former_labels[:, : len(names)], names)
         return fit_model(as_taught.take(rows), unfitted_copy(self.champion))
 
-    def _score(self, Y: Array, prediction: Prediction) -> float:
-        return score_all(Y, prediction.labels, prediction.scores)[self.metric]
+    def _score(self, Y: Matrix, prediction: Prediction) -> float:
+        # Both contestants are scored with the same propensities: those of today's labels.
+        counts = np.pad(self.dataset.labels.counts(), (0, Y.shape[1] - len(self.dataset.label_names)))
+        weights = inverse_propensities(counts, len(self.dataset))
+        return score_with_top_k(Y, prediction.labels, prediction.scores, weights)[self.metric]
 
 
 def _side_by_side(name: str, folds: list[Callable[[], T]]) -> list[T]:
@@ -191,11 +197,16 @@ def _side_by_side(name: str, folds: list[Callable[[], T]]) -> list[T]:
         return runner.concurrently({f"{name}, fold {at + 1}": fold for at, fold in enumerate(folds)})
 
 
-def _is_exact(Y: Array, prediction: Prediction) -> Array:
+def _where_known(Y: Matrix, answers: Matrix) -> Matrix:
+    """`answers`, with NaN in the cells that are unknown in `Y`."""
+    return as_flags(answers) + as_flags(Y != Y) * np.float32(np.nan)
+
+
+def _is_exact(Y: Matrix, prediction: Prediction) -> Array:
     return row_counts(Y, prediction.labels).errors == 0
 
 
-def _is_guessing(Y: Array, prediction: Prediction) -> bool:
-    shuffled = stream(0, "chance").permutation(Y)
+def _is_guessing(Y: Matrix, prediction: Prediction) -> bool:
+    shuffled = Y[stream(0, "chance").permutation(Y.shape[0])]
     score, chance = (label_metrics(labels, prediction.labels)["micro_f1"] for labels in (Y, shuffled))
     return score - chance < _LEAST_SKILL * (1 - chance)

@@ -20,7 +20,7 @@ import pandas as pd
 from labelweave.core.arrays import nonzero_values
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split
-from labelweave.core.metrics import METRICS, score_all
+from labelweave.core.metrics import METRICS, comparable, score_all
 from labelweave.core.runner import Handle, Ready, Runner, running
 from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import atomic_path, display_name
@@ -199,7 +199,10 @@ def _fit_and_score(dataset: Dataset, split: Split, method: ComparedMethod, seed:
         fit_seconds = clock.seconds
         prediction = model.predict_all(test)
         seconds = {"fit_seconds": fit_seconds, "predict_seconds": clock.seconds - fit_seconds}
-    found = {**score_all(test.Y, prediction.labels, prediction.scores), **seconds}
+    found = {
+        **comparable(score_all(test.truth, prediction.labels, prediction.scores), prediction.scores),
+        **seconds,
+    }
     if method.tuning:
         return {**found, "tuned_settings": describe_settings(model.summary["tuning"]["best"])}
     return found

@@ -6,10 +6,11 @@ from typing import Any
 
 from sklearn.base import clone
 
+from labelweave.core.arrays import Array
 from labelweave.core.base import Prediction
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split, split_rows
-from labelweave.core.metrics import score_all
+from labelweave.core.metrics import inverse_propensities, score_with_top_k
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.model import Model, fit_model
@@ -50,8 +51,13 @@ def copy_to_score(estimator: Any, names: list[str]) -> Any:
 
 def score_model(model: Model, test: Dataset) -> Scored:
     prediction = model.predict_all(test)
-    metrics = score_all(test.Y, prediction.labels, prediction.scores)
+    metrics = score_with_top_k(test.truth, prediction.labels, prediction.scores, label_weights(model, test))
     return Scored(model, prediction, metrics)
+
+
+def label_weights(model: Model, test: Dataset) -> Array:
+    """The inverse propensities of the test rows' labels, by how common they were in training."""
+    return inverse_propensities(model.training_counts(test.label_names), model.summary["rows"])
 
 
 def unfitted_copy(model: Model) -> Any:

@@ -1,12 +1,14 @@
 """From held-out predictions to the findings of an evaluation."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from labelweave.core.arrays import Array, dense
 from labelweave.core.base import Prediction
+from labelweave.core.metrics import METRICS, TOP_K_METRICS
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
@@ -16,9 +18,9 @@ from labelweave.data.model import Model
 from labelweave.data.ruled import own_estimator
 from labelweave.data.safeguards.recognition import RowsToFind, find_rows
 from labelweave.flows.inputs.reading import tell
-from labelweave.flows.selection.cross_validation import Scored
+from labelweave.flows.selection.cross_validation import Scored, label_weights
 from labelweave.report import analysis
-from labelweave.report.findings import Findings, Suspect, TopFeatures
+from labelweave.report.findings import Findings, Suspect, TopFeatures, labels_listed
 from labelweave.report.intervals import Metrics, fold_intervals, frequency_baseline, mean_over, row_intervals
 
 _MOST_ROWS_FOR_TOP_FEATURES = 5000
@@ -33,6 +35,7 @@ class ModelFacts:
     probabilities: bool
     notes: list[str]
     top_features: TopFeatures
+    training_counts: Array
 
 
 @dataclass(frozen=True)
@@ -55,15 +58,21 @@ class FoldResult:
             "name": name,
             "training_rows": summary["rows"],
             "test_rows": len(test),
-            "metrics": scored.metrics,
+            "metrics": {name: scored.metrics[name] for name in METRICS},
+            "top_k": {name: scored.metrics[name] for name in TOP_K_METRICS},
         }
         if "tuning" in summary:
             record["tuning"] = summary["tuning"]
         known = np.maximum(summary.get("known_counts", summary["rows"]), 1)
-        baseline = frequency_baseline(np.asarray(summary["label_counts"]) / known, test.Y)
+        rates, weights = np.asarray(summary["label_counts"]) / known, label_weights(scored.model, test)
+        baseline = frequency_baseline(rates, test.truth, weights, sparse.issparse(scored.prediction.scores))
         prediction = None if rows is None else scored.prediction
         return cls(
-            record, baseline, rows, prediction, None if described is None else _facts(scored.model, described)
+            record,
+            baseline,
+            rows,
+            prediction,
+            None if described is None else _facts(scored.model, described, test),
         )
 
 
@@ -76,15 +85,17 @@ def examine(
 ) -> Findings:
     """`dataset` has the scored rows. Without folds, pass the one `model` and its `training` rows."""
     rows = np.concatenate([result.rows for result in results if result.rows is not None])
-    prediction = joined([result.prediction for result in results if result.prediction is not None])
+    prediction = Prediction.joined([result.prediction for result in results if result.prediction is not None])
     facts = next(result.facts for result in results if result.facts is not None)
-    Y, records = dataset.Y[rows], [result.record for result in results]
-    metrics = [record["metrics"] for record in records]
+    Y, records = dataset.truth[rows], [result.record for result in results]
+    metrics = [record["metrics"] | record["top_k"] for record in records]
     if model is None:
         test_to_train = sum(r["test_rows"] for r in records) / sum(r["training_rows"] for r in records)
         intervals, warnings = fold_intervals(metrics, test_to_train), []
     else:
-        intervals = row_intervals(Y, prediction.labels, prediction.scores, dataset.groups)
+        intervals = row_intervals(
+            Y, prediction.labels, prediction.scores, dataset.groups, label_weights(model, dataset)
+        )
         warnings = [] if training is None else _leak_warnings(dataset, training)
     tell(warnings)
     if training is not None and model is not None and hasattr(model.estimator, "suspects_"):
@@ -103,6 +114,8 @@ def examine(
         baseline=mean_over([result.baseline for result in results]),
         folds=records,
         labels=analysis.label_results(dataset.label_names, Y, prediction.labels),
+        bands=analysis.frequency_bands(facts.training_counts, Y, prediction.labels),
+        shortlist=analysis.shortlist(Y, prediction.scores),
         unseen_labels=list(dataset.unseen_labels),
         probabilities=facts.probabilities,
         calibration=analysis.calibration(Y, prediction.scores, facts.probabilities),
@@ -116,13 +129,17 @@ def examine(
     )
 
 
-def _facts(model: Model, dataset: Dataset) -> ModelFacts:
+def _facts(model: Model, dataset: Dataset, test: Dataset) -> ModelFacts:
     sample = dataset.take(
         np.sort(stream(0, "top features").permutation(len(dataset))[:_MOST_ROWS_FOR_TOP_FEATURES])
     )
     with running() as runner:
-        Y = sample.labels.matrix.toarray()
-        found = runner.submit("top features", top_features, model, sample.features, Y, seconds=0.1)
+        # The report lists the labels that are commonest among the test rows, which may differ a little.
+        labels = np.argsort(-dataset.labels.counts(), kind="stable")[
+            : 2 * labels_listed(len(test.label_names))
+        ]
+        arguments = model, sample.features, sample.labels.matrix, labels
+        found = runner.submit("top features", top_features, *arguments, seconds=0.1)
         top = TopFeatures(*found.result())
     estimator = own_estimator(model.estimator)
     settings = {
@@ -131,12 +148,9 @@ def _facts(model: Model, dataset: Dataset) -> ModelFacts:
         if name not in ("n_jobs", "categorical_features")
     }
     notes = list(model.summary.get("notes", []))
-    return ModelFacts(type(estimator).__name__, settings, hasattr(estimator, "predict_proba"), notes, top)
-
-
-def joined(parts: list[Prediction]) -> Prediction:
-    return Prediction(
-        *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Prediction))
+    counts = model.training_counts(test.label_names)
+    return ModelFacts(
+        type(estimator).__name__, settings, hasattr(estimator, "predict_proba"), notes, top, counts
     )
 
 
@@ -162,7 +176,7 @@ def _shares_a_group(test: Dataset, training: Dataset) -> Array:
 
 def _own_suspects(model: Model, training: Dataset) -> list[Any]:
     cells = [(int(row), int(label), float(chance)) for row, label, chance in model.estimator.suspects_]
-    cells.sort(key=lambda cell: -abs(float(training.Y[cell[:2]]) - cell[2]))
+    cells.sort(key=lambda cell: -abs(float(training.truth[cell[:2]]) - cell[2]))
     return cells[: analysis.MOST_SUSPECTS]
 
 
@@ -173,7 +187,7 @@ def _suspects(dataset: Dataset, cells: list[Any]) -> list[Suspect]:
         Suspect(
             row=f"{place} {dataset.row_numbers[row]}" if dataset.ids is None else str(dataset.ids[row]),
             excerpt=_excerpt(dataset.features.take([row])),
-            given=[names[given] for given in np.flatnonzero(dataset.Y[row] == 1)],
+            given=[names[given] for given in dataset.labels.matrix[[row]].indices],
             label=names[label],
             score=score,
         )

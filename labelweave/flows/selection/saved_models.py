@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
+from operator import add
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Matrix
 from labelweave.core.copies import merge_groups
 from labelweave.core.errors import UserError
+from labelweave.core.label_matrices import cell_values, keep_cells, row_sums, take_labels
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import display_name, exists
@@ -77,18 +79,19 @@ def compare_models(
         predictions = runner.concurrently({name: partial(m.predict_all, rows) for (name, m), rows in pairs})
 
     names = list(dict.fromkeys(fold(name) for reading in readings for name in reading.label_names))
-    truths = [_widened(reading.Y, reading, names, 0) for reading in readings]
+    truths = [_widened(reading.truth, reading, names, 0) for reading in readings]
     # A cell that is unknown to any reading stays NaN, and is not scored.
-    truth = np.max(truths, axis=0)
-    if differing := int((np.min(truths, axis=0) < truth).any(axis=1).sum()):
+    votes = reduce(add, (truth.astype(np.float32) for truth in truths))
+    truth = votes.sign()
+    if differing := np.count_nonzero(row_sums(keep_cells(truth, votes.data < len(truths)))):
         notes.append(
-            f"The models read the labels of {counted(differing, 'row')} differently. "
+            f"The models read the labels of {counted(int(differing), 'row')} differently. "
             "A label counts as true if any of them reads it so."
         )
     answers = {
         name: (
             _widened(found.labels, rows, names, 0),
-            _widened(found.scores, rows, names, found.scores.min() - 1),
+            _widened(found.scores, rows, names, cell_values(found.scores).min(initial=0) - 1),
         )
         for name, found, rows in zip(opened, predictions, readings, strict=True)
     }
@@ -125,9 +128,7 @@ def _fair_rows(models: list[Model], readings: list[Dataset]) -> tuple[list[Datas
     return kept, [note] if len(fair) < total else []
 
 
-def _widened(values: Array, reading: Dataset, names: list[str], fill: float) -> Array:
+def _widened(values: Matrix, reading: Dataset, names: list[str], fill: float) -> Matrix:
     """The columns of a reading's labels, put in the order of `names`, with `fill` for the others."""
-    place = {name: at for at, name in enumerate(names)}
-    wide = np.full((len(values), len(names)), fill, values.dtype)
-    wide[:, [place[fold(name)] for name in reading.label_names]] = values
-    return wide
+    place = {fold(name): at for at, name in enumerate(reading.label_names)}
+    return take_labels(values, [place.get(name, -1) for name in names], fill)

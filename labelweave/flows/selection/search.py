@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from labelweave.core.arrays import Array, stored_values
+from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split
-from labelweave.core.metrics import METRICS
+from labelweave.core.metrics import ALL_METRICS, TOP_K_METRICS, check_metric, inverse_propensities
 from labelweave.core.runner import Handle, Runner, running
 from labelweave.core.tuning.halving import race
 from labelweave.core.tuning.spaces import Candidate, Space, candidates_of, resolved, space_for
@@ -21,6 +21,8 @@ from labelweave.data.model import Model, feature_view, fit_model, prepare_featur
 from labelweave.flows.selection.cross_validation import Fit, split_name, splits_of
 
 _SECONDS_PER_CELL = 2e-5
+# Only a label tree takes more, and its cost grows little with them.
+_MOST_LABELS_THAT_COST = 1000
 _SHOWN = 10
 
 
@@ -51,8 +53,8 @@ class Tuning:
     split_copies: bool = False
 
     def __post_init__(self) -> None:
-        if self.metric is not None and self.metric not in METRICS:
-            raise UserError(f"There is no metric {self.metric!r}. Choose from: {', '.join(METRICS)}.")
+        if self.metric is not None:
+            check_metric(self.metric)
         if self.folds < 2:
             raise UserError(f"A search needs at least 2 folds, not {self.folds}.")
         if self.folds_used is not None and not 1 <= self.folds_used <= self.folds:
@@ -104,12 +106,12 @@ def search(
         resolved(c, len(dataset.label_names)) for c in candidates_of(tuning.space_of(estimator, fixed))
     ]
     metric = tuning.metric or getattr(estimator, "optimize", "micro_f1")
-    sign = 1 if METRICS[metric] else -1
+    sign = 1 if ALL_METRICS[metric] else -1
     # Last first: of folds by time, that one is most like the final fit.
     splits = _inner_splits(dataset, tuning, seed)[::-1][: tuning.folds_used]
     errors: dict[int, str] = {}
     with running() as runner:
-        grid = Grid(runner, dataset, estimator, candidates, splits)
+        grid = Grid(runner, dataset, estimator, candidates, splits, at_k=metric in TOP_K_METRICS)
 
         def evaluate(numbers: list[int], folds: list[int]) -> Array:
             scores = np.full((len(numbers), len(folds)), np.nan)
@@ -159,9 +161,10 @@ class Grid:
         estimator: Any,
         candidates: list[Candidate],
         splits: list[Split],
+        at_k: bool = False,
     ) -> None:
         self._runner, self._dataset, self._estimator = runner, dataset, estimator
-        self._candidates, self._splits = candidates, splits
+        self._candidates, self._splits, self._at_k = candidates, splits, at_k
         # A candidate may swap the base learner for one that wants its features in another form.
         self._views = [feature_view(clone(estimator).set_params(**clone(c, safe=False))) for c in candidates]
         self._folds: dict[tuple[int, View], Handle[Fold]] = {}
@@ -192,7 +195,13 @@ class Grid:
         if (fold, view) not in self._folds:
             split = self._splits[fold]
             self._folds[fold, view] = self._runner.submit(
-                "search features", prepare_fold, self._dataset, split, view, detail=split_name(split)
+                "search features",
+                prepare_fold,
+                self._dataset,
+                split,
+                view,
+                self._at_k,
+                detail=split_name(split),
             )
         return self._folds[fold, view]
 
@@ -208,16 +217,19 @@ class Grid:
         )
 
 
-def prepare_fold(dataset: Dataset, split: Split, view: View) -> Fold:
+def prepare_fold(dataset: Dataset, split: Split, view: View, at_k: bool = False) -> Fold:
     training, test = dataset.take(split.train), dataset.take(split.test)
     steps, X = prepare_features(training, view)
     told, X_test = training.supervision(), steps.transform(test.features)
-    return Fold(X, training.Y, X_test, test.Y, steps.categorical_features, told.weights, told.rules)
+    label_weights = inverse_propensities(training.labels.counts(), len(training)) if at_k else None
+    return Fold(
+        X, told.Y, X_test, test.truth, steps.categorical_features, told.weights, told.rules, label_weights
+    )
 
 
 def rough_seconds(dataset: Dataset) -> float:
     """A guess at one fit of an unknown method: enough to order work and to draw progress."""
-    return _SECONDS_PER_CELL * stored_values(dataset.Y)
+    return _SECONDS_PER_CELL * len(dataset) * min(len(dataset.label_names), _MOST_LABELS_THAT_COST)
 
 
 def _inner_splits(dataset: Dataset, tuning: Tuning, seed: int) -> list[Split]:
