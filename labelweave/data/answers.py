@@ -28,7 +28,13 @@ _SCORES_PER_BLOCK = 500_000
 
 
 def predict_rows(
-    model: "Model", data: Any, scores: bool, explain: bool, top: int | None, options: dict[str, Any]
+    model: "Model",
+    data: Any,
+    scores: bool,
+    explain: bool,
+    top: int | None,
+    doubt: bool,
+    options: dict[str, Any],
 ) -> Any:
     if top is not None and not (isinstance(top, (int, np.integer)) and top >= 1):
         raise UserError(f"top is a whole number of labels, 1 or more, not {top!r}.")
@@ -38,7 +44,7 @@ def predict_rows(
         return predict([data])[0] if isinstance(data, Mapping) else predict(data)
     predictor, shape = BlockPredictor(model, scores, explain), OutputShape(top=top)
     tabulated = (
-        shape.tabulate(block, predictor) if top else predictor.tabulate(block)
+        shape.tabulate(block, predictor) if top or doubt else predictor.tabulate(block)
         for block in predictor.read(data, options)
     )
     return as_frame([table for table, _ in tabulated], data)

@@ -106,15 +106,17 @@ class Model:
         *,
         explain: bool = False,
         top: int | None = None,
+        doubt: bool = False,
         **options: Any,
     ) -> Any:
         """A row for each row of `data`: its id, `labels` as a list, `review`, and any `scores`.
 
         `options` are those of `DataOptions`. The result has the index of `data`, if that is a data frame.
         A dict of columns gives a dict, and a list of dicts a list. `explain` adds the `doubtful` labels and
-        the reasons, `because`. `top` adds that many `top_labels`, with their `top_scores`.
+        the reasons, `because`. `top` adds that many `top_labels`, with their `top_scores`. `doubt` adds
+        that column to a data frame; a dict always has it.
         """
-        return predict_rows(self, data, scores, explain, top, options)
+        return predict_rows(self, data, scores, explain, top, doubt, options)
 
     def save(self, path: Any) -> None:
         """Writes the model to a path or URL, for `load_model` and the commands."""

@@ -200,3 +200,9 @@ def test_memory_does_not_grow_with_the_file(write, name, head, row):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_a_frame_has_the_doubt_only_if_it_is_asked_for(model):
+    plain, found = model.predict(FRAME, scores=True), model.predict(FRAME, scores=True, doubt=True)
+    assert list(found) == [*plain, "doubt"]
+    np.testing.assert_allclose(found["doubt"], model.predict_all(FRAME).doubt)
