@@ -38,6 +38,11 @@ class Rules:
     def has_targets(self) -> bool:
         return bool(self.recalls.any() or self.precisions.any())
 
+    def relations_among(self, labels: Array) -> "Rules":
+        """Which of these labels imply or exclude each other, without any threshold or target."""
+        brings, clashes = (matrix[labels][:, labels] for matrix in (self.brings, self.clashes))
+        return Rules([self.names[label] for label in labels], brings, clashes, *np.zeros((3, len(labels))))
+
     def enforce(self, on: Matrix, scores: Matrix, fewest: int = 0, most: int | None = None) -> Matrix:
         """The labels (n × q, uint8) that keep the rules, from those that a model turned `on`.
 

@@ -242,7 +242,9 @@ def read_dataset(
         name=plain_name(first).stem if is_location(first) else "data",
         layout=layout,
         features=features,
-        labels=Labels(as_flags(found.matrix), found.names, found.blank, found.unknown, weights),
+        labels=Labels(
+            as_flags(found.matrix), found.names, found.blank, found.unknown, weights, found.rechecked
+        ),
         row_numbers=table.places,
         ids=None if id_position is None else to_numpy(as_text(table.column(id_position))),
         id_name=None if id_position is None else table.names[id_position],

@@ -12,8 +12,10 @@ from labelweave.core.copies import merge_groups
 from labelweave.core.encoders.encoder import Encoder
 from labelweave.core.errors import UserError
 from labelweave.core.parallel.seeds import stream
+from labelweave.core.rules import Rules
 from labelweave.core.runner import running
 from labelweave.core.tagging.mistakes import LEAST_SUSPICION, audit_labels
+from labelweave.core.tagging.scores import Likeness
 from labelweave.data.dataset import Dataset
 from labelweave.data.labels import Labels
 from labelweave.data.options import DataOptions
@@ -21,7 +23,7 @@ from labelweave.data.safeguards.copies import find_copies
 from labelweave.data.schema.names import counted
 from labelweave.flows.inputs.reading import Columns, Files, Options, Sources, load_dataset, log
 from labelweave.flows.job import job
-from labelweave.flows.tagging.likeness import encoder_for, kernel_of, same_content
+from labelweave.flows.tagging.likeness import encoder_for, likeness_of, same_content
 from labelweave.flows.tagging.sheet import check_sheet, hand_over
 from labelweave.tasks.prefect import artifacts
 
@@ -73,8 +75,9 @@ def audit(
         No row is judged by the labels of its own group.
     corrections : path or list of paths, optional
         Checked review sheets or Label Studio's exports, or globs. They overrule the labels of `data`.
+        A row that had tags already when it was checked is not listed again.
     labels, id, ignore, options
-        How to read `data`: see `read_dataset`.
+        How to read `data`: see `read_dataset`. Proposals keep the option `rules`.
     seed : int, default=0
 
     Returns
@@ -88,6 +91,9 @@ def audit(
     if len(dataset) < _FEWEST_ROWS:
         raise UserError(f"An audit needs {_FEWEST_ROWS} tagged rows, and there are {len(dataset)}.")
     findings = _examine(dataset, encoder_for(dataset.features, encoder), seed)
+    if (settled := dataset.labels.rechecked) is not None and settled.any():
+        log.info("Passed over %s whose tags a reviewer has checked.", counted(int(settled.sum()), "row"))
+        findings = [finding for finding in findings if not settled[finding.row]]
     findings.sort(key=lambda finding: (-finding.suspicion, finding.row))
     suspects = sum(finding.suspicion >= LEAST_SUSPICION for finding in findings)
     outcome = f"The labels of {suspects:,} of {counted(len(dataset), 'tagged row')} look wrong."
@@ -114,13 +120,20 @@ def _examine(dataset: Dataset, encoder: Encoder | None, seed: int) -> list[Findi
     same_text = same_content(dataset.features) if dataset.features.texts else None
     groups = merge_groups(dataset.groups, find_copies(dataset), same_text)
     shuffled = stream(seed, "audit parts").permutation(len(dataset))
+    rules = dataset.supervision().rules
 
     def examine_part(rows: Array) -> list[Finding]:
         part = dataset.take(rows)
+        if not len(used := np.flatnonzero(part.labels.counts())):
+            return []
+        unknown = None if part.labels.unknown is None else part.labels.unknown[:, used]
+        labels = Labels(part.labels.matrix[:, used], [part.label_names[at] for at in used], unknown=unknown)
         with running() as runner:
-            kernel = kernel_of(part.features, encoder, runner)
-            arguments = kernel, rows, part.labels, None if groups is None else groups[rows], seed
-            return runner.submit("audit", _findings, *arguments, seconds=5e-11 * len(rows) ** 3).result()
+            return runner.submit(
+                "audit", _findings, likeness_of(part.features, labels.names, encoder, runner), rows, labels,
+                groups=None if groups is None else groups[rows], rules=rules and rules.relations_among(used),
+                seed=seed, seconds=1e-10 * len(rows) ** 3,
+            ).result()  # fmt: skip
 
     parts = [np.sort(shuffled[part]) for part in blocks(len(dataset), _ROWS_PER_PART)]
     findings: list[Finding] = []
@@ -134,13 +147,12 @@ def _examine(dataset: Dataset, encoder: Encoder | None, seed: int) -> list[Findi
     return findings
 
 
-def _findings(kernel: Array, rows: Array, labels: Labels, groups: Array | None, seed: int) -> list[Finding]:
-    used = np.flatnonzero(labels.counts())
-    if not len(used):
-        return []
-    names, Y = np.array(labels.names, object)[used], labels.matrix[:, used].toarray()
-    unknown = None if labels.unknown is None else labels.unknown[:, used].toarray() > 0
-    found = audit_labels(kernel, Y, groups, unknown, seed)
+def _findings(
+    likeness: Likeness, rows: Array, labels: Labels, groups: Array | None, rules: Rules | None, seed: int
+) -> list[Finding]:
+    names, Y = np.array(labels.names, object), labels.matrix.toarray()
+    unknown = None if labels.unknown is None else labels.unknown.toarray() > 0
+    found = audit_labels(likeness, Y, groups, unknown, rules, seed)
     findings = []
     for at, row in enumerate(rows.tolist()):
         chances, given, proposed = found.probabilities[at], Y[at] > 0, found.proposed[at]
@@ -148,7 +160,8 @@ def _findings(kernel: Array, rows: Array, labels: Labels, groups: Array | None, 
             sorted(np.flatnonzero(on), key=chances.__getitem__, reverse=True)
             for on in (given, proposed, proposed & ~given, given & ~proposed)
         )
-        why = [
+        why = ["The rules forbid these labels together."] if found.forbidden[at] else []
+        why += [
             f"{verb} {names[label]} ({chances[label]:.0%} likely)."
             for verb, changed in (("Remove", removed), ("Add", added))
             for label in changed

@@ -17,7 +17,7 @@ from labelweave.data.safeguards.copies import find_copies
 from labelweave.data.schema.names import counted
 from labelweave.flows.inputs.reading import Columns, Files, Options, Sources, log
 from labelweave.flows.job import job
-from labelweave.flows.tagging.likeness import encoder_for, kernel_of, same_content
+from labelweave.flows.tagging.likeness import encoder_for, likeness_of, same_content
 from labelweave.flows.tagging.pool import load_pool
 from labelweave.flows.tagging.sheet import check_sheet, hand_over
 from labelweave.tasks.prefect import artifacts
@@ -67,7 +67,7 @@ def suggest(
     labels, id, ignore, options
         How to read `data`: see `read_dataset`. The column of tags need not exist yet.
     seed : int, default=0
-        Decides the sample of a large file.
+        Decides the samples of a large file.
 
     Returns
     -------
@@ -81,8 +81,9 @@ def suggest(
     # A later round, with more tags, looks at another sample.
     rng = stream(seed, "suggest", len(tagged))
     learnt, candidates = rng.permutation(tagged)[:_MOST_TAGGED], rng.permutation(untagged)[:_MOST_CANDIDATES]
-    choices = _choose(dataset, learnt, candidates, rows, encoder) if len(candidates) else []
-    names = dataset.label_names
+    used = np.flatnonzero(dataset.labels.take(learnt).counts())
+    names = [dataset.label_names[label] for label in used]
+    choices = _choose(dataset, learnt, candidates, used, rows, encoder, seed) if len(candidates) else []
     sheet = hand_over(
         data,
         options,
@@ -107,13 +108,19 @@ def _tagged_and_untagged(dataset: Dataset) -> tuple[Array, Array]:
     return np.flatnonzero(~blank), np.flatnonzero(is_new)
 
 
-def _choose(dataset: Dataset, tagged: Array, candidates: Array, count: int, encoder: str) -> list[Choice]:
+def _choose(
+    dataset: Dataset, tagged: Array, candidates: Array, used: Array, count: int, encoder: str, seed: int
+) -> list[Choice]:
+    """The choices number the `candidates`, and the `used` labels, among themselves."""
+    features = dataset.features.take(np.concatenate([tagged, candidates]))
+    names, Y = [dataset.label_names[at] for at in used], dataset.labels.matrix[tagged][:, used].toarray()
+    rules = dataset.supervision().rules if len(used) else None
     with running() as runner:
-        features = dataset.features.take(np.concatenate([tagged, candidates]))
-        kernel = kernel_of(features, encoder_for(features, encoder), runner)
-        seconds = 1e-9 * count * len(candidates) ** 2
-        Y = dataset.labels.matrix[tagged].toarray()
-        return runner.submit("choose rows", choose_rows, kernel, Y, count, seconds=seconds).result()
+        likeness = likeness_of(features, names, encoder_for(features, encoder), runner)
+        return runner.submit(
+            "choose rows", choose_rows, likeness, Y, count, rules and rules.relations_among(used), seed,
+            seconds=1e-9 * count * len(candidates) ** 2,
+        ).result()  # fmt: skip
 
 
 def _why(choice: Choice, names: list[str], untagged: int) -> str:

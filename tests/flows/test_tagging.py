@@ -122,3 +122,46 @@ def test_a_second_round_over_several_exports_sees_the_answers_of_the_first(tmp_p
     first[:1].assign(suggested="", correction="biling").to_csv(tmp_path / "round2.csv", index=False)
     with pytest.raises(UserError, match="biling"):
         flows.suggest(data, **asked)
+
+
+def test_audit_keeps_the_rules_on_labels_but_not_their_thresholds():
+    data = tickets().replace({"tags": {"bug": "app/bug", "login": "app/login"}})
+    data.loc[[0, 1, 4], "tags"] = ["app/login", "billing", "app/bug|billing"]
+    rules = {"hierarchy": "/", "alone": ["billing"], "threshold": {"app/login": 0.001}}
+    sheet = flows.audit(data, labels="tags", options={"rules": rules}, direct=True)
+    assert {row.id: sorted(row.suggested) for row in sheet.itertuples()} == {
+        "T0": ["billing"],
+        "T1": ["app", "app/bug"],
+        "T4": ["app", "app/bug"],
+    }
+    assert (sheet["id"][0], sheet["doubt"][0]) == ("T4", 1) and "rules forbid" in sheet["why"][0]
+
+
+@pytest.mark.parametrize("tags_are_in", ["the data", "a sheet"])
+def test_audit_does_not_list_a_row_again_once_a_reviewer_has_kept_its_tags(tmp_path, tags_are_in):
+    data = tickets()
+    data.loc[[0, 3], "tags"] = "bug"
+    answers = data.rename(columns={"tags": "correction"}).assign(suggested="", confirmed="")
+    if tags_are_in == "a sheet":
+        answers.to_csv(tmp_path / "1.csv", index=False)
+        data = data.assign(tags="")
+    asked = {"labels": "tags", "corrections": tmp_path / "*.csv", "direct": True}
+    assert sorted(flows.audit(data, **asked)["id"]) == ["T0", "T3"]
+    answers[:1].to_csv(tmp_path / "2.csv", index=False)
+    assert flows.audit(data, **asked)["id"].tolist() == ["T3"]
+
+
+def test_suggested_labels_keep_the_rules():
+    data = tickets().replace({"tags": {"bug": "bug|login"}})
+    data.loc[60:, "tags"] = ""
+    free, ruled = (
+        flows.suggest(data, labels="tags", options=options, direct=True)["suggested"].map(len).max()
+        for options in (None, {"rules": {"alone": ["bug"]}})
+    )
+    assert (free, ruled) == (2, 1)
+
+
+def test_one_label_that_every_tagged_row_has_is_enough():
+    data = tickets().assign(tags=["bug"] * 40 + [""] * 50)
+    assert flows.suggest(data, labels="tags", rows=2, direct=True)["suggested"].tolist() == [["bug"]] * 2
+    assert flows.audit(data, labels="tags", direct=True).empty

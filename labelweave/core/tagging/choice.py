@@ -8,15 +8,19 @@ passes over those that are like a tagged or chosen one. Rows whose labels are in
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
 
 from labelweave.core.arrays import Array
+from labelweave.core.rules import Rules
 from labelweave.core.runner import check_cancelled
-from labelweave.core.tagging.similarity import KernelRidge, penalised
+from labelweave.core.tagging.scores import LabelScores, Likeness
+from labelweave.core.tagging.similarity import penalised
+from labelweave.core.weave.thresholds import fit_decision
 
-_NOISE = 1.0
+_NOISE = 0.5
 _FEWEST_TO_LEARN_FROM = 20
-# A label's doubt falls by a factor of e for each such step of its score away from the threshold.
-_DOUBT_WIDTH = 0.08
+# A label is in doubt if its log-odds are this close to those of the threshold.
+_DOUBT_WIDTH = 1.0
 _MOST_DOUBTFUL_LABELS = 3
 
 
@@ -31,37 +35,42 @@ class Choice:
     share: float
 
 
-def choose_rows(kernel: Array, Y: Array, count: int) -> list[Choice]:
-    """The best `count` rows, best first. The kernel's first rows are the tagged ones, with the labels `Y`."""
-    known = len(Y)
+def choose_rows(likeness: Likeness, Y: Array, count: int, rules: Rules | None, seed: int) -> list[Choice]:
+    """The best `count` rows, best first. The first rows are the tagged ones, with the labels `Y`."""
+    known, kernel = len(Y), likeness.kernel
     across, covariance = kernel[known:, :known], kernel[known:, known:].copy()
     margins, doubt = np.zeros((len(across), 0)), np.ones(len(across))
     if known:
         covariance -= across @ penalised(kernel[:known, :known], _NOISE).solve(across.T)
     if known >= _FEWEST_TO_LEARN_FROM and Y.any():
-        ridge = KernelRidge(kernel[:known, :known], Y)
-        margins = _evened(ridge.scores(across)) - _best_threshold(_evened(ridge.held_out_scores()), Y)
-        doubt = np.exp(-np.abs(margins) / _DOUBT_WIDTH).sum(axis=1) + 1e-6
+        scores = LabelScores(likeness, Y)
+        calibration = scores.calibration(seed)
+        held_out, chances = map(calibration.probabilities, (scores.tagged, scores.untagged))
+        margins = logit(chances) - logit(fit_decision(held_out, Y, "micro_f1", 0, None).thresholds)
+        doubt = (chances * (1 - chances)).sum(axis=1) + 1e-6
     rows = reduce_variance(covariance, doubt / doubt.mean(), count)
+    likely = margins[rows] > 0
+    if rules is not None and likely.any():
+        likely = rules.enforce(likely, expit(margins[rows])) > 0
     nearest = kernel[known:, np.r_[known + rows, :known]].argmax(axis=1)
     shares = np.bincount(nearest, minlength=len(rows)) / len(nearest)
     return [
-        Choice(row, *_labels_of(margins[row]), share)
-        for row, share in zip(rows.tolist(), shares.tolist(), strict=False)
+        Choice(row, *_labels_of(margins[row], on), share)
+        for row, on, share in zip(rows.tolist(), likely, shares.tolist(), strict=False)
     ]
 
 
 def reduce_variance(covariance: Array, weights: Array, count: int) -> Array:
-    """Greedily, the rows that most lower the weighted variance of all, times the root of their own weight."""
+    """Greedily, the rows that most lower the weighted variance of all."""
     weights = weights.astype(covariance.dtype)
-    preference, variances = np.sqrt(weights), covariance.diagonal().copy()
+    variances = covariance.diagonal().copy()
     gains = np.einsum("i,ij,ij->j", weights, covariance, covariance)
     # The covariance given the chosen rows is `covariance` less the Gram matrix of these.
     factors = np.zeros((min(count, len(weights)), len(weights)), covariance.dtype)
     chosen = np.zeros(len(factors), int)
     for step in range(len(factors)):
         check_cancelled()
-        worth = preference * gains / (variances + _NOISE)
+        worth = gains / (variances + _NOISE)
         worth[chosen[:step]] = -np.inf
         chosen[step] = row = worth.argmax()
         earlier = factors[:step]
@@ -74,20 +83,7 @@ def reduce_variance(covariance: Array, weights: Array, count: int) -> Array:
     return chosen
 
 
-def _evened(scores: Array) -> Array:
-    """Raises the scores of rows whose best score is low, since ridge shrinks those of unfamiliar rows."""
-    return scores / np.sqrt(np.maximum(scores.max(axis=1, keepdims=True), 0.02))
-
-
-def _best_threshold(scores: Array, Y: Array) -> float:
-    """The one threshold for all labels that gives the highest micro F1."""
-    order = np.argsort(-scores, axis=None)
-    f1 = np.cumsum(Y.ravel()[order]) / (Y.sum() + np.arange(1, Y.size + 1))
-    last = f1.argmax()
-    return float(scores.ravel()[order[last : last + 2]].mean())
-
-
-def _labels_of(margins: Array) -> tuple[list[int], list[int]]:
-    likely = np.argsort(-margins, kind="stable")[: np.sum(margins > 0)]
+def _labels_of(margins: Array, on: Array) -> tuple[list[int], list[int]]:
+    likely = np.flatnonzero(on)[np.argsort(-margins[on], kind="stable")]
     near = np.argsort(np.abs(margins), kind="stable")[:_MOST_DOUBTFUL_LABELS]
-    return likely.tolist(), near[np.abs(margins[near]) < 2 * _DOUBT_WIDTH].tolist()
+    return likely.tolist(), near[np.abs(margins[near]) < _DOUBT_WIDTH].tolist()

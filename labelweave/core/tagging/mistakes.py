@@ -11,23 +11,25 @@ import numpy as np
 
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.seeds import stream
-from labelweave.core.tagging.similarity import KernelRidge
-from labelweave.core.weave.calibration import fit_calibration, smoothed_rates
+from labelweave.core.rules import Rules
+from labelweave.core.tagging.scores import LabelScores, Likeness
 
 # The share of wrong rows is assumed, since probabilities that were learnt from them hide it.
 _PRIOR = 0.2
 # With that prior, a slip then explains a row's labels at least twice as well as no slip does.
 LEAST_SUSPICION = 1 / 3
-_PASSES, _MIXTURE_STEPS, _SIZE_STEPS = 3, 30, 5
+_PASSES, _MIXTURE_STEPS, _SIZE_STEPS = 6, 30, 5
 
 
 @dataclass(frozen=True)
 class Audit:
-    """For n rows: the chance of a slip, the labels with it undone, and the held-out probabilities."""
+    """For n rows: the chance of a slip, the labels with it undone, the held-out probabilities, and whether
+    the given labels break a rule."""
 
     suspicion: Array
     proposed: Array
     probabilities: Array
+    forbidden: Array
 
 
 @dataclass(frozen=True)
@@ -38,24 +40,33 @@ class Slip:
     undone: Array
 
 
-def audit_labels(kernel: Array, Y: Array, groups: Array | None, unknown: Array | None, seed: int) -> Audit:
-    """No row is scored by a model that has seen its group. `unknown` cells are no evidence of a slip."""
-    scores, rates = KernelRidge(kernel, Y).held_out_scores(groups)[None], smoothed_rates(Y)
-    varies, draws = np.ptp(Y, axis=0) > 0, stream(seed, "audit").random(len(Y))
+def audit_labels(
+    likeness: Likeness, Y: Array, groups: Array | None, unknown: Array | None, rules: Rules | None, seed: int
+) -> Audit:
+    """No row is scored by a model that has seen its group. `unknown` cells are no evidence of a slip.
+
+    Every proposal keeps the `rules`, and a row that breaks one is certainly wrong.
+    """
+    scores, given = LabelScores(likeness, Y, groups), Y > 0
+    draws = stream(seed, "audit").random(len(Y))
+    forbidden = np.zeros(len(Y), bool) if rules is None else (given * (given @ rules.clashes)).any(axis=1)
     known = np.ones(Y.shape, bool) if unknown is None else ~unknown
     suspicion = np.zeros(len(Y))
     for _ in range(_PASSES):
         # Wrong rows blunt the probabilities, so each pass calibrates on those that still look right.
         sound = draws >= np.minimum(suspicion, np.quantile(draws, 0.9))
-        fit = fit_calibration(scores[:, sound], np.array([False]), Y[sound], rates, varies, seed)
-        probabilities = (fit.calibration.probabilities(scores) * known).clip(1e-5, 0.999)
-        slips = possible_slips(probabilities, Y > 0, 1 - suspicion, known)
+        probabilities = (scores.calibration(seed, sound).probabilities(scores.tagged) * known).clip(
+            1e-5, 0.999
+        )
+        slips = possible_slips(probabilities, given, 1 - suspicion, known)
+        if rules is not None:
+            slips = [_within_rules(slip, given, probabilities, rules) for slip in slips]
         chances = slip_chances(np.array([slip.ratios for slip in slips]))
-        suspicion = chances.sum(axis=0)
+        suspicion = np.where(forbidden, 1, chances.sum(axis=0))
     changes = np.array([(slip.undone != Y).any(axis=1) for slip in slips])
     likeliest = np.where(changes, chances, -1).argmax(axis=0)
     proposed = np.array([slips[kind].undone[row] for row, kind in enumerate(likeliest)])
-    return Audit(suspicion, proposed, probabilities)
+    return Audit(suspicion, proposed, probabilities, forbidden)
 
 
 def possible_slips(probabilities: Array, given: Array, soundness: Array, known: Array) -> list[Slip]:
@@ -100,6 +111,17 @@ def size_distribution(probabilities: Array, largest: int) -> Array:
         chances[1:] = chances[1:] * (1 - on) + chances[:-1] * on
         chances[0] *= 1 - on
     return chances
+
+
+def _within_rules(slip: Slip, given: Array, probabilities: Array, rules: Rules) -> Slip:
+    """A label that goes takes those that imply it along, and of two that clash the likelier stays.
+
+    If the rules leave nothing of a change, there was no such slip.
+    """
+    implies_removed = (given & ~slip.undone) @ rules.brings.T > 0
+    undone = rules.enforce(slip.undone & ~(given & implies_removed), probabilities) > 0
+    is_barred = (undone == given).all(axis=1) & (slip.undone != given).any(axis=1)
+    return Slip(np.where(is_barred, 0, slip.ratios), undone)
 
 
 def _size_factors(probabilities: Array, sizes: Array, weights: Array) -> tuple[Array, Array]:

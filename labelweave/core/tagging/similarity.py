@@ -7,7 +7,6 @@ from labelweave.core.distances import inner_products, mean_squared_distance, rbf
 from labelweave.core.solvers.cholesky import Cholesky
 
 _MEANING_SHARE = 1 / 3
-_PENALTY = 0.5
 
 
 def text_kernel(terms: Matrix, meanings: Array | None) -> Array:
@@ -34,9 +33,9 @@ def table_kernel(X: Matrix) -> Array:
 class KernelRidge:
     """Ridge regression of each label, about its mean, on the n × n `kernel` of the rows of `Y`."""
 
-    def __init__(self, kernel: Array, Y: Array) -> None:
+    def __init__(self, kernel: Array, Y: Array, penalty: float) -> None:
         self._Y, self._rates = Y, Y.mean(axis=0, dtype=np.float32)
-        self._inverse = penalised(kernel, _PENALTY).inverse()
+        self._inverse = penalised(kernel, penalty).inverse()
         self._weights = self._inverse @ (Y - self._rates)
 
     def scores(self, kernel: Array) -> Array:

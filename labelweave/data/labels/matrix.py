@@ -26,6 +26,8 @@ class Labels:
         1 where it is not known whether the row has the label. `matrix` is 0 there.
     weights : array of n float, or None
         How much each row counts.
+    rechecked : array of n bool, or None
+        The rows that had labels already when a reviewer answered for them.
     """
 
     matrix: sparse.csr_array
@@ -33,6 +35,7 @@ class Labels:
     blank: Array | None = None
     unknown: sparse.csr_array | None = None
     weights: Array | None = None
+    rechecked: Array | None = None
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
@@ -54,7 +57,9 @@ class Labels:
 
     def take(self, rows: Any) -> Self:
         """The rows at these positions, or under this mask or slice."""
-        by_row = {name: getattr(self, name) for name in ("matrix", "blank", "unknown", "weights")}
+        by_row = {
+            name: getattr(self, name) for name in ("matrix", "blank", "unknown", "weights", "rechecked")
+        }
         return replace(self, **{name: part[rows] for name, part in by_row.items() if part is not None})
 
 

@@ -35,6 +35,7 @@ class Corrections:
     def __init__(self, options: DataOptions) -> None:
         self._options = options
         self._files = [read_answers(path, options) for path in expand(options.corrections, True)]
+        self._second_answers: list[int] = []
         self.notes = [note for answers in self._files for note in answers.notes]
         self.notes += [
             f"There are no corrections like {display_name(pattern)} yet."
@@ -75,6 +76,8 @@ class Corrections:
                     table = stack([table, added])
                     finder = RowFinder(table, layout, self._options)
             for number, targets in enumerate(found, earlier):
+                if (table.answers[targets] >= 0).any():
+                    self._second_answers.append(number)
                 table.answers[targets] = number
             earlier += len(found)
         return table
@@ -100,6 +103,11 @@ class Corrections:
         notes = [*own.notes, *self.notes]
         if self._files:
             notes.append(_summary(own, answers, new))
+            last = numbers[merged.table_rows()]
+            had_tags = np.isin(
+                merged.table_rows(), own.table_rows()[slice(None) if own.blank is None else ~own.blank]
+            )
+            merged = replace(merged, rechecked=(last >= 0) & (had_tags | np.isin(last, self._second_answers)))
         return replace(merged, notes=notes)
 
     def _new_rows(
