@@ -15,12 +15,12 @@ def worst_cells(suspect: Array, severities: list[Array], most: int) -> tuple[Arr
     return rows[order], labels[order]
 
 
-def contradicted_cells(probabilities: Array, Y: Array) -> Array:
+def contradicted_cells(probabilities: Array, Y: Array, rates: Array | None = None) -> Array:
     """Row, label and probability where calibrated out-of-fold probabilities contradict `Y`.
 
     These are missing labels that the model is sure of, and given labels far less likely than their base rate.
     """
     missing = (Y == 0) & (probabilities > _LEAST_ERROR)
-    unlikely = (Y == 1) & (probabilities < (1 - _LEAST_ERROR) * Y.mean(axis=0))
+    unlikely = (Y == 1) & (probabilities < (1 - _LEAST_ERROR) * (Y.mean(axis=0) if rates is None else rates))
     rows, labels = worst_cells(missing | unlikely, [np.abs(Y - probabilities)], _MOST_CELLS)
     return np.column_stack([rows, labels, probabilities[rows, labels]])

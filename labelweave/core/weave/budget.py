@@ -1,6 +1,8 @@
 """Fitting Weave's parts within a time budget."""
 
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,9 +11,9 @@ from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Runner
 from labelweave.core.weave import costs
 from labelweave.core.weave.experts.base import Candidate, Expert
-from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput, fit_first_stage
 from labelweave.core.weave.training import Training
 
+T = TypeVar("T")
 _FEWEST_ROWS = 1000
 
 
@@ -22,8 +24,9 @@ class Budget:
         self._seconds, self._started = seconds, time.monotonic()
 
     def fit_first_stage(
-        self, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int
-    ) -> tuple[Array, Training, tuple[FirstStage, FirstStageOutput]]:
+        self, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int,
+        fit: Callable[[Training], T],
+    ) -> tuple[Array, Training, T]:  # fmt: skip
         """Fits on growing samples of the rows, until a larger one would take too long."""
         n = Y.shape[0]
         allowance = costs.FIRST_STAGE_SHARE * self._seconds
@@ -37,7 +40,7 @@ class Budget:
             rows = np.sort(order[:size])
             sample, labels = (X, Y) if size == n else (X[rows], Y[rows])
             training = Training.of(runner, sample, labels, None if groups is None else groups[rows], seed)
-            fitted = fit_first_stage(training, size)
+            fitted = fit(training)
             now = time.monotonic()
             growth = min(8, (self._started + allowance - now) / (now - started))
             if size == n or growth < min(1.5, n / size):

@@ -6,6 +6,7 @@ its place in the row, the label's frequency and each score. Sharing it is what c
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
@@ -124,24 +125,39 @@ def fit_calibration(
     """`scores` is m × n × q. Only the labels that `varies` marks are learnt from, and not NaN in `Y`."""
     calibration = Calibration(rates, probabilistic, blend_weights(scores, Y), np.empty(0), 0.0)
     blended = calibration.blended(scores)
-    rows, labels, counts = _sample_cells(blended, Y, varies, seed)
+    rows, labels, counts = sample_cells(blended, Y, varies, seed)
     top, total = blended.max(axis=1)[rows], blended.clip(0, 1).sum(axis=1)[rows]
     features = np.array(
         list(calibration.features(scores[:, rows, labels], blended[rows, labels], top, total, rates[labels]))
     )
+    fit = fit_cells(features, Y[rows, labels], counts)
+    calibration.weights, calibration.intercept = fit.weights, fit.intercept
+    return Fit(calibration, fit.loss, fit.standard_weights, fit.covariance)
+
+
+class CellFit(NamedTuple):
+    weights: Array
+    intercept: float
+    loss: float
+    standard_weights: Array
+    covariance: Array
+
+
+def fit_cells(features: Array, y: Array, counts: Array) -> CellFit:
+    """A logistic model on features × cells, which are standardised in place. `counts` weighs the cells."""
     shares = counts / counts.sum()
     means = features @ shares
     features -= means[:, None]
     scales = np.sqrt(features**2 @ shares)
     scales[scales < 1e-4] = np.inf
     design = np.vstack([features / scales[:, None], np.ones_like(counts)])
-    weights, loss, hessian = _logistic(design, Y[rows, labels].astype(np.float32), counts)
-    calibration.weights = (weights[:-1] / scales).astype(np.float32)
-    calibration.intercept = float(weights[-1] - calibration.weights.astype(float) @ means)
-    return Fit(calibration, loss, weights, np.linalg.inv(hessian))
+    standard, loss, hessian = _logistic(design, y.astype(np.float32), counts)
+    weights = (standard[:-1] / scales).astype(np.float32)
+    intercept = float(standard[-1] - weights.astype(float) @ means)
+    return CellFit(weights, intercept, loss, standard, np.linalg.inv(hessian))
 
 
-def _sample_cells(blended: Array, Y: Array, varies: Array, seed: int) -> tuple[Array, Array, Array]:
+def sample_cells(blended: Array, Y: Array, varies: Array, seed: int) -> tuple[Array, Array, Array]:
     """Rows, labels and weights of a sample of cells. Those that the blend gets right are drawn least."""
     chance = np.ones(Y.shape, dtype=np.float32)
     known = ~np.isnan(Y) if has_unknown(Y) else True

@@ -17,6 +17,7 @@ from labelweave.core.cascade.neighbourhood import THRESHOLD
 from labelweave.core.encoders.encoder import Encoder
 from labelweave.core.encoders.matrix import TextMatrix, texts_of, without_texts
 from labelweave.core.errors import UserError
+from labelweave.core.label_matrices import require_room_for_array, stack
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.memory import require_memory
 from labelweave.core.parallel.seeds import resolve_seed
@@ -30,7 +31,13 @@ from labelweave.core.weave.experts.catalogue import EXPERT_NAMES, find_experts, 
 from labelweave.core.weave.experts.encoder.expert import FittedEncoder
 from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput, fit_first_stage
 from labelweave.core.weave.policy import PolicyOptions, clip_constant_labels, fit_policy
-from labelweave.core.weave.stacking import Stack, StackFit, fit_stack
+from labelweave.core.weave.scaling import Shape
+from labelweave.core.weave.shortlist import sizes
+from labelweave.core.weave.shortlist.cascade import fit_on_shortlists
+from labelweave.core.weave.shortlist.cells import cells_where, spread
+from labelweave.core.weave.shortlist.fold_trees import fit_tree_stage
+from labelweave.core.weave.shortlist.stage import TreeStage
+from labelweave.core.weave.stacking import Calibrator, Stack, StackFit, fit_stack
 from labelweave.core.weave.text import TrainingText, encoding_seconds, label_phrases
 from labelweave.core.weave.thresholds import OBJECTIVES
 from labelweave.core.weave.training import Training
@@ -109,7 +116,8 @@ class Weave(MultiLabelClassifier):
     _accepts_missing = True
     _takes_sparse_labels = True
     _takes_unknown_cells = True
-    first_stage_: FirstStage
+    first_stage_: FirstStage | TreeStage
+    calibration_: Calibrator
 
     def __init__(
         self,
@@ -146,6 +154,8 @@ class Weave(MultiLabelClassifier):
 
     @property
     def base_(self) -> LLSF:
+        if isinstance(self.first_stage_, TreeStage):
+            raise AttributeError("With so many labels the first stage is a label tree, so there is no LLSF.")
         return self.first_stage_.model
 
     @property
@@ -192,15 +202,22 @@ class Weave(MultiLabelClassifier):
     def explain(self, X: Any) -> Explanation:
         """Each row's pseudo-labels, membership, non-membership and hesitation, and whether it is deferred."""
         X = self._check(without_texts(X))
+        require_room_for_array((X.shape[0], self.n_labels_), "Explain fewer rows at a time.", 24)
         inputs = self.scaling_.transform(X)
         with running(self.n_jobs) as runner:
             output, mu, nu = self.first_stage_.read_with_degrees(inputs, runner, all_labels=True)
         deferred = self.policy_.selection.defers(output, self._cheap_probabilities(output))
-        return Explanation((output.llsf_scores >= THRESHOLD).astype(np.int64), mu, nu, deferred)
+        on = (output.llsf_scores >= THRESHOLD).astype(np.int64)
+        if output.shortlist is not None:
+            # A label that is not on a row's shortlist is surely off.
+            on, lack, nu = (spread(M, output.shortlist, self.n_labels_).toarray() for M in (on, 1 - mu, nu))
+            mu = 1 - lack
+        return Explanation(on, mu, nu, deferred)
 
     def linear_view(self, X: Any) -> tuple[Matrix, Matrix]:
         X = self._check(without_texts(X))
-        return self.scaling_.transform(X).standardised[:, : X.shape[1]], self.base_.coef_[:, : X.shape[1]]
+        Z, W = self.first_stage_.linear_view(self.scaling_.transform(X))
+        return (Z, W) if Z.shape[1] == X.shape[1] else (Z[:, : X.shape[1]], W[:, : X.shape[1]])
 
     def training_summary(self) -> dict[str, Any]:
         return self.summary_
@@ -213,7 +230,16 @@ class Weave(MultiLabelClassifier):
         seed = resolve_seed(self.random_state)
         given = TrainingRows.of(X, Y, unknown, groups, sample_weight, seed)
         X, Y, groups, self.constant_ = given.X, given.Y, given.groups, given.constant_labels()
-        self._check_request(X, Y)
+        self._check_request(Y)
+        share = None if isinstance(self.defer, str) else self.defer
+        options = PolicyOptions(
+            self.optimize, share, self.target_precision, self.min_labels, self.max_labels, rules
+        )
+        needs_every_label = self.experts != "auto" or self.finetune or given.unknown is not None
+        if sizes.wants_shortlist(*Y.shape) and not needs_every_label and partitions is None:
+            self._fit_on_shortlists(runner, given, options, seed)
+            return
+        _check_memory(X, Y)
         asked = [self.experts] if isinstance(self.experts, str) else list(self.experts)
         experts, required = find_experts(asked), "auto" not in asked
         experts = [] if self.defer == 0 else experts
@@ -230,7 +256,9 @@ class Weave(MultiLabelClassifier):
             (self.first_stage_, output), *fits = _fit_concurrently(training, experts)
         else:
             budget = Budget(self.time_budget)
-            rows, training, (self.first_stage_, output) = budget.fit_first_stage(runner, X, Y, groups, seed)
+            rows, training, (self.first_stage_, output) = budget.fit_first_stage(
+                runner, X, Y, groups, seed, _fit_first_stage
+            )
             unknown = None if given.unknown is None else given.unknown[rows]
             training = replace(
                 training, text=text and text.take(rows), unknown=unknown, partitions=partitions
@@ -259,10 +287,6 @@ class Weave(MultiLabelClassifier):
             if fitted and (finished := expert.finish(training, fitted, candidates, required)):
                 candidates.append(finished)
         full = calibrate(candidates, "experts", drop=not required)
-        share = None if isinstance(self.defer, str) else self.defer
-        options = PolicyOptions(
-            self.optimize, share, self.target_precision, self.min_labels, self.max_labels, rules
-        )
         # The policy reads only the degrees, so the scores need not be sent to a worker.
         degrees = replace(output, scores=output.scores[:0])
         if text and any(candidates[place].reads_label_names for place in full.result().kept):
@@ -272,10 +296,10 @@ class Weave(MultiLabelClassifier):
             "selection", fit_policy, degrees, cheap, full, truth, self.constant_, options, distinct
         )
 
-        self.calibration_, stack = cheap.result().calibration, full.result()
-        kept = [candidates[place] for place in stack.kept]
-        weights = {candidate.name: weight for candidate, weight in zip(kept, stack.weights, strict=True)}
-        self.panel_ = Stack([c.model for c in kept if c.model is not None], stack.calibration)
+        self.calibration_, stacked = cheap.result().calibration, full.result()
+        kept = [candidates[place] for place in stacked.kept]
+        weights = {candidate.name: weight for candidate, weight in zip(kept, stacked.weights, strict=True)}
+        self.panel_ = Stack([c.model for c in kept if c.model is not None], stacked.calibration)
         self.policy_, self.summary_, self.suspects_ = found.result()
         self.suspects_[:, 0] = original_rows[self.suspects_[:, 0].astype(int)]
         self.summary_ |= {
@@ -293,7 +317,16 @@ class Weave(MultiLabelClassifier):
                 f"The time budget allowed for {len(rows):,} of {X.shape[0]:,} rows."
             )
 
-    def _check_request(self, X: Matrix, Y: Matrix) -> None:
+    def _fit_on_shortlists(
+        self, runner: Runner, given: TrainingRows, options: PolicyOptions, seed: int
+    ) -> None:
+        fit = fit_on_shortlists(runner, given, options, seed, self.time_budget)
+        self.scaling_, self.first_stage_, self.calibration_ = fit.scaling, fit.stage, fit.calibration
+        self.panel_, self.policy_, self.suspects_ = fit.stack, fit.policy, fit.suspects
+        self.summary_ = fit.summary | {"label_rates": given.label_rates.tolist()}
+        self.summary_["notes"] += given.notes
+
+    def _check_request(self, Y: Matrix) -> None:
         n, q = Y.shape
         if n < 2:
             raise UserError(
@@ -303,8 +336,6 @@ class Weave(MultiLabelClassifier):
             raise UserError(
                 f"min_labels is {self.min_labels}, but a row can have {min(q, self.max_labels or q)} at most."
             )
-        needed = 60 * stored_values(X) + 6 * n * q + 150 * min(n, 20_000) * q + X.shape[1] * (64 * q + 2048)
-        require_memory(needed, f"Weave on {n:,} rows and {q:,} labels", "Use fewer rows, features or labels.")
 
     def _check(self, X: Any) -> Matrix:
         checked = super()._check(without_texts(X))
@@ -313,14 +344,17 @@ class Weave(MultiLabelClassifier):
         return TextMatrix.of(checked, [texts])
 
     def _cheap_probabilities(self, output: FirstStageOutput) -> Array:
-        return clip_constant_labels(self.calibration_.probabilities(output.scores), self.constant_)
+        return clip_constant_labels(self.calibration_.probabilities(output.scores), self._constants(output))
 
-    def _read(self, X: Matrix, runner: Runner) -> tuple[Array, Array]:
+    def _constants(self, output: FirstStageOutput) -> Array:
+        return self.constant_ if output.shortlist is None else self.constant_[output.shortlist]
+
+    def _read(self, X: Matrix, runner: Runner) -> tuple[Matrix, Array]:
         """Probabilities, and the rows that need review whatever their probabilities say."""
         # Wide rows go in smaller blocks, so that a block stays in the processor's cache from step to step.
         size = _VALUES_PER_BLOCK * X.shape[0] // max(1, stored_values(X))
         rows = blocks(X.shape[0], min(_ROWS_PER_BLOCK, max(_FEWEST_ROWS_PER_BLOCK, size)))
-        seconds = (4e-5 + 2e-7 * self.n_labels_) * X.shape[0] / len(rows)
+        seconds = (4e-5 + 2e-7 * min(self.n_labels_, sizes.ALWAYS_SCORED)) * X.shape[0] / len(rows)
         if (texts := texts_of(X)) is not None:
             rows = blocks(len(texts), min(rows[0].stop, _MOST_ROWS_WITH_TEXT))
             seconds = encoding_seconds(texts) * self.summary_["deferred_share"] / len(rows) + seconds
@@ -331,9 +365,9 @@ class Weave(MultiLabelClassifier):
             )
         shared = without_texts(X), texts, self
         parts = runner.map("cascade", _read_rows, rows, *shared, unit="rows", seconds=seconds).result()
-        return np.vstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+        return stack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
-    def _scores(self, X: Matrix, runner: Runner) -> Array:
+    def _scores(self, X: Matrix, runner: Runner) -> Matrix:
         return self._read(X, runner)[0]
 
     def _threshold(self) -> Array:
@@ -342,22 +376,48 @@ class Weave(MultiLabelClassifier):
     def _predict(self, X: Matrix, runner: Runner) -> Prediction:
         probabilities, always_reviewed = self._read(X, runner)
         labels, doubt, review = self.policy_.apply(probabilities, always_reviewed)
-        odds = self.thresholds_ / (1 - self.thresholds_)
-        low, high = odds / (_DOUBTFUL_ODDS + odds), _DOUBTFUL_ODDS * odds / (1 + _DOUBTFUL_ODDS * odds)
-        return Prediction(
-            labels, probabilities, (probabilities > low) & (probabilities < high), doubt, review
-        )
+        doubtful = cells_where(_are_doubtful, probabilities, self.thresholds_)
+        return Prediction(labels, probabilities, doubtful, doubt, review)
+
+
+def _are_doubtful(probabilities: Array, thresholds: Array) -> Array:
+    odds = thresholds / (1 - thresholds)
+    low, high = odds / (_DOUBTFUL_ODDS + odds), _DOUBTFUL_ODDS * odds / (1 + _DOUBTFUL_ODDS * odds)
+    return (probabilities > low) & (probabilities < high)
+
+
+def _check_memory(X: Matrix, Y: Matrix) -> None:
+    """For a fit that scores every label of every row."""
+    n, q = Y.shape
+    needed = 60 * stored_values(X) + 6 * n * q + 150 * min(n, 20_000) * q + X.shape[1] * 2048
+    needed += 64 * q * X.shape[1] if _uses_llsf(Shape.of(X), q) else 0
+    advice = "Use fewer rows, features or labels."
+    if sizes.wants_shortlist(n, q):
+        advice = "It needs far less with no unknown labels, no fine-tuning, and experts left at auto."
+    require_memory(needed, f"Weave on {n:,} rows and {q:,} labels", advice)
+
+
+def _uses_llsf(shape: Shape, q: int) -> bool:
+    return not shape.is_sparse or q <= sizes.MOST_LABELS_FOR_LLSF
+
+
+def _fit_first_stage(
+    training: Training, most_rows: float = np.inf
+) -> tuple[FirstStage | TreeStage, FirstStageOutput]:
+    if _uses_llsf(training.shape, training.Y.shape[1]):
+        return fit_first_stage(training, most_rows)
+    return fit_tree_stage(training, None)
 
 
 def _fit_concurrently(training: Training, experts: list[Expert]) -> list[Any]:
     """The first stage with its output, and then the result of each expert's `fit`. None needs another."""
     most_rows = min((expert.most_first_stage_rows for expert in experts), default=np.inf)
-    branches: dict[str, Callable[[], Any]] = {"first stage": partial(fit_first_stage, training, most_rows)}
+    branches: dict[str, Callable[[], Any]] = {"first stage": partial(_fit_first_stage, training, most_rows)}
     branches |= {str(place): partial(expert.fit, training, np.inf) for place, expert in enumerate(experts)}
     return training.runner.concurrently(branches, named=False)
 
 
-def _read_rows(rows: slice, X: Matrix, texts: Array | None, model: Weave) -> tuple[Array, Array]:
+def _read_rows(rows: slice, X: Matrix, texts: Array | None, model: Weave) -> tuple[Matrix, Array]:
     inputs = model.scaling_.transform(take_rows(X, rows))
     if texts is not None:
         inputs = replace(inputs, texts=texts[rows])
@@ -365,7 +425,11 @@ def _read_rows(rows: slice, X: Matrix, texts: Array | None, model: Weave) -> tup
     probabilities = model._cheap_probabilities(output)
     deferred = model.policy_.selection.defers(output, probabilities)
     if deferred.any():
+        inputs = inputs if output.shortlist is None else replace(inputs, shortlist=output.shortlist)
         doubtful = inputs if deferred.all() else inputs[deferred]
         second = model.panel_.probabilities(doubtful, output.scores[:, deferred])
-        probabilities[deferred] = clip_constant_labels(second, model.constant_)
+        probabilities[deferred] = second
+        clip_constant_labels(probabilities, model._constants(output))
+    if output.shortlist is not None:
+        probabilities = spread(probabilities, output.shortlist, model.n_labels_)
     return probabilities, output.needs_review(deferred)

@@ -26,10 +26,12 @@ _LABELS_PER_BLOCK = 64
 class FirstStageOutput:
     """The first stage's scores for n rows, with their membership μ and non-membership ν."""
 
-    # m × n × q: LLSF's scores, and for sparse data the affinities.
+    # m × n × q: the linear model's scores, and for sparse data the affinities.
     scores: Array
     # n × 4: μ and ν of the label nearest its threshold, the mean μ, and the share of labels with μ = 0.
     degrees: Array
+    # With many labels, each row's labels in ascending order. The scores are then m × n × k, for these alone.
+    shortlist: Array | None = None
 
     @property
     def llsf_scores(self) -> Array:
@@ -37,7 +39,7 @@ class FirstStageOutput:
 
     @property
     def probabilistic(self) -> tuple[bool, ...]:
-        return (False, True)[: len(self.scores)]
+        return (False, True, True)[: len(self.scores)]
 
     @property
     def outliers(self) -> Array:
@@ -64,6 +66,9 @@ class FirstStage:
 
     def read(self, inputs: Inputs, runner: Runner) -> FirstStageOutput:
         return self.read_with_degrees(inputs, runner, all_labels=False)[0]
+
+    def linear_view(self, inputs: Inputs) -> tuple[Matrix, Matrix]:
+        return inputs.standardised, self.model.coef_
 
     def read_with_degrees(
         self, inputs: Inputs, runner: Runner, all_labels: bool

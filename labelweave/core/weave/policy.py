@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Array, Matrix
+from labelweave.core.label_matrices import row_sums
 from labelweave.core.metrics import label_counts, score_all
 from labelweave.core.rules import Rules
 from labelweave.core.stored import stored
@@ -38,12 +39,12 @@ class Policy:
     decision: Decision
     review: Review
 
-    def apply(self, probabilities: Array, always_reviewed: Array) -> tuple[Array, Array, Array]:
+    def apply(self, probabilities: Matrix, always_reviewed: Array) -> tuple[Matrix, Array, Array]:
         """Labels, doubt and review flags. The `always_reviewed` rows are reviewed in any case."""
-        labels = self.decision.labels(probabilities).astype(np.uint8)
+        labels = self.decision.labels(probabilities)
         doubt = self.review.doubt(probabilities, labels)
         if self.review.expects_labels:
-            always_reviewed = always_reviewed | ~labels.any(axis=1)
+            always_reviewed = always_reviewed | (row_sums(labels) == 0)
         doubt = np.where(always_reviewed, np.maximum(doubt, self.review.cutoff + 1e-9), doubt)
         return labels, doubt, doubt > self.review.cutoff
 
@@ -81,6 +82,15 @@ def fit_policy(
     always_reviewed = output.needs_review(deferred)[distinct]
     probabilities, full, Y = probabilities[distinct], full[distinct], Y[distinct]
     suspects = contradicted_cells(full, np.where(np.isnan(Y), full, Y) if has_unknown(Y) else Y)
+    policy, summary = complete_policy(selection, decision, probabilities, Y, always_reviewed, options)
+    return policy, {"deferred_share": float(deferred.mean()), **summary}, suspects
+
+
+def complete_policy(
+    selection: Selection, decision: Decision, probabilities: Matrix, Y: Matrix, always_reviewed: Array,
+    options: PolicyOptions,
+) -> tuple[Policy, dict[str, Any]]:  # fmt: skip
+    """The policy with its rules and its review, and a summary of how it did on these held-out rows."""
     if rules := options.rules:
         thresholds = ruled_thresholds(decision.thresholds, rules, probabilities, Y)
         decision = Decision(thresholds, decision.fewest, decision.most, rules)
@@ -93,7 +103,6 @@ def fit_policy(
     labels, _, review = policy.apply(probabilities, always_reviewed)
     metrics, counts = score_all(Y, labels, probabilities), label_counts(Y, labels)
     summary = {
-        "deferred_share": float(deferred.mean()),
         "review_share": float(review.mean()),
         "predicted_rates": labels.mean(axis=0).tolist(),
         "out_of_fold": {name: None if np.isnan(value) else value for name, value in metrics.items()},
@@ -105,10 +114,10 @@ def fit_policy(
     }
     if options.target_precision is not None:
         summary["target_reached"] = not review.all()
-    return policy, summary, suspects
+    return policy, summary
 
 
-def _review_note(labels: Array, review: Array, Y: Array, target: float | None) -> str:
+def _review_note(labels: Matrix, review: Array, Y: Matrix, target: float | None) -> str:
     if target is None:
         return f"About {review.mean():.0%} of rows, the most doubtful, will be marked for review."
     if review.all():
@@ -116,9 +125,9 @@ def _review_note(labels: Array, review: Array, Y: Array, target: float | None) -
             f"A precision of {target:g} cannot be reached on this data, so every row will be "
             "marked for review. Lower the target, or add training rows."
         )
-    automatic = labels[~review] * ~np.isnan(Y[~review])
+    automatic = label_counts(Y[~review], labels[~review]).total()
     return (
         f"For a precision of {target:g}, about {1 - review.mean():.0%} of rows will be tagged automatically "
         f"and {review.mean():.0%} marked for review. On held-out rows, the automatic tags had a precision "
-        f"of {(automatic * (Y[~review] == 1)).sum() / max(1, automatic.sum()):.3f}."
+        f"of {automatic.precision:.3f}."
     )

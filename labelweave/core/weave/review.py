@@ -6,6 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
+from labelweave.core.label_matrices import cell_values, row_sums
+from labelweave.core.metrics import row_counts
 from labelweave.core.stored import stored
 from labelweave.core.weave.unknown_cells import share_with_labels
 
@@ -34,19 +36,21 @@ class Review:
     cutoff: float
     expects_labels: bool = False
 
-    def doubt(self, probabilities: Array, labels: Array) -> Array:
+    def doubt(self, probabilities: Matrix, labels: Matrix) -> Array:
         """The expected number of wrong labels; or, for a target precision, the expected share of wrong tags.
 
         A row with no tag then has the chance that it should have one.
         """
         if not self.for_precision:
-            return np.abs(labels - probabilities).sum(axis=1)
-        tags = labels.sum(axis=1)
-        wrong_share = (labels * (1 - probabilities)).sum(axis=1) / np.maximum(tags, 1)
-        return np.where(tags > 0, wrong_share, 1 - (1 - probabilities).prod(axis=1))
+            return abs(labels - probabilities).sum(axis=1)
+        tags = row_sums(labels)
+        wrong_share = (labels - labels * probabilities).sum(axis=1) / np.maximum(tags, 1)
+        return np.where(
+            tags > 0, wrong_share, 1 - (1 - cell_values(probabilities).reshape(len(tags), -1)).prod(1)
+        )
 
 
-def fit_review(probabilities: Array, labels: Array, Y: Array, target_precision: float | None) -> Review:
+def fit_review(probabilities: Matrix, labels: Matrix, Y: Matrix, target_precision: float | None) -> Review:
     """From out-of-fold predictions. A target that cannot be met gives a cutoff of −1: every row is marked."""
     review = Review(target_precision is not None, -1.0, expects_labels(Y))
     doubt = review.doubt(probabilities, labels)
@@ -54,7 +58,8 @@ def fit_review(probabilities: Array, labels: Array, Y: Array, target_precision: 
         review.cutoff = max(_LEAST_DOUBT, float(np.quantile(doubt, 1 - _REVIEWED_SHARE)))
         return review
     order = np.argsort(doubt, kind="stable")
-    tags, hits = ((labels * cells).sum(axis=1)[order].cumsum() for cells in (~np.isnan(Y), Y == 1))
+    right, wrong, _ = row_counts(Y, labels)
+    tags, hits = (right + wrong)[order].cumsum(), right[order].cumsum()
     spare = hits - target_precision * tags - _SPARE_HITS
     holds = (tags > 0) & (
         spare >= _STANDARD_ERRORS * np.sqrt(tags * target_precision * (1 - target_precision))

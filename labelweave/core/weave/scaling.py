@@ -32,13 +32,15 @@ class Inputs:
     standardised: Matrix
     quantile_or_idf: Matrix
     texts: Array | None = None
+    # With many labels, the n × k that the experts are to score.
+    shortlist: Array | None = None
 
     def scaled(self, scaling: str) -> Matrix:
         return self.standardised if scaling == STANDARDISED else self.quantile_or_idf
 
     def __getitem__(self, rows: Array | slice) -> "Inputs":
-        texts = None if self.texts is None else self.texts[rows]
-        return Inputs(self.standardised[rows], self.quantile_or_idf[rows], texts)
+        texts, shortlist = (None if part is None else part[rows] for part in (self.texts, self.shortlist))
+        return Inputs(self.standardised[rows], self.quantile_or_idf[rows], texts, shortlist)
 
     def __len__(self) -> int:
         return int(self.standardised.shape[0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -18,13 +19,17 @@ _LEAST_WEIGHT = 0.03
 _LEAST_GAIN = 0.001
 
 
+class Calibrator(Protocol):
+    def probabilities(self, scores: Array) -> Array: ...
+
+
 @stored("weave.panel")
 @dataclass
 class Stack:
     """The experts that deferred rows go to. The calibration reads the first stage's scores, then theirs."""
 
     experts: list[FittedExpert]
-    calibration: Calibration
+    calibration: Calibrator
 
     def probabilities(self, inputs: Inputs, first_scores: Array) -> Array:
         scores = [first_scores, *(expert.scores(inputs) for expert in self.experts)]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betainc
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Array, Matrix, dense
 from labelweave.core.errors import quote_cell
 from labelweave.core.metrics import ConfusionCounts
 from labelweave.core.rules import Rules
@@ -14,16 +14,16 @@ _RISK = 0.1
 _NEVER = 1 - 1e-15
 
 
-def ruled_thresholds(thresholds: Array, rules: Rules, probabilities: Array, Y: Array) -> Array:
+def ruled_thresholds(thresholds: Array, rules: Rules, probabilities: Matrix, Y: Matrix) -> Array:
     """The `thresholds`, with labels' own in their place, and moved as far as each target needs."""
     moved = np.where(rules.thresholds > 0, np.nextafter(rules.thresholds, 0), thresholds)
-    for label in np.flatnonzero(rules.recalls):
-        needed = recall_threshold(probabilities[Y[:, label] == 1, label], rules.recalls[label])
-        moved[label] = min(moved[label], needed)
-    for label in np.flatnonzero(rules.precisions):
-        known = ~np.isnan(Y[:, label])
-        cells = probabilities[known, label], Y[known, label]
-        moved[label] = precision_threshold(*cells, rules.precisions[label], moved[label])
+    for label in np.flatnonzero(rules.recalls + rules.precisions):
+        own, y = (dense(M[:, [label]]).ravel() for M in (probabilities, Y))
+        if rules.recalls[label]:
+            moved[label] = min(moved[label], recall_threshold(own[y == 1], rules.recalls[label]))
+        if rules.precisions[label]:
+            known = ~np.isnan(y)
+            moved[label] = precision_threshold(own[known], y[known], rules.precisions[label], moved[label])
     return moved
 
 

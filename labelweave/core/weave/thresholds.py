@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelweave.core.arrays import Array
+from labelweave.core.arrays import Array, Matrix
 from labelweave.core.rules import Rules
 from labelweave.core.stored import stored
+from labelweave.core.weave.shortlist.cells import cells_where
 from labelweave.core.weave.unknown_cells import share_with_labels
 
 OBJECTIVES = ("micro_f1", "macro_f1", "hamming_loss", "subset_accuracy")
@@ -21,33 +22,68 @@ class Decision:
     most: int | None
     rules: Rules | None = None
 
-    def labels(self, probabilities: Array) -> Array:
+    def labels(self, probabilities: Matrix) -> Matrix:
+        """n × q, uint8. The probabilities of shortlists give sparse labels."""
         if self.rules:
-            return self.rules.enforce(probabilities > self.thresholds, probabilities, self.fewest, self.most)
-        return _bounded(probabilities, self.thresholds, self.fewest, self.most) > self.thresholds
+            on = cells_where(np.greater, probabilities, self.thresholds)
+            return self.rules.enforce(on, probabilities, self.fewest, self.most)
+        return cells_where(self._are_on, probabilities, self.thresholds).astype(np.uint8)
+
+    def _are_on(self, probabilities: Array, thresholds: Array) -> Array:
+        return _bounded(probabilities, thresholds, self.fewest, self.most) > thresholds
 
 
 def fit_decision(probabilities: Array, Y: Array, objective: str, fewest: int, most: int | None) -> Decision:
     q = Y.shape[1]
-    # Half the truth and half what the probabilities expect: the truth alone makes a jagged curve.
-    truth = (Y + probabilities) / 2
     if objective == "macro_f1":
+        truth = _smoothed(Y, probabilities)
         curves = [_f1(*_counts_above(probabilities[:, c], truth[:, c])) for c in range(q)]
         return Decision(np.array([_peak(curve) for curve in curves]), fewest, most)
+    always_labelled = share_with_labels(Y) > 0.99 and q > 1
+    threshold, fewest = _one_threshold(
+        probabilities, Y, np.zeros(len(Y)), always_labelled, objective, fewest, most
+    )
+    return Decision(np.full(q, threshold), fewest, most)
 
+
+def fit_shortlist_decision(
+    probabilities: Array, Y: Array, shortlist: Array, missed: Array, counts: Array,
+    objective: str, fewest: int, most: int | None,
+) -> Decision:  # fmt: skip
+    """As `fit_decision`, from n × k cells, the number of each row's unlisted labels, and labels' `counts`."""
+    if objective == "macro_f1":
+        # Most labels have no held-out row, so those of about the same frequency share a threshold.
+        bands, truth = np.log2(counts + 1).astype(int), _smoothed(Y, probabilities)
+        cells = [bands[shortlist] == band for band in range(bands.max() + 1)]
+        peaks = [_peak(_f1(*_counts_above(probabilities[own], truth[own]))) for own in cells]
+        return Decision(np.array(peaks)[bands], fewest, most)
+    always_labelled = (Y.any(axis=1) | (missed > 0)).mean() > 0.99
+    threshold, fewest = _one_threshold(probabilities, Y, missed, always_labelled, objective, fewest, most)
+    return Decision(np.full(len(counts), threshold), fewest, most)
+
+
+def _one_threshold(
+    probabilities: Array, Y: Array, missed: Array, always_labelled: bool,
+    objective: str, fewest: int, most: int | None,
+) -> tuple[float, int]:  # fmt: skip
+    """The best threshold for all labels, and the fewest labels that a row is then given."""
+    truth, best, best_value = _smoothed(Y, probabilities), (0.5, fewest), -np.inf
     # Where rows always have a label, giving each its likeliest one may pay.
-    options = sorted({fewest, max(fewest, 1)}) if share_with_labels(Y) > 0.99 and q > 1 else [fewest]
-    best, best_value = Decision(np.full(q, 0.5), fewest, most), -np.inf
-    for least in options:
-        bounded = _bounded(probabilities, np.zeros(q), least, most)
+    for least in sorted({fewest, max(fewest, int(always_labelled))}):
+        bounded = _bounded(probabilities, np.zeros(Y.shape[1]), least, most)
         if objective == "subset_accuracy":
-            curve = _exact_rows(bounded, Y)
+            curve = _exact_rows(bounded[missed == 0], Y[missed == 0])
         else:
             hits, tags, positives = _counts_above(bounded.ravel(), truth.ravel())
-            curve = _f1(hits, tags, positives) if objective == "micro_f1" else 2 * hits - tags
+            curve = _f1(hits, tags, positives + missed.sum()) if objective == "micro_f1" else 2 * hits - tags
         if curve.max() > best_value:
-            best, best_value = Decision(np.full(q, _peak(curve)), least, most), curve.max()
+            best, best_value = (_peak(curve), least), curve.max()
     return best
+
+
+def _smoothed(Y: Array, probabilities: Array) -> Array:
+    """Half the truth and half what the probabilities expect, since the truth alone makes a jagged curve."""
+    return (Y + probabilities) / 2
 
 
 def _bounded(probabilities: Array, thresholds: Array, fewest: int, most: int | None) -> Array:

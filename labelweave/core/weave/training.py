@@ -29,6 +29,8 @@ class Training:
     splits: Splits
     scaling: Handle[Scaling]
     inputs: Handle[Inputs]
+    # With many labels, the first stage's shortlist for each validation row.
+    shortlist: Array | None = None
     text: TrainingText | None = None
     # n × q, True where a label is unknown. An expert that leaves these cells out says so in its `Candidate`.
     unknown: Array | None = None

@@ -8,6 +8,7 @@ from scipy import sparse
 from labelweave.core.stored import stored_name
 from labelweave.data.storage.soundness.arrays import indices, numbers, require, within
 from labelweave.data.storage.soundness.encoders import check_encoder, check_encoder_expert
+from labelweave.data.storage.soundness.label_trees import check_shortlist_stages, check_tree_stage
 
 # These are fixed by the file format: what the scaling, the calibration and the selection read.
 _QUANTILE_MARKS, _BLEND_FEATURES, _SIGNS_OF_DOUBT = 65, 11, 9
@@ -56,24 +57,34 @@ def check_views(scaling: Any, d: int) -> int:
 
 def check_weave_stages(model: Any, d: int, q: int) -> None:
     """Checks all that follows Weave's linear model, for `d` scaled features."""
-    check_profiles(model.first_stage_.profiles, d, q)
-    n_scores = 1
-    if (affinity := model.first_stage_.affinity) is not None:
-        n_scores += 1
-        numbers(affinity, "sums", d, q)
-        numbers(affinity, "mean_row", d)
-        for name in ("counts", "scales", "offsets"):
-            numbers(affinity, name, q)
-    _check_calibration(model.calibration_, n_scores, q)
-    if experts := model.panel_.experts:
-        n_scores += sum(_check_expert(expert, d, q) for expert in experts)
-        _check_calibration(model.panel_.calibration, n_scores, q)
+    stage, experts = model.first_stage_, model.panel_.experts
+    is_tree = stored_name(type(stage)) == "weave.tree_stage"
+    n_scores = check_tree_stage(stage, d, q) if is_tree else _check_first_stage(stage, d, q)
+    if is_tree and stage.length is not None:
+        check_shortlist_stages(model, n_scores, d, q)
+    else:
+        _check_calibration(model.calibration_, n_scores, q)
+        if experts:
+            n_scores += sum(_check_expert(expert, d, q) for expert in experts)
+            _check_calibration(model.panel_.calibration, n_scores, q)
     policy = model.policy_
     numbers(policy.selection, "weights", _SIGNS_OF_DOUBT)
     numbers(policy.selection, "boost")
     numbers(policy.selection, "cutoff", infinite=True)
     numbers(policy.decision, "thresholds", q)
     numbers(policy.review, "cutoff", infinite=True)
+
+
+def _check_first_stage(stage: Any, d: int, q: int) -> int:
+    """Checks all but its linear model, and returns how many scores it gives each cell."""
+    check_profiles(stage.profiles, d, q)
+    if (affinity := stage.affinity) is None:
+        return 1
+    numbers(affinity, "sums", d, q)
+    numbers(affinity, "mean_row", d)
+    for name in ("counts", "scales", "offsets"):
+        numbers(affinity, name, q)
+    return 2
 
 
 def _check_calibration(calibration: Any, n_scores: int, q: int) -> None:

@@ -51,7 +51,8 @@ def _iftwle(model: Any, d: int, q: int) -> None:
 
 def _weave(model: Any, d: int, q: int) -> None:
     width = cascades.check_views(model.scaling_, d)
-    check_size(model.first_stage_.model, width, q)
+    if stored_name(type(model.first_stage_)) == "weave.first_stage":
+        check_size(model.first_stage_.model, width, q)
     cascades.check_weave_stages(model, width, q)
 
 
