@@ -3,7 +3,9 @@
 NaN in the true labels `Y` marks an unknown cell, which counts nowhere. Any n × q matrix may be sparse.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -23,14 +25,27 @@ _MOST_CELLS_TO_CALIBRATE_ON = 200_000
 _BANDS = (10_000, 1000, 100, 10, 1, 0)
 
 
-@dataclass(frozen=True)
-class LabelResult:
+class LabelResult(NamedTuple):
     name: str
     rows: int
     predicted: int
     precision: float
     recall: float
     f1: float
+
+
+@dataclass(frozen=True)
+class LabelResults:
+    """A `LabelResult` for each label. They are held as columns, which are quick to hash and to send."""
+
+    names: list[str]
+    columns: tuple[Array, ...]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[LabelResult]:
+        return map(LabelResult, self.names, *(column.tolist() for column in self.columns))
 
 
 @dataclass(frozen=True)
@@ -79,13 +94,12 @@ class Review:
     mistakes_marked: float
 
 
-def label_results(names: list[str], Y: Matrix, labels: Matrix) -> list[LabelResult]:
+def label_results(names: list[str], Y: Matrix, labels: Matrix) -> LabelResults:
     counts = label_counts(Y, labels)
     predicted = counts.true_positives + counts.false_positives
     precision = np.where(predicted > 0, counts.precision, np.nan)
     recall = np.where(counts.support > 0, counts.recall, np.nan)
-    columns = (column.tolist() for column in (counts.support, predicted, precision, recall, counts.f1))
-    return [LabelResult(*row) for row in zip(names, *columns, strict=True)]
+    return LabelResults(names, (counts.support, predicted, precision, recall, counts.f1))
 
 
 def frequency_bands(training_counts: Array, Y: Matrix, labels: Matrix) -> list[Band]:

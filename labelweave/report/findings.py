@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from labelweave.core.metrics import METRICS, TAIL_METRICS, TOP_K_METRICS
-from labelweave.report.analysis import Band, Calibration, LabelResult, Review, Shortlist
+from labelweave.report.analysis import Band, Calibration, LabelResults, Review, Shortlist
 from labelweave.report.intervals import Intervals, Metrics
 
 _MOST_LISTED_IN_FULL, _COMMONEST_LISTED = 1000, 200
@@ -45,7 +45,7 @@ class Findings:
     intervals: Intervals
     baseline: Metrics
     folds: list[dict[str, Any]]
-    labels: list[LabelResult]
+    labels: LabelResults
     bands: list[Band]
     shortlist: Shortlist | None
     unseen_labels: list[str]
@@ -76,7 +76,7 @@ class Findings:
             ),
             "review_share": self.review.marked_share,
             "folds": self.folds,
-            "labels": [dict(vars(label)) for label in self.labels],
+            "labels": [label._asdict() for label in self.labels],
             "unseen_labels": self.unseen_labels,
             "notes": [*self.notes, *self.model_notes],
         }

@@ -19,6 +19,8 @@ _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS = 10
 _LEAST_AGREEMENT = 0.98
 _ROWS_PER_CATEGORY = 10
+# Among many labels, a few have a word of their own in honest text, such as a product's name.
+_MANY_LABELS, _SHARE_WITH_OWN_WORD = 200, 0.05
 # Each partly unknown label takes a search of its own.
 _MOST_PARTIAL_LABELS, _PARTIAL_SAMPLE_ROWS = 20, 2000
 
@@ -94,7 +96,13 @@ def _in_numbers(features: Features, Y: Matrix) -> Iterator[_Finding]:
 def _in_words(features: Features, Y: Matrix) -> Iterator[_Finding]:
     for name, texts in features.texts.items():
         words = count_words(texts)
-        for term, label in coinciding(words.matrix != 0, Y):
+        pairs = coinciding(words.matrix != 0, Y)
+        if (
+            Y.shape[1] > _MANY_LABELS
+            and len({label for _, label in pairs}) < _SHARE_WITH_OWN_WORD * Y.shape[1]
+        ):
+            continue
+        for term, label in pairs:
             yield name, f"words such as {quote_cell(words.terms[term].as_py())} come with the label", label
 
 

@@ -42,7 +42,9 @@ class Packer:
         if kind is float:
             return value if math.isfinite(value) else {"float": repr(value)}
         if kind is list:
-            return value if set(map(type, value)) <= _JSON_TYPES else [self.pack(item) for item in value]
+            kinds = set(map(type, value))
+            is_json = kinds <= _JSON_TYPES or (kinds == {float} and math.isfinite(sum(value)))
+            return value if is_json else [self.pack(item) for item in value]
         if kind is tuple:
             return {"tuple": self.pack(list(value))}
         if kind is dict and all(isinstance(key, str) for key in value):
@@ -84,7 +86,7 @@ class Unpacker:
 
     def unpack(self, node: Any) -> Any:
         if type(node) is list:
-            return node if set(map(type, node)) <= _JSON_TYPES else [self.unpack(item) for item in node]
+            return node if {list, dict}.isdisjoint(map(type, node)) else [self.unpack(item) for item in node]
         if type(node) is not dict:
             return node
         (part,) = node.keys() & _PARTS

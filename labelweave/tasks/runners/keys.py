@@ -68,8 +68,8 @@ class Keys(Fingerprints):
         return super()._array(array)
 
     def _feed(self, value: Any, digest: Any) -> None:
-        if type(value) is list and all(type(part) is str for part in value):
-            digest.update(repr(value).encode())  # Such as the names of thousands of columns, in one step.
+        if type(value) is list and set(map(type, value)) <= {str, int, float}:
+            digest.update(repr(value).encode())  # Such as a name or a rate for each label, in one step.
         elif isinstance(value, _PLAIN) or is_plain_array(value):
             super()._feed(value, digest)
         elif isinstance(value, (FunctionType, type)):
