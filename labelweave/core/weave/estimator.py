@@ -153,6 +153,11 @@ class Weave(MultiLabelClassifier):
         return "raw"
 
     @property
+    def shortlists_labels(self) -> bool:
+        stage = getattr(self, "first_stage_", None)
+        return isinstance(stage, TreeStage) and stage.length is not None
+
+    @property
     def base_(self) -> LLSF:
         if isinstance(self.first_stage_, TreeStage):
             raise AttributeError("With so many labels the first stage is a label tree, so there is no LLSF.")
