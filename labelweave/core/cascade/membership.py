@@ -153,11 +153,15 @@ def find_degrees(
     wanted: Array | None = None,
 ) -> tuple[Array, Array]:
     """Membership μ and non-membership ν, each n × q. See `Profile.degrees` for the options."""
-    parts = [profile.labels for profile in profiles]
-    seconds = 3e-6 * scores.size / len(parts)
-    found = runner.map(
-        "membership", _degrees, parts, profiles, X, scores, new_rows=new_rows, wanted=wanted, seconds=seconds
-    ).result()
+    if len(scores) == 1:
+        # Planning a task would take as long as the work.
+        found = [profile.degrees(X, scores, new_rows, wanted) for profile in profiles]
+    else:
+        parts = [profile.labels for profile in profiles]
+        found = runner.map(
+            "membership", _degrees, parts, profiles, X, scores,
+            new_rows=new_rows, wanted=wanted, seconds=3e-6 * scores.size / len(parts),
+        ).result()  # fmt: skip
     memberships, non_memberships = zip(*found, strict=True)
     return np.concatenate(memberships, axis=1), np.concatenate(non_memberships, axis=1)
 

@@ -1,21 +1,31 @@
 """One label's reference rows, and the disagreement ρ among a row's neighbours (equations 23-25)."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from labelweave.core.arrays import Array, Matrix, blocks
 from labelweave.core.cascade.restricted import restricted_distances
 from labelweave.core.distances import BLOCK_CELLS
-from labelweave.core.stored import stored
+from labelweave.core.stored import derived, stored
 
 THRESHOLD = 0.5
 _RADIUS_QUANTILE = 0.05
 _MOST_ROWS_FOR_RADIUS = 200
 
 
+class _Side(NamedTuple):
+    """One pseudo-class: its size, its number of reference rows, and those of them near the threshold."""
+
+    size: int
+    sampled: int
+    within_reach: Array
+    within_twice_reach: Array
+
+
 @stored("cascade.neighbourhood")
-@dataclass
+@dataclass(eq=False)
 class Neighbourhood:
     """One label's reference rows: a sample of each pseudo-class, weighted to stand for all of it."""
 
@@ -37,29 +47,35 @@ class Neighbourhood:
         rho = np.zeros(len(rows))
         if not len(self.features) or not self.class_sizes.all():
             return rho
-        positive = self.scores >= THRESHOLD
-        margins = np.abs(self.scores - THRESHOLD)
-        in_band = np.abs(scores - THRESHOLD) <= self.reach
-        for side in (0, 1):
-            asking = (in_band & ((scores >= THRESHOLD) == side)).nonzero()[0]
+        in_band = (np.abs(scores - THRESHOLD) <= self.reach).nonzero()[0]
+        positive = scores[in_band] >= THRESHOLD
+        for side, asking in enumerate((in_band[~positive], in_band[positive])):
             if not len(asking):
                 continue
-            own, other = positive == side, positive != side
-            unlike = self._count(X, rows[asking], reference, other & (margins <= self.reach))
+            own, other = self._sides[side], self._sides[1 - side]
+            unlike = self._count(X, rows[asking], reference, other.within_reach)
             # With no neighbour of the other class ρ is 0, however many there are of the row's own.
             if not unlike.any():
                 continue
-            asking, unlike = asking[unlike > 0], unlike[unlike > 0] * self.class_sizes[1 - side] / other.sum()
-            alike = self._count(X, rows[asking], reference, own & (margins <= 2 * self.reach))
-            alike = alike * self.class_sizes[side] / own.sum() + counts_itself
-            against = self.class_sizes[side] * unlike
-            rho[asking] = against / (against + self.class_sizes[1 - side] * alike)
+            asking, unlike = asking[unlike > 0], unlike[unlike > 0] * other.size / other.sampled
+            alike = self._count(X, rows[asking], reference, own.within_twice_reach)
+            alike = alike * own.size / own.sampled + counts_itself
+            against = own.size * unlike
+            rho[asking] = against / (against + other.size * alike)
         return rho
 
-    def _count(self, X: Matrix, rows: Array, reference: Matrix, among: Array) -> Array:
+    @derived
+    def _sides(self) -> list[_Side]:
+        margins, sides = np.abs(self.scores - THRESHOLD), []
+        for side, size in enumerate(self.class_sizes):
+            own = (self.scores >= THRESHOLD) == side
+            near = (self.members[own & (margins <= times * self.reach)] for times in (1, 2))
+            sides.append(_Side(size, own.sum(), *near))
+        return sides
+
+    def _count(self, X: Matrix, rows: Array, reference: Matrix, members: Array) -> Array:
         counts = np.zeros(len(rows))
-        if len(rows) and among.any():
-            members = self.members[among]
+        if len(members):
             for part in blocks(len(rows), max(256, BLOCK_CELLS // 16 // len(members))):
                 distances = restricted_distances(X, rows[part], reference, members, self.features)
                 # The slack keeps a neighbour at exactly the radius from depending on rounding.

@@ -14,7 +14,11 @@ def restricted_distances(A: Matrix, a_rows: Array, B: Matrix, b_rows: Array, fea
         return _sparse_distances(
             A.indptr, A.indices, A.data, a_rows, B.indptr, B.indices, B.data, b_rows, features, A.shape[1]
         )
-    return squared_distances(dense(A[a_rows][:, features]), dense(B[b_rows][:, features]))
+    return squared_distances(_cells(A, a_rows, features), _cells(B, b_rows, features))
+
+
+def _cells(X: Matrix, rows: Array, features: Array) -> Array:
+    return dense(X[rows][:, features]) if sparse.issparse(X) else X.take(rows[:, None] * X.shape[1] + features)
 
 
 @kernel

@@ -11,9 +11,9 @@ from labelweave.core.cascade.neighbourhood import THRESHOLD
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Ready, Runner, running
-from labelweave.core.stored import stored
+from labelweave.core.stored import derived, stored
 from labelweave.core.weave.affinity import Affinity
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.scaling import Inputs, with_values
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 
@@ -58,11 +58,21 @@ class FirstStageOutput:
 
 
 @stored("weave.first_stage")
-@dataclass
+@dataclass(eq=False)
 class FirstStage:
     model: LLSF
     profiles: list[Profile]
     affinity: Affinity | None
+    # The columns that the profiles read, if the model uses so few that the others are best skipped.
+    columns: Array | None = None
+
+    @derived
+    def _weights(self) -> Array:
+        return self.model.coef_.T if self.columns is None else self.model.coef_.T[self.columns]
+
+    @derived
+    def _labels_with_features(self) -> int:
+        return sum(len(label.features) > 0 for profile in self.profiles for label in profile.neighbourhoods)
 
     def read(self, inputs: Inputs, runner: Runner) -> FirstStageOutput:
         return self.read_with_degrees(inputs, runner, all_labels=False)[0]
@@ -74,17 +84,14 @@ class FirstStage:
         self, inputs: Inputs, runner: Runner, all_labels: bool
     ) -> tuple[FirstStageOutput, Array, Array]:
         """Also μ and ν, each n × q. Without `all_labels`, ν is found only for a row's least sure label."""
-        X = _features(inputs)
-        scores = self.model._scores(X, runner)
+        X = _features(inputs.standardised, self.columns)
+        scores = X @ self._weights + self.model.intercept_
         rows, nearest = np.arange(len(scores)), np.abs(scores - THRESHOLD).argmin(axis=1)
         # Counting neighbours for every label would cost more than the experts that it is meant to spare.
         wanted = np.full(scores.shape, all_labels)
         wanted[rows, nearest] = True
         mu, nu = find_degrees(runner, self.profiles, X, scores, wanted=wanted)
-        with_features = [
-            len(label.features) > 0 for profile in self.profiles for label in profile.neighbourhoods
-        ]
-        far = (mu < 1e-9).sum(axis=1) / max(1, sum(with_features))
+        far = (mu < 1e-9).sum(axis=1) / max(1, self._labels_with_features)
         both = np.array([scores, self.affinity.probabilities(X)]) if self.affinity else scores[None]
         degrees = np.column_stack([mu[rows, nearest], nu[rows, nearest], mu.mean(axis=1), far])
         return FirstStageOutput(both, degrees), mu, nu
@@ -109,11 +116,11 @@ def _fit_fold(
     fold: int | None, inputs: Inputs, Y: Matrix, splits: Splits, most_rows: float, kept_fold: int | None
 ) -> tuple[FirstStage | None, FirstStageOutput | None]:
     if fold is None:
-        return _fit(_features(inputs), Y, splits.seed), None
+        return _fit(_features(inputs.standardised), Y, splits.seed), None
     train, held = splits.split(fold)
     if len(train) > most_rows:
         train = np.sort(stream(splits.seed, "first stage").choice(train, int(most_rows), replace=False))
-    stage = _fit(inputs.standardised[train].astype(float), Y[train], splits.seed)
+    stage = _fit(_features(inputs.standardised[train]), Y[train], splits.seed)
     with running() as runner:
         return stage if fold == kept_fold else None, stage.read(inputs[held], runner)
 
@@ -126,9 +133,16 @@ def _fit(X: Matrix, Y: Matrix, seed: int) -> FirstStage:
     settings = Settings(class_limit=_REFERENCE_ROWS_PER_CLASS, seed=seed, labels_per_block=_LABELS_PER_BLOCK)
     with running() as runner:
         affinity = runner.submit("affinity", Affinity.of, X, Y) if sparse.issparse(X) else Ready(None)
-        profiles = fit_profiles(runner, X, model.coef_, model._scores(X, runner), settings)
-        return FirstStage(model, profiles, affinity.result())
+        scores, weights, columns = model._scores(X, runner), model.coef_, None
+        used = np.flatnonzero(weights.any(axis=0))
+        if not sparse.issparse(X) and 0 < len(used) < X.shape[1] / 2:
+            X, weights, columns = _features(X, used), weights[:, used], used
+        profiles = fit_profiles(runner, X, weights, scores, settings)
+        return FirstStage(model, profiles, affinity.result(), columns)
 
 
-def _features(inputs: Inputs) -> Matrix:
-    return inputs.standardised.astype(float)
+def _features(X: Matrix, columns: Array | None = None) -> Matrix:
+    """In double precision. `columns` are taken from a dense matrix."""
+    if sparse.issparse(X):
+        return with_values(X, X.data.astype(float))
+    return (X if columns is None else X.take(columns, axis=1)).astype(float)

@@ -1,5 +1,6 @@
 """Raw features in the scalings that the experts want, so that the user scales nothing."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,11 @@ from labelweave.core.arrays import Array, Matrix, dense, nonzero_values
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.stored import stored
+from labelweave.core.weave.dense_columns import MOST_DEVIATIONS, QUANTILES, quantile_ranks, standardise
 
 _SPARSE_BELOW = 0.2
 _FEWEST_SPARSE_COLUMNS = 64
-_QUANTILES = 64
 _MOST_ROWS_FOR_QUANTILES = 20_000
-_MOST_DEVIATIONS = 4.0
 _LOG_2 = float(np.log(2))
 # The names that model files have for the two scalings.
 STANDARDISED, QUANTILE_OR_IDF = "plain", "even"
@@ -73,7 +73,7 @@ class Shape:
 class DenseScaling:
     medians: Array
     gappy: Array  # columns that get a second one, to say where they were missing
-    quantiles: Array  # columns × (_QUANTILES + 1)
+    quantiles: Array  # columns × (QUANTILES + 1)
     limits: Array  # 2 × columns
     means: Array
     deviations: Array
@@ -86,7 +86,7 @@ class DenseScaling:
         medians = np.nan_to_num(np.sort(X, axis=0)[(known - 1) // 2, np.arange(X.shape[1])])
         gappy = np.flatnonzero((known < len(X)) & (known > 0))
         ordered = np.sort(_filled(X, medians, gappy), axis=0)
-        quantiles = ordered[np.linspace(0, len(X) - 1, _QUANTILES + 1).round().astype(int)]
+        quantiles = ordered[np.linspace(0, len(X) - 1, QUANTILES + 1).round().astype(int)]
         # A few wild values must not flatten the rest of a column.
         low, high = quantiles[1], quantiles[-2]
         room = np.where(high > low, 2 * (high - low), np.inf)
@@ -99,9 +99,8 @@ class DenseScaling:
 
     def transform(self, X: Matrix) -> Inputs:
         X = _filled(dense(X), self.medians, self.gappy)
-        standard = (X.clip(*self.limits) - self.means) / self.deviations
-        standard = standard.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=standard).astype(np.float32)
-        return Inputs(standard, _ranks(X, self.quantiles))
+        standard = standardise(X, self.limits, self.means, self.deviations)
+        return Inputs(standard, quantile_ranks(X, self.quantiles))
 
 
 @stored("weave.sparse_scaling")
@@ -121,7 +120,7 @@ class SparseScaling:
         fractional = (fractions > 0) & (largest <= 1)
         if 2 * fractional.sum() > np.count_nonzero(counts):
             # TF-IDF or the like: someone has weighted these columns already.
-            damped = largest > 2 * _MOST_DEVIATIONS
+            damped = largest > 2 * MOST_DEVIATIONS
             rarity = np.ones(d)
         else:
             damped = np.ones(d, dtype=bool)
@@ -140,7 +139,7 @@ class SparseScaling:
     def transform(self, X: Matrix) -> Inputs:
         X = _without_gaps(X)
         standard, idf, _ = self._scaled(X)
-        return Inputs(_with_values(X, standard), _with_values(X, idf))
+        return Inputs(with_values(X, standard), with_values(X, idf))
 
     def _scaled(self, X: Matrix) -> tuple[Array, Array, Array]:
         columns = self.damped, self.shifts, self.scales, self.rarity
@@ -169,10 +168,11 @@ def _without_gaps(X: Matrix) -> Matrix:
     return X
 
 
-def _with_values(X: Matrix, values: Array) -> Matrix:
-    matrix = sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
-    # scipy wraps the indices anew, and then they would travel to a worker once for each scaling.
-    matrix.indices = X.indices
+def with_values(X: Matrix, values: Array) -> Matrix:
+    """A sparse matrix with the indices of `X` itself, which then travel to a worker only once."""
+    # scipy's constructor would also check them, which takes longer than scaling a row.
+    matrix = copy(X)
+    matrix.data = values
     return matrix
 
 
@@ -221,23 +221,3 @@ def _unit_rows(
     return standard, idf, squared_lengths
 
 
-@kernel
-def _ranks(X: Array, quantiles: Array) -> Array:
-    """Each value's place among its column's quantiles. A value that fills several gets their middle."""
-    n, d = X.shape
-    ranks = np.empty((n, d), dtype=np.float32)
-    for first in range(0, n, 256):
-        for j in range(d):
-            marks = quantiles[j]
-            for i in range(first, min(n, first + 256)):
-                value = X[i, j]
-                below = reached = 0
-                for mark in range(_QUANTILES + 1):
-                    below += marks[mark] < value
-                    reached += marks[mark] <= value
-                if below < reached or below == 0 or below > _QUANTILES:
-                    place = (below + reached - 1) / 2
-                else:
-                    place = below - 1 + (value - marks[below - 1]) / (marks[below] - marks[below - 1])
-                ranks[i, j] = place / _QUANTILES - 0.5 if marks[0] < marks[_QUANTILES] else 0
-    return ranks

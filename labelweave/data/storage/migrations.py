@@ -16,6 +16,7 @@ _ADDED_IN_2: dict[str, dict[str, Any]] = {
     "Ballots": {"rates": None},
     "weave.calibration": {"factors": None},
     "weave.decision": {"rules": None},
+    "weave.first_stage": {"columns": None},
     "weave.review": {"expects_labels": False},
     "Model": {"record": None, "familiarity": None},
 }

@@ -8,15 +8,15 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix, blocks, squared_norms, take_rows
 from labelweave.core.distances import distances_from_products, sparse_products
 from labelweave.core.parallel.compiled import kernel
-from labelweave.core.stored import stored
-from labelweave.core.weave.experts.row_sums import GAP, SQUARED_GAP, sum_over_features
+from labelweave.core.stored import derived, stored
+from labelweave.core.weave.experts.row_sums import GAP, SQUARED_GAP, Panels
 from labelweave.core.weave.scaling import QUANTILE_OR_IDF, Inputs
 
 _CELLS_IN_CACHE = 2**17
 
 
 @stored("weave.basis")
-@dataclass
+@dataclass(eq=False)
 class Basis:
     """The rows that a kernel is taken against. Distance is Manhattan on quantiles, else squared Euclidean."""
 
@@ -42,17 +42,21 @@ class Basis:
         """exp(−D/2) + ½·exp(−4D), with D in units of the mean distance."""
         values = np.empty((X.shape[0], len(self)), dtype=np.float32)
         for rows in self.row_blocks(len(values)):
-            exponents = self._distances(take_rows(X, rows))
-            exponents *= np.float32(-0.5 / self.mean_distance)
-            _add_narrow_bell(np.exp(exponents, out=values[rows]).ravel())
+            part, decay = values[rows], np.float32(-0.5 / self.mean_distance)
+            np.multiply(self._distances(take_rows(X, rows)), decay, out=part)
+            _add_narrow_bell(np.exp(part, out=part).ravel())
         return values
 
     def row_blocks(self, n: int) -> list[slice]:
         return blocks(n, max(64, _CELLS_IN_CACHE // len(self)))
 
+    @derived
+    def _panels(self) -> Panels:
+        return Panels(self.columns)
+
     def _distances(self, X: Matrix) -> Array:
         if not sparse.issparse(X):
-            return sum_over_features(X, self.columns, GAP if self.manhattan else SQUARED_GAP)
+            return self._panels.sum_over_features(X, GAP if self.manhattan else SQUARED_GAP)
         return distances_from_products(sparse_products(X, self.columns), squared_norms(X), self.norms)
 
 

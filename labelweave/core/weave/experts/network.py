@@ -11,11 +11,11 @@ from labelweave.core.arrays import Array, Matrix, label_counts, squared_norms
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import check_cancelled
 from labelweave.core.solvers.logistic import log_losses
-from labelweave.core.stored import stored
+from labelweave.core.stored import derived, stored
 from labelweave.core.weave import costs
 from labelweave.core.weave.experts.backpropagation import UNITS, descend
 from labelweave.core.weave.experts.base import Candidate, Expert
-from labelweave.core.weave.experts.row_sums import PRODUCT, sum_over_features
+from labelweave.core.weave.experts.row_sums import PRODUCT, Panels, aligned_zeros
 from labelweave.core.weave.scaling import Inputs
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
@@ -34,7 +34,7 @@ _MOST_AVERAGED_WEIGHTS = 5 * 10**6
 
 
 @stored("weave.network")
-@dataclass
+@dataclass(eq=False)
 class FittedNetwork:
     inputs: Array  # d × units
     hidden_bias: Array
@@ -43,11 +43,16 @@ class FittedNetwork:
 
     def scores(self, inputs: Inputs) -> Array:
         X = inputs.quantile_or_idf
-        hidden = X @ self.inputs if inputs.is_sparse else sum_over_features(X, self.inputs, PRODUCT)
+        hidden = X @ self.inputs if inputs.is_sparse else self._panels.sum_over_features(X, PRODUCT)
         # In single precision, the next product would let a score depend on the rows beside it.
         return expit(self._from_hidden(hidden.astype(float)))[None]
 
+    @derived
+    def _panels(self) -> Panels:
+        return Panels(self.inputs)
+
     def log_odds(self, X: Matrix) -> Array:
+        """For use in training, while the weights still change."""
         return self._from_hidden(X @ self.inputs)
 
     def _from_hidden(self, hidden: Array) -> Array:
@@ -148,9 +153,7 @@ def _average(networks: list[FittedNetwork]) -> FittedNetwork:
 
 
 def _random_weights(rng: np.random.Generator, rows: int, spread: float) -> Array:
-    """Uniform initial weights, aligned to a cache line so that no vector instruction has to read two."""
-    room = np.empty(rows * UNITS + 16, dtype=np.float32)
-    weights = room[-room.ctypes.data % 64 // 4 :][: rows * UNITS].reshape(rows, UNITS)
+    weights = aligned_zeros(rows, UNITS)
     rng.random(dtype=np.float32, out=weights)
     weights -= 0.5
     weights *= np.float32(spread)

@@ -77,7 +77,7 @@ def check_weave_stages(model: Any, d: int, q: int) -> None:
 
 def _check_first_stage(stage: Any, d: int, q: int) -> int:
     """Checks all but its linear model, and returns how many scores it gives each cell."""
-    check_profiles(stage.profiles, d, q)
+    check_profiles(stage.profiles, d if stage.columns is None else len(indices(stage, "columns", d, None)), q)
     if (affinity := stage.affinity) is None:
         return 1
     numbers(affinity, "sums", d, q)
