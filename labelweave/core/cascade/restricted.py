@@ -18,7 +18,9 @@ def restricted_distances(A: Matrix, a_rows: Array, B: Matrix, b_rows: Array, fea
 
 
 def _cells(X: Matrix, rows: Array, features: Array) -> Array:
-    return dense(X[rows][:, features]) if sparse.issparse(X) else X.take(rows[:, None] * X.shape[1] + features)
+    return (
+        dense(X[rows][:, features]) if sparse.issparse(X) else X.take(rows[:, None] * X.shape[1] + features)
+    )
 
 
 @kernel

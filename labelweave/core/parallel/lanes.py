@@ -83,11 +83,6 @@ def repeat(_: Any, value: Any) -> Any:
 
 
 @_intrinsic
-def add(_: Any, a: Any, b: Any) -> Any:
-    return _operation(_LANES, _LANES, _LANES, emit=ir.IRBuilder.fadd)
-
-
-@_intrinsic
 def subtract(_: Any, a: Any, b: Any) -> Any:
     return _operation(_LANES, _LANES, _LANES, emit=ir.IRBuilder.fsub)
 

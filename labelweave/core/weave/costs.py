@@ -14,6 +14,13 @@ LOGISTIC_OVER_NETWORK = 15
 FIRST_STAGE_SHARE, EXPERTS_SHARE = 0.35, 0.8
 
 
+def routine_seconds(shape: Shape, q: int) -> float:
+    """What one expert may take without first showing that it helps: a seventh of boosting each label."""
+    if shape.is_sparse:
+        return q * (0.01 + 1.2e-6 * shape.values) / 7
+    return q * (0.02 + 8e-4 * shape.columns + 5e-6 * shape.rows + 2e-7 * shape.values) / 7
+
+
 def first_stage_seconds(values: int, n: int, q: int) -> float:
     return 5e-8 * (values + n) * q
 

@@ -9,8 +9,15 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix, dense, nonzero_values
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.parallel.seeds import stream
-from labelweave.core.stored import stored
-from labelweave.core.weave.dense_columns import MOST_DEVIATIONS, QUANTILES, quantile_ranks, standardise
+from labelweave.core.stored import derived, stored
+from labelweave.core.weave.dense_columns import (
+    MOST_DEVIATIONS,
+    OCTILES,
+    QUANTILES,
+    octile_ranks,
+    quantile_ranks,
+    standardise,
+)
 
 _SPARSE_BELOW = 0.2
 _FEWEST_SPARSE_COLUMNS = 64
@@ -67,19 +74,25 @@ class Shape:
         is_sparse = filled < _SPARSE_BELOW * n * d and d >= _FEWEST_SPARSE_COLUMNS
         return cls(n, d, filled if is_sparse else n * d, is_sparse)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the rows are dense, with a thousand columns or more, and several for each row."""
+        return not self.is_sparse and self.columns >= max(1000, 4 * self.rows)
+
 
 @stored("weave.dense_scaling")
-@dataclass
+@dataclass(eq=False)
 class DenseScaling:
     medians: Array
     gappy: Array  # columns that get a second one, to say where they were missing
-    quantiles: Array  # columns × (QUANTILES + 1)
+    quantiles: Array  # columns × (QUANTILES + 1), or only the octiles of wide data
     limits: Array  # 2 × columns
     means: Array
     deviations: Array
 
     @classmethod
     def of(cls, X: Matrix, seed: int) -> "DenseScaling":
+        step = QUANTILES // OCTILES if Shape.of(X).is_wide else 1
         rows = np.sort(stream(seed, "quantiles").permutation(X.shape[0])[:_MOST_ROWS_FOR_QUANTILES])
         X = dense(X[rows])
         known = len(X) - np.isnan(X).sum(axis=0)
@@ -94,13 +107,24 @@ class DenseScaling:
         ordered = ordered.clip(*limits)
         deviations = np.where(ordered[0] < ordered[-1], ordered.std(axis=0), np.inf)
         return cls(
-            medians, gappy, np.ascontiguousarray(quantiles.T), limits, ordered.mean(axis=0), deviations
+            medians,
+            gappy,
+            np.ascontiguousarray(quantiles[::step].T),
+            limits,
+            ordered.mean(axis=0),
+            deviations,
         )
 
     def transform(self, X: Matrix) -> Inputs:
         X = _filled(dense(X), self.medians, self.gappy)
         standard = standardise(X, self.limits, self.means, self.deviations)
+        if self.quantiles.shape[1] == OCTILES + 1:
+            return Inputs(standard, octile_ranks(X, self._by_quantile))
         return Inputs(standard, quantile_ranks(X, self.quantiles))
+
+    @derived
+    def _by_quantile(self) -> Array:
+        return np.ascontiguousarray(self.quantiles.T)
 
 
 @stored("weave.sparse_scaling")
@@ -219,5 +243,3 @@ def _unit_rows(
             j = np.uint32(columns[at])
             standard[at], idf[at] = scaled[j] * to_unit, scaled[j] * rarity[j] * idf_to_unit
     return standard, idf, squared_lengths
-
-

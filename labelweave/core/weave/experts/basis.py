@@ -9,7 +9,7 @@ from labelweave.core.arrays import Array, Matrix, blocks, squared_norms, take_ro
 from labelweave.core.distances import distances_from_products, sparse_products
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.stored import derived, stored
-from labelweave.core.weave.experts.row_sums import GAP, SQUARED_GAP, Panels
+from labelweave.core.weave.experts.row_sums import GAP, PRODUCT, SQUARED_GAP, Panels
 from labelweave.core.weave.scaling import QUANTILE_OR_IDF, Inputs
 
 _CELLS_IN_CACHE = 2**17
@@ -61,7 +61,7 @@ class Basis:
 
 
 @stored("weave.kernel")
-@dataclass
+@dataclass(eq=False)
 class FittedKernel:
     view: str  # which scaling it reads
     basis: Basis
@@ -72,10 +72,14 @@ class FittedKernel:
         return self.scores_of(inputs.scaled(self.view))
 
     def scores_of(self, X: Matrix) -> Array:
-        parts = self.basis.row_blocks(X.shape[0])
-        # The weights cancel heavily. In single precision a score would depend on the rows beside it.
-        sums = np.vstack([self.basis.similarities(take_rows(X, rows)) @ self.weights for rows in parts])
+        sums = np.empty((X.shape[0], self.weights.shape[1]), dtype=np.float32)
+        for rows in self.basis.row_blocks(len(sums)):
+            sums[rows] = self._panels.sum_over_features(self.basis.similarities(take_rows(X, rows)), PRODUCT)
         return (sums.reshape(-1, *self.intercepts.shape) + self.intercepts).swapaxes(0, 1)
+
+    @derived
+    def _panels(self) -> Panels:
+        return Panels(self.weights)
 
 
 @kernel

@@ -12,8 +12,10 @@ from labelweave.core.stored import stored
 from labelweave.core.weave import costs
 from labelweave.core.weave.calibration import blend_weights
 from labelweave.core.weave.experts.base import Candidate, Expert
+from labelweave.core.weave.experts.forest import ForestExpert
 from labelweave.core.weave.experts.kernel import KernelExpert
 from labelweave.core.weave.experts.network import NetworkExpert
+from labelweave.core.weave.experts.probing import Probe, is_costly
 from labelweave.core.weave.scaling import STANDARDISED, Inputs
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
@@ -46,15 +48,20 @@ class CCkELExpert(Expert):
         return min(others, max(others, costs.NEGLIGIBLE_SECONDS) / (folds + 1))
 
     def fit(self, training: Training, allowance: float) -> Candidate | None:
-        """Scores the first fold only."""
-        if (training.splits.folds + 1) * self.cost(training) > allowance:
+        """Scores the first fold only. Where that is costly, it waits to see whether the forest helps."""
+        if (seconds := (training.splits.folds + 1) * self.cost(training)) > allowance:
             return None
-        (first_fold,) = training.fit_folds("CCkEL", _fit_fold, [0], seconds=self.cost(training))
-        return Candidate(self.name, None, first_fold[None], probabilistic=(False,))
+        if is_costly(seconds, training, allowance) and ForestExpert().suits(training):
+            return Probe(self.name, None, np.empty(0), probabilistic=(False,))
+        return self._first_fold(training)
 
     def finish(
         self, training: Training, fitted: Candidate, earlier: list[Candidate], required: bool
     ) -> Candidate | None:
+        if isinstance(fitted, Probe):
+            if not (required or any(candidate.name == ForestExpert.name for candidate in earlier)):
+                return None
+            fitted = self._first_fold(training)
         (first_fold,) = fitted.out_of_fold
         if not (required or _improves_on(earlier, first_fold, training)):
             return None
@@ -62,6 +69,10 @@ class CCkELExpert(Expert):
         *others, model = training.fit_folds("CCkEL", _fit_fold, folds, seconds=self.cost(training))
         held_out = training.splits.join([first_fold, *others])
         return Candidate(self.name, model, held_out.astype(np.float32)[None], probabilistic=(False,))
+
+    def _first_fold(self, training: Training) -> Candidate:
+        (scores,) = training.fit_folds("CCkEL", _fit_fold, [0], seconds=self.cost(training))
+        return Candidate(self.name, None, scores[None], probabilistic=(False,))
 
 
 def _improves_on(others: list[Candidate], first_fold: Array, training: Training) -> bool:

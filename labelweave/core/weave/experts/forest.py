@@ -16,6 +16,7 @@ from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import check_cancelled
 from labelweave.core.stored import stored
 from labelweave.core.weave.experts.base import Candidate, Expert
+from labelweave.core.weave.experts.probing import Probe, gain, is_costly, is_intricate
 from labelweave.core.weave.experts.random_trees import PROJECTIONS, add_votes, grow
 from labelweave.core.weave.scaling import Inputs
 from labelweave.core.weave.splits import Splits
@@ -27,6 +28,8 @@ _MOST_LEAVES = 10_000
 _MOST_SPARSE_COLUMNS = 1024
 _DENSE_TREES, _SPARSE_TREES, _TREES_PER_GROUP = 128, 64, 8
 _MOST_ROWS_FOR_COUNTS = 20_000
+# A probe's share of the trees, and of the error that it must remove. All the trees remove several times that.
+_PROBE_SHARE, _LEAST_GAIN = 1 / 8, 0.002
 
 
 @stored("weave.forest")
@@ -62,13 +65,27 @@ class ForestExpert(Expert):
         return 1e-9 * tree_levels * min(shape.rows, _MOST_SAMPLED_ROWS) * (np.sqrt(width) + 5)
 
     def fit(self, training: Training, allowance: float) -> Candidate:
+        if not training.shape.is_sparse and is_costly(self.cost(training), training, allowance):
+            return Probe(**vars(self._fit(training, _PROBE_SHARE)))
+        return self._fit(training, 1, allowance)
+
+    def finish(
+        self, training: Training, fitted: Candidate, earlier: list[Candidate], required: bool
+    ) -> Candidate | None:
+        if not isinstance(fitted, Probe):
+            return fitted
+        helps = required or is_intricate(earlier) or gain(fitted, earlier, training) > _LEAST_GAIN
+        return self._fit(training, 1) if helps else None
+
+    def _fit(self, training: Training, share: float, allowance: float = np.inf) -> Candidate:
+        """With this share of the usual number of trees."""
         runner, Y, splits = training.runner, training.Y, training.splits
         columns = _commonest_columns(training.X)[0] if training.shape.is_sparse else None
         levels = runner.submit("forest levels", _levels, training.inputs, columns)
-        groups = blocks(_DENSE_TREES if columns is None else _SPARSE_TREES, _TREES_PER_GROUP)
+        groups = blocks(int(share * (_DENSE_TREES if columns is None else _SPARSE_TREES)), _TREES_PER_GROUP)
         grown = runner.map(
             "forest", _grow_tree_group, groups, levels, Y, splits, allowance / len(groups),
-            unit="trees", seconds=self.cost(training) / len(groups),
+            unit="trees", seconds=share * self.cost(training) / len(groups),
         )  # fmt: skip
         return runner.submit("forest", _assemble, grown, columns, Y, splits, detail="join").result()
 

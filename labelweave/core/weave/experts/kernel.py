@@ -13,6 +13,7 @@ from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.basis import Basis, FittedKernel
 from labelweave.core.weave.experts.known_ridge import fit_ridge, is_affordable
 from labelweave.core.weave.experts.nystrom import fit_on_landmarks
+from labelweave.core.weave.experts.probing import Outgrown, Probe, blend_error, is_costly, is_intricate
 from labelweave.core.weave.scaling import QUANTILE_OR_IDF, STANDARDISED, Inputs
 from labelweave.core.weave.training import Training
 
@@ -23,6 +24,8 @@ _LANDMARKS = 2048
 _FEWEST_LANDMARKS = 128
 # A couple of thousand landmarks cannot stand for sparse data wider than this.
 _WIDEST_APPROXIMATED = 5000
+# Shares of the error that a step of growth removes. All later steps together remove about as much again.
+_SLIGHT_GAIN, _CLEAR_GAIN, _STEEP_GAIN = 0.001, 0.0125, 0.06
 
 
 class KernelExpert(Expert):
@@ -36,16 +39,55 @@ class KernelExpert(Expert):
     def cost(self, training: Training) -> float:
         return costs.kernel_seconds(training.shape, training.Y.shape[1], _basis_size(training.shape.rows))
 
+    def cost_limit(self, training: Training) -> float:
+        """On sparse rows the two kernels are much alike, so where they are costly only TF-IDF is tried."""
+        spare = training.shape.is_sparse and self.scaling == STANDARDISED
+        return costs.routine_seconds(training.shape, training.Y.shape[1]) if spare else np.inf
+
     def fit(self, training: Training, allowance: float) -> Candidate | None:
-        shape, splits, (n, q) = training.shape, training.splits, training.Y.shape
+        shape, (n, q) = training.shape, training.Y.shape
         size = _basis_size(n)
-        while (seconds := costs.kernel_seconds(shape, q, size)) > allowance and size >= _FEWEST_LANDMARKS:
+        while costs.kernel_seconds(shape, q, size) > allowance and size >= _FEWEST_LANDMARKS:
             size = min(size // 2, _LANDMARKS)
         too_wide = shape.is_sparse and shape.columns > _WIDEST_APPROXIMATED
         if size < n and (size < _FEWEST_LANDMARKS or too_wide):
             return None
+        if not is_costly(self.cost(training), training, allowance):
+            return self._fit(training, size, allowance)
+        if shape.is_sparse:
+            # A probe's few landmarks would say little about sparse rows.
+            return self._fit(training, size, one_penalty=True)
+        if _rounded_up(2 * _FEWEST_LANDMARKS, n) == size:
+            return self._fit(training, size)
+        return Probe(**vars(self._fit(training, _FEWEST_LANDMARKS)))
+
+    def finish(
+        self, training: Training, fitted: Candidate, earlier: list[Candidate], required: bool
+    ) -> Candidate | None:
+        """Doubles a probe's landmarks for as long as that clearly lowers the blend's error."""
+        if not isinstance(fitted, Probe):
+            return fitted
+        shape, (n, q) = training.shape, training.Y.shape
+        if required:
+            return self._fit(training, _basis_size(n))
+        size, error, gained = _FEWEST_LANDMARKS, blend_error([*earlier, fitted], training), 0.0
+        while size < _basis_size(n):
+            size = _rounded_up(size * (4 if gained > _STEEP_GAIN else 2), n)
+            fitted = self._fit(training, size)
+            before, error = error, blend_error([*earlier, fitted], training)
+            gained = 1 - error / before
+            cheap = not is_costly(costs.kernel_seconds(shape, q, _rounded_up(2 * size, n)), training, np.inf)
+            if gained < (_SLIGHT_GAIN if cheap or is_intricate(earlier) else _CLEAR_GAIN):
+                return fitted
+        return Outgrown(**vars(fitted))
+
+    def _fit(
+        self, training: Training, size: int, allowance: float = np.inf, one_penalty: bool = False
+    ) -> Candidate:
+        shape, splits, (n, q) = training.shape, training.splits, training.Y.shape
+        seconds = costs.kernel_seconds(shape, q, size)
         penalties: tuple[float, ...] = _PENALTIES[self.scaling]
-        if size > _MOST_ROWS_FOR_TWO_PENALTIES:
+        if one_penalty or size > _MOST_ROWS_FOR_TWO_PENALTIES:
             penalties = (float(np.sqrt(np.prod(penalties))),)
         kernel = "rbf" if self.scaling == STANDARDISED else "tf-idf" if shape.is_sparse else "laplacian"
         unknown = training.unknown
@@ -67,6 +109,11 @@ class KernelExpert(Expert):
 
 def _basis_size(rows: int) -> int:
     return rows if rows <= _MOST_EXACT_ROWS else _LANDMARKS
+
+
+def _rounded_up(landmarks: int, rows: int) -> int:
+    """So many landmarks, or the largest basis if that costs little more."""
+    return landmarks if landmarks < min(_LANDMARKS, rows / 3) else _basis_size(rows)
 
 
 def _fit_exactly(

@@ -83,7 +83,9 @@ class NetworkExpert(Expert):
         runner, inputs, Y, splits = training.runner, training.inputs, training.Y, training.splits
         if training.unknown is not None:
             Y = Y + sparse.csr_array(training.unknown) * np.uint8(_UNKNOWN)
-        small = splits.folds * training.shape.columns * UNITS <= _MOST_AVERAGED_WEIGHTS
+        shape = training.shape
+        # On wide rows, averaging would take most of a prediction's time, for no gain.
+        small = not shape.is_wide and splits.folds * shape.columns * UNITS <= _MOST_AVERAGED_WEIGHTS
         averaged = (splits.folds > 1 and small) or not splits.refits
         allowance /= splits.folds + (not averaged)
         seconds = self.cost(training)

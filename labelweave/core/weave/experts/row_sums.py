@@ -9,7 +9,7 @@ import numpy as np
 
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import inlined, kernel
-from labelweave.core.parallel.lanes import WIDTH, absolute, add, load, multiply_add, repeat, store, subtract
+from labelweave.core.parallel.lanes import WIDTH, absolute, load, multiply_add, repeat, store, subtract
 
 PRODUCT, GAP, SQUARED_GAP = range(3)
 _PANEL = 2 * WIDTH
@@ -75,9 +75,10 @@ def _add_tile(
         c, d = _add_terms(c, values, X[k, feature], term), _add_terms(d, values, X[m, feature], term)
         at += _PANEL
     at = row * sums.shape[1] + panel * _PANEL
+    factor = repeat(2 if term == GAP else 1)
     for left, right in (a, b, c, d):
-        store(sums, at, add(load(sums, at), left))
-        store(sums, at + WIDTH, add(load(sums, at + WIDTH), right))
+        store(sums, at, multiply_add(left, factor, load(sums, at)))
+        store(sums, at + WIDTH, multiply_add(right, factor, load(sums, at + WIDTH)))
         at += sums.shape[1]
 
 
@@ -88,5 +89,8 @@ def _add_terms(sums: Any, values: Any, value: np.float32, term: int) -> Any:
         return multiply_add(values[0], x, sums[0]), multiply_add(values[1], x, sums[1])
     left, right = subtract(values[0], x), subtract(values[1], x)
     if term == GAP:
-        return add(sums[0], absolute(left)), add(sums[1], absolute(right))
+        # Processors multiply in other units than they subtract in, so adding halves keeps both busy.
+        return multiply_add(absolute(left), repeat(0.5), sums[0]), multiply_add(
+            absolute(right), repeat(0.5), sums[1]
+        )
     return multiply_add(left, left, sums[0]), multiply_add(right, right, sums[1])

@@ -11,7 +11,7 @@ from labelweave.data.storage.soundness.encoders import check_encoder, check_enco
 from labelweave.data.storage.soundness.label_trees import check_shortlist_stages, check_tree_stage
 
 # These are fixed by the file format: what the scaling, the calibration and the selection read.
-_QUANTILE_MARKS, _BLEND_FEATURES, _SIGNS_OF_DOUBT = 65, 11, 9
+_QUANTILE_MARKS, _BLEND_FEATURES, _SIGNS_OF_DOUBT = (9, 65), 11, 9
 
 
 def check_profiles(profiles: list[Any], d: int, q: int) -> None:
@@ -48,7 +48,7 @@ def check_views(scaling: Any, d: int) -> int:
         return d
     width = d + len(indices(scaling, "gappy", d, None))
     numbers(scaling, "medians", d)
-    numbers(scaling, "quantiles", width, _QUANTILE_MARKS)
+    require(numbers(scaling, "quantiles", width, None)[1] in _QUANTILE_MARKS, scaling, "quantiles")
     numbers(scaling, "limits", 2, width, infinite=True)
     numbers(scaling, "means", width)
     numbers(scaling, "deviations", width, infinite=True)
