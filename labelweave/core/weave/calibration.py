@@ -22,6 +22,7 @@ _MOST_CELLS = 60_000
 _STRONGEST_RIDGE = 20.0
 _CELLS_IN_CACHE = 2**15
 _BLEND_FEATURES = 11
+_MOST_LABELS_WITHOUT_INTERACTIONS = 256
 
 
 @stored("weave.calibration")
@@ -34,6 +35,8 @@ class Calibration:
     intercept: float
     # m × q: what each score is multiplied by first, if some cells were unknown.
     factors: Array | None = None
+    # Whether what a score says may depend on the label's frequency and on the blend. It takes many labels.
+    interactions: bool = False
 
     def probabilities(self, scores: Array) -> Array:
         """Probabilities (n × q) from m scores for each cell (m × n × q)."""
@@ -56,7 +59,7 @@ class Calibration:
     def features(
         self, scores: Array, blended: Array, top: Array, total: Array, rates: Array
     ) -> Iterator[Array]:
-        """The logistic model's features: `_BLEND_FEATURES` from the blend, then two from each score.
+        """The logistic model's features: `_BLEND_FEATURES` from the blend, then two from each score, or four.
 
         `top` and `total` are the row's largest and summed blend. The arguments broadcast together.
         """
@@ -79,10 +82,13 @@ class Calibration:
             np.log(1.02 - share),
         )
         yield from (prior * share, lift, prior * lift)
+        evidence = []
         for score, probabilistic in zip(scores, self.probabilistic, strict=True):
             clipped = score.clip(0, 1)
-            yield clipped
-            yield np.log((clipped + 3e-4) / (1.01 - clipped)) if probabilistic else surprise(score)
+            evidence.append(np.log((clipped + 3e-4) / (1.01 - clipped)) if probabilistic else surprise(score))
+            yield from (clipped, evidence[-1])
+        if self.interactions:
+            yield from (context * own for context in (prior, lift) for own in evidence)
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,9 @@ class Fit:
     def loss_without(self, places: Array) -> float:
         """About how much the loss would rise without the features of the scores at these places."""
         own = _BLEND_FEATURES + np.concatenate([2 * places, 2 * places + 1])
+        if self.calibration.interactions:
+            m = len(self.calibration.blend)
+            own = np.concatenate([own, _BLEND_FEATURES + 2 * m + places, _BLEND_FEATURES + 3 * m + places])
         weights = self.weights[own]
         return float(weights @ np.linalg.solve(self.covariance[np.ix_(own, own)], weights)) / 2
 
@@ -124,6 +133,7 @@ def fit_calibration(
 ) -> Fit:
     """`scores` is m × n × q. Only the labels that `varies` marks are learnt from, and not NaN in `Y`."""
     calibration = Calibration(rates, probabilistic, blend_weights(scores, Y), np.empty(0), 0.0)
+    calibration.interactions = Y.shape[1] > _MOST_LABELS_WITHOUT_INTERACTIONS
     blended = calibration.blended(scores)
     rows, labels, counts = sample_cells(blended, Y, varies, seed)
     top, total = blended.max(axis=1)[rows], blended.clip(0, 1).sum(axis=1)[rows]

@@ -286,8 +286,9 @@ class Weave(MultiLabelClassifier):
                 skip_unknown=[c.skips_unknown for c in candidates], detail=detail,
             )  # fmt: skip
 
-        candidates = [Candidate("llsf", None, output.scores.astype(np.float32), output.probabilistic)]
-        cheap = calibrate(candidates, "LLSF", drop=False)
+        first_name = "svm" if isinstance(self.first_stage_, TreeStage) else "llsf"
+        candidates = [Candidate(first_name, None, output.scores.astype(np.float32), output.probabilistic)]
+        cheap = calibrate(candidates, first_name.upper(), drop=False)
         for expert, fitted in zip(experts, fits, strict=True):
             if fitted and (finished := expert.finish(training, fitted, candidates, required)):
                 candidates.append(finished)
@@ -395,21 +396,17 @@ def _check_memory(X: Matrix, Y: Matrix) -> None:
     """For a fit that scores every label of every row."""
     n, q = Y.shape
     needed = 60 * stored_values(X) + 6 * n * q + 150 * min(n, 20_000) * q + X.shape[1] * 2048
-    needed += 64 * q * X.shape[1] if _uses_llsf(Shape.of(X), q) else 0
+    needed += 64 * q * X.shape[1] if sizes.uses_llsf(Shape.of(X), q) else 0
     advice = "Use fewer rows, features or labels."
     if sizes.wants_shortlist(n, q):
         advice = "It needs far less with no unknown labels, no fine-tuning, and experts left at auto."
     require_memory(needed, f"Weave on {n:,} rows and {q:,} labels", advice)
 
 
-def _uses_llsf(shape: Shape, q: int) -> bool:
-    return not shape.is_sparse or q <= sizes.MOST_LABELS_FOR_LLSF
-
-
 def _fit_first_stage(
     training: Training, most_rows: float = np.inf
 ) -> tuple[FirstStage | TreeStage, FirstStageOutput]:
-    if _uses_llsf(training.shape, training.Y.shape[1]):
+    if sizes.uses_llsf(training.shape, training.Y.shape[1]):
         return fit_first_stage(training, most_rows)
     return fit_tree_stage(training, None)
 

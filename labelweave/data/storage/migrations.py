@@ -14,7 +14,7 @@ _ADDED_IN_2: dict[str, dict[str, Any]] = {
     **{name: {"order_ties": True, "ties_": None} for name in ("CCkEL", "RAkEL", "ACkEL")},
     "Weave": {"encoder": "auto", "finetune": False, "label_descriptions": None},
     "Ballots": {"rates": None},
-    "weave.calibration": {"factors": None},
+    "weave.calibration": {"factors": None, "interactions": False},
     "weave.decision": {"rules": None},
     "weave.first_stage": {"columns": None},
     "weave.review": {"expects_labels": False},

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from labelweave.core.errors import UserError
+from labelweave.core.weave.costs import NEGLIGIBLE_SECONDS
 from labelweave.core.weave.experts.base import Expert
 from labelweave.core.weave.experts.cckel import CCkELExpert
 from labelweave.core.weave.experts.encoder.expert import EncoderExpert
@@ -12,6 +13,7 @@ from labelweave.core.weave.experts.kernel import KernelExpert
 from labelweave.core.weave.experts.logistic import LogisticExpert
 from labelweave.core.weave.experts.network import NetworkExpert
 from labelweave.core.weave.scaling import QUANTILE_OR_IDF, STANDARDISED
+from labelweave.core.weave.shortlist.sizes import uses_llsf
 from labelweave.core.weave.training import Training
 
 # They start in this order. Those whose work divides least come first, so that none ends alone.
@@ -40,4 +42,12 @@ def find_experts(asked: Sequence[str | Expert]) -> list[Expert]:
 def worth_trying(experts: Sequence[Expert], training: Training, required: bool) -> list[Expert]:
     """Those that suit the data and, unless they are `required`, cost less than their limit."""
     suited = [expert for expert in experts if expert.suits(training)]
-    return [expert for expert in suited if required or expert.cost(training) < expert.cost_limit(training)]
+    return [expert for expert in suited if required or expert.cost(training) < _limit(expert, training)]
+
+
+def _limit(expert: Expert, training: Training) -> float:
+    limit = expert.cost_limit(training)
+    if type(expert) in (KernelExpert, LogisticExpert) and not uses_llsf(training.shape, training.Y.shape[1]):
+        # The first stage is then a support vector machine for each label, to which these add little.
+        return min(limit, NEGLIGIBLE_SECONDS)
+    return limit

@@ -3,15 +3,20 @@
 import numpy as np
 
 from labelweave.core.arrays import Matrix
+from labelweave.core.weave.scaling import Shape
 
 # On sparse data with more labels than this, machines that share their rows are far quicker than LLSF.
-MOST_LABELS_FOR_LLSF = 256
+_MOST_LABELS_FOR_LLSF = 256
 # Up to the first number of labels, every label is scored. Past the second, only a shortlist is.
 ALWAYS_SCORED, NEVER_SCORED = 1000, 5000
 # In between, every label is scored while the cells are so few, since more experts can then be had.
 _FEW_CELLS = 5 * 10**6
 NEAREST_LABELS = 16
 _FEWEST_LISTED, _MOST_LISTED = 48, 256
+
+
+def uses_llsf(shape: Shape, q: int) -> bool:
+    return not shape.is_sparse or q <= _MOST_LABELS_FOR_LLSF
 
 
 def wants_shortlist(n: int, q: int) -> bool:

@@ -73,8 +73,8 @@ class TreeStage:
     ) -> tuple[FirstStageOutput, Array, Array]:
         """Also μ and ν for each cell that is scored.
 
-        μ is how well the row's nearness to the label's centroid, beside its nearness to any, fits its
-        pseudo-class. ν is 1 − μ, times how much the row's other labels speak against that class.
+        Half of μ is how well the row's nearness to the label's centroid fits its pseudo-class, and half how
+        near it is to any centroid. ν is 1 − μ, times how much the row's other labels speak against the class.
         """
         X, statistics = unit_rows(inputs), self.statistics
         labels, losses, margins = self._search(X)
@@ -86,7 +86,7 @@ class TreeStage:
 
         on, nearest = scores[0] >= THRESHOLD, nearness.max(axis=1, keepdims=True)
         relative = nearness / np.maximum(nearest, 1e-9)
-        mu = np.where(on, relative, 1 - relative)
+        mu = (np.where(on, relative, 1 - relative) + np.sqrt(nearest)) / 2
         nu = (1 - mu) * np.where(on, company.max(axis=1, keepdims=True) - company, company)
         rows, unsure = np.arange(len(on)), np.abs(margins).argmin(axis=1)
         degrees = np.column_stack([mu[rows, unsure], nu[rows, unsure], mu.mean(axis=1), nearest == 0])

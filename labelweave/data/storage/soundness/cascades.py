@@ -92,7 +92,7 @@ def _check_calibration(calibration: Any, n_scores: int, q: int) -> None:
     require(0 < calibration.rates.min() <= calibration.rates.max() < 1, calibration, "rates")
     numbers(calibration, "probabilistic", n_scores)
     numbers(calibration, "blend", n_scores)
-    numbers(calibration, "weights", _BLEND_FEATURES + 2 * n_scores)
+    numbers(calibration, "weights", _BLEND_FEATURES + (4 if calibration.interactions else 2) * n_scores)
     numbers(calibration, "intercept")
     if calibration.factors is not None:
         numbers(calibration, "factors", n_scores, q)
