@@ -106,17 +106,19 @@ class JobCall(Generic[T]):
         return result
 
     def _orchestrate(self, checkpoints: Checkpoints | None, progress: TaskProgress, deployed: bool) -> T:
-        from labelweave.tasks.prefect.api import prefect_api
+        from labelweave.tasks.prefect.api import prefect_api, waits_for_server
 
-        with prefect_api("labelweave.tasks.prefect.flow_run") as api:
-            from labelweave.tasks.prefect.flow_run import FlowRun, run_as_flow, run_on_dask
+        starting = waits_for_server("labelweave.tasks.prefect.early_start")
+        from labelweave.tasks.prefect.early_start import run_before_server
+        from labelweave.tasks.prefect.flow_run import DaskWork, FlowRun, run_as_flow
 
-            on_dask = partial(run_on_dask, self._work_on, self.settings, checkpoints, progress)
-            if deployed:
-                return on_dask()
-            job, shown = self.job, describe(self.arguments)
-            run = FlowRun(job.name, job.description, job.run_name(shown), shown)
-            return run_as_flow(run, on_dask, api, progress)
+        work = DaskWork(self._work_on, self.settings, checkpoints, progress)
+        job, shown = self.job, describe(self.arguments)
+        run = FlowRun(job.name, job.description, job.run_name(shown), shown)
+        if starting:
+            return run_before_server(run, work)
+        with prefect_api() as api:
+            return work.in_current_run() if deployed else run_as_flow(run, work.in_current_run, api, progress)
 
     def _work_on(self, runner: Runner) -> T:
         token = _inside_job.set(True)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
 from threading import Lock
 from typing import Any
@@ -14,7 +14,7 @@ from uuid import UUID
 
 from labelweave.tasks.errors import EngineError
 from labelweave.tasks.imports import collector_paused
-from labelweave.tasks.processes.embedded_server import embedded_url, start_ahead, stop_if_unused
+from labelweave.tasks.processes import embedded_server
 from labelweave.tasks.processes.home import private_folder
 from labelweave.tasks.processes.service import password, running_service
 from labelweave.tasks.redaction import redact
@@ -42,15 +42,8 @@ def prefect_api(*modules: str, api: Api | None = None) -> Iterator[Api]:
     `modules` are imported while an embedded server starts.
     """
     global _users
-    private_folder()  # With no home, say so before Prefect fails in its own way.
     with _lock:
-        if api is None and "prefect.main" not in sys.modules:
-            start_ahead()
-        with _loading_prefect():
-            api = api or _find_api(modules)
-            if not api.embedded:
-                stop_if_unused()
-            _import(modules)
+        api = _load(modules, api) or Api(embedded_server.embedded_url(), ours=True, embedded=True)
         _users += 1
     from prefect import settings
 
@@ -74,7 +67,28 @@ def prefect_api(*modules: str, api: Api | None = None) -> Iterator[Api]:
                 flush_senders()
 
 
-def _find_api(modules: tuple[str, ...]) -> Api:
+def waits_for_server(*modules: str) -> bool:
+    """Imports Prefect and `modules`, and tells whether `prefect_api` would wait for an embedded server."""
+    with _lock:
+        return _load(modules) is None and not embedded_server.is_ready()
+
+
+def _load(modules: tuple[str, ...], api: Api | None = None) -> Api | None:
+    """Imports Prefect and `modules`. Returns the server to use, or None for the embedded one, now started."""
+    private_folder()  # With no home, say so before Prefect fails in its own way.
+    if api is None and "prefect.main" not in sys.modules:
+        embedded_server.start_ahead()
+    with _loading_prefect():
+        if api := api or _find_api():
+            embedded_server.stop_if_unused()
+        else:
+            embedded_server.start()
+        for module in ("prefect.main", *modules):
+            import_module(module)
+    return api
+
+
+def _find_api() -> Api | None:
     from prefect.context import FlowRunContext
     from prefect.settings import get_current_settings
 
@@ -84,14 +98,7 @@ def _find_api(modules: tuple[str, ...]) -> Api:
         return Api(str(outer.client.api_url), ours=False)
     if service and (not os.environ.get("PREFECT_API_URL") or configured == service.api):
         return Api(service.api, ours=True)
-    if configured:
-        return Api(configured, ours=False)
-    return Api(embedded_url(partial(_import, modules)), ours=True, embedded=True)
-
-
-def _import(modules: tuple[str, ...]) -> None:
-    for module in ("prefect.main", *modules):
-        import_module(module)
+    return Api(configured, ours=False) if configured else None
 
 
 @contextmanager

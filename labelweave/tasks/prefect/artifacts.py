@@ -7,24 +7,39 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from labelweave.tasks.redaction import redact, without_cells, without_credentials
 
-_active = ContextVar("publishing", default=False)
+# Makes a call inside the flow run, at once or when that has started.
+Deliver = Callable[[Callable[[], None]], None]
+_deliver: ContextVar[Deliver | None] = ContextVar("publishing", default=None)
 
 
 def active() -> bool:
-    return _active.get()
+    return _deliver.get() is not None
 
 
 @contextmanager
-def publishing() -> Iterator[None]:
-    token = _active.set(True)
+def publishing(deliver: Deliver) -> Iterator[None]:
+    token = _deliver.set(deliver)
     try:
         yield
     finally:
-        _active.reset(token)
+        _deliver.reset(token)
+
+
+def in_run(call: Callable[[], None]) -> None:
+    if deliver := _deliver.get():
+        deliver(call)
+
+
+def link(text: str, url: str) -> None:
+    if active():
+        from prefect.artifacts import create_link_artifact
+
+        _send(create_link_artifact, link=url, link_text=text, key=_slug(text))
 
 
 def markdown(key: str, text: str) -> None:
@@ -65,6 +80,10 @@ def escape(text: str) -> str:
 
 
 def _send(call: Callable[..., Any], **arguments: Any) -> None:
+    in_run(partial(_send_now, call, arguments))
+
+
+def _send_now(call: Callable[..., Any], arguments: dict[str, Any]) -> None:
     import httpx
 
     # The job's own output is in its files, so a server that is away must not fail it.

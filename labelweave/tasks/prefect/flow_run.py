@@ -7,12 +7,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from inspect import Parameter, Signature
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 import httpx
 from prefect import get_client
-from prefect.artifacts import create_link_artifact
 from prefect.client.schemas import objects
 from prefect.context import FlowRunContext
 from prefect.exceptions import Abort, ObjectNotFound, PrefectException
@@ -21,6 +20,7 @@ from prefect.states import Completed, State
 from labelweave import __version__
 from labelweave.core.runner import Runner
 from labelweave.tasks.dask.cluster import connect
+from labelweave.tasks.dask.connection import Connection
 from labelweave.tasks.errors import EngineError, RunCancelled
 from labelweave.tasks.prefect import artifacts
 from labelweave.tasks.prefect.abandoned import holding_run_lock
@@ -28,11 +28,11 @@ from labelweave.tasks.prefect.api import Api
 from labelweave.tasks.prefect.compat import JsonParametersFlow, execute_run
 from labelweave.tasks.prefect.history import delete_old_runs
 from labelweave.tasks.prefect.run_watch import watching
-from labelweave.tasks.prefect.task_runs import TaskRuns, copy_to_run_log, state_of
+from labelweave.tasks.prefect.task_runs import TaskRuns, copying_log, state_of
 from labelweave.tasks.progress import TaskProgress
 from labelweave.tasks.redaction import redact
 from labelweave.tasks.runners.checkpoints import Checkpoints
-from labelweave.tasks.runners.dask import DaskRunner
+from labelweave.tasks.runners.dask import DaskRunner, Recorder
 from labelweave.tasks.settings import EngineSettings
 
 T = TypeVar("T")
@@ -53,29 +53,32 @@ class FlowRun:
     parameters: dict[str, Any]
 
 
-def run_on_dask(
-    work: Callable[[Runner], T],
-    settings: EngineSettings,
-    checkpoints: Checkpoints | None,
-    progress: TaskProgress,
-) -> T:
-    """Connects to a cluster and calls `work` with a `DaskRunner`, inside the current flow run."""
-    log.addFilter(copy_to_run_log)
-    if log.level == logging.NOTSET:
-        log.setLevel(logging.INFO)
-    with (
-        artifacts.publishing(),
-        holding_run_lock(),
-        connect(settings) as connection,
-        watching(connection, progress),
-        closing(DaskRunner(connection, checkpoints, progress, TaskRuns())) as runner,
-    ):
-        if connection.dashboard:
-            with suppress(httpx.HTTPError):
-                create_link_artifact(connection.dashboard, "Dask dashboard", key="dask-dashboard")
-        result = work(runner)
-        runner.finish()
-        return result
+@dataclass(frozen=True)
+class DaskWork(Generic[T]):
+    """A job's `body`, with what it needs to run on Dask."""
+
+    body: Callable[[Runner], T]
+    settings: EngineSettings
+    checkpoints: Checkpoints | None
+    progress: TaskProgress
+
+    def in_current_run(self) -> T:
+        """Connects to a cluster and does the work, inside the current flow run."""
+        with (
+            copying_log(),
+            holding_run_lock(),
+            connect(self.settings) as connection,
+            watching(connection, self.progress),
+        ):
+            return self.on(connection, TaskRuns())
+
+    def on(self, connection: Connection, record: Recorder) -> T:
+        with closing(DaskRunner(connection, self.checkpoints, self.progress, record)) as runner:
+            if connection.dashboard:
+                artifacts.link("Dask dashboard", connection.dashboard)
+            result = self.body(runner)
+            runner.finish()
+            return result
 
 
 def run_as_flow(run: FlowRun, work: Callable[[], T], api: Api, progress: TaskProgress) -> T:
@@ -170,4 +173,4 @@ def _wait_until_recorded(run_id: UUID, count: int) -> None:
         while count and time.monotonic() < deadline:
             if client.request("POST", "/task_runs/count", json=query).json() >= count:
                 return
-            time.sleep(0.1)
+            time.sleep(0.05)

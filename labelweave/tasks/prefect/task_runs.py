@@ -1,10 +1,12 @@
 """Recording each Dask task as a Prefect task run, whose body only waits for Dask."""
 
 import logging
+import operator
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -102,9 +104,24 @@ def state_of(error: BaseException) -> State[Any]:
     return Failed(message=message)
 
 
-def copy_to_run_log(record: logging.LogRecord) -> bool:
-    """Copies a log record to the flow run. A filter, since a handler would turn off default warnings."""
+@contextmanager
+def copying_log(deliver: artifacts.Deliver = operator.call) -> Iterator[None]:
+    """Sends the job's messages and artifacts to its flow run, through `deliver`."""
+    log = logging.getLogger("labelweave")
+    log.addFilter(_copy_to_run_log)
+    if log.level == logging.NOTSET:
+        log.setLevel(logging.INFO)
+    with artifacts.publishing(deliver):
+        yield
+
+
+def _copy_to_run_log(record: logging.LogRecord) -> bool:
+    """A filter, since a handler would turn off default warnings."""
     if artifacts.active():
-        with suppress(MissingContextError):
-            get_run_logger().log(record.levelno, "%s", reword.get()(log_line(record)))
+        artifacts.in_run(partial(_log_in_run, record.levelno, reword.get()(log_line(record))))
     return True
+
+
+def _log_in_run(level: int, line: str) -> None:
+    with suppress(MissingContextError):
+        get_run_logger().log(level, "%s", line)

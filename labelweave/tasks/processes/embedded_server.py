@@ -6,9 +6,9 @@ It takes longer to start than all the job's imports. So a job that will probably
 import atexit
 import logging
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 
 from labelweave.core.errors import UserError
 from labelweave.tasks.processes.children import Child
@@ -20,6 +20,7 @@ log = logging.getLogger("labelweave")
 # By home: the server, and its URL once a job has waited for it.
 _servers: dict[Path, Child] = {}
 _urls: dict[Path, str] = {}
+_waiting = Lock()
 
 
 def start_ahead() -> None:
@@ -29,7 +30,7 @@ def start_ahead() -> None:
     """
     with suppress(UserError):  # The job meets the same error when it asks for the server.
         if not os.environ.get("PREFECT_API_URL") and _used_last().exists() and not running_service():
-            _started()
+            start()
 
 
 def stop_if_unused() -> None:
@@ -40,17 +41,22 @@ def stop_if_unused() -> None:
         _servers.pop(home).stop()
 
 
-def embedded_url(meanwhile: Callable[[], None]) -> str:
-    """The URL of the server's API. If the server has yet to start, this calls `meanwhile` and waits."""
-    home, server = private_folder(), _started()
-    if home not in _urls:
-        meanwhile()
-        _urls[home] = server.wait_until_ready()
-        _used_last().touch()
-    return _urls[home]
+def embedded_url() -> str:
+    """The URL of the server's API, once it answers."""
+    with _waiting:
+        home, server = private_folder(), start()
+        if home not in _urls:
+            _urls[home] = server.wait_until_ready()
+            _used_last().touch()
+        return _urls[home]
 
 
-def _started() -> Child:
+def is_ready() -> bool:
+    return private_folder() in _urls
+
+
+def start() -> Child:
+    """Starts the server, unless it is running, and does not wait for it."""
     home = private_folder()
     if home not in _servers or not _servers[home].alive:
         if (

@@ -49,6 +49,7 @@ def start_server(port: int = 0, embedded: bool = False) -> Child:
         "SERVER_API_AUTH_STRING": password(),
         "SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
         "SERVER_REGISTER_BLOCKS_ON_START": str(not embedded),
+        "SERVER_UI_ENABLED": str(not embedded),
     }
     variables = prefect_variables(settings)
     if database := os.environ.get("LABELWEAVE_DATABASE_URL"):

@@ -33,7 +33,7 @@ def next_command(tmp_path, monkeypatch):
 def test_it_starts_ahead_only_after_a_job_that_needed_it(next_command, monkeypatch):
     started = next_command()
     start_ahead()
-    assert not started and embedded_url(Mock()) == "url"
+    assert not started and embedded_url() == "url"
 
     started = next_command()
     with monkeypatch.context() as patch:
@@ -42,14 +42,14 @@ def test_it_starts_ahead_only_after_a_job_that_needed_it(next_command, monkeypat
     assert not started
     start_ahead()
     (server,) = started
-    assert embedded_url(Mock()) == embedded_url(Mock()) == "url"
+    assert embedded_url() == embedded_url() == "url"
     stop_if_unused()
     assert started == [server] and server.wait_until_ready.call_count == 1 and not server.stop.called
 
 
 def test_a_job_that_finds_another_server_stops_it_and_the_next_does_not_start_it(next_command):
     next_command()
-    embedded_url(Mock())
+    embedded_url()
     started = next_command()
     start_ahead()
     stop_if_unused()
@@ -61,7 +61,7 @@ def test_a_job_that_finds_another_server_stops_it_and_the_next_does_not_start_it
 
 def test_a_command_starts_it_before_any_large_library(next_command, tmp_path):
     next_command()
-    embedded_url(Mock())
+    embedded_url()
     script = """
 import sys
 from labelweave.cli.main import main
