@@ -23,6 +23,7 @@ from joblib import effective_n_jobs
 
 from labelweave.core.errors import Cancelled
 from labelweave.core.parallel.blas import single_threaded_blas
+from labelweave.core.parallel.outline import inside
 from labelweave.core.parallel.worker_cache import WorkerCache
 
 T = TypeVar("T")
@@ -92,7 +93,7 @@ class Call:
         if cancelled is not None:
             _cancelled.set(cancelled)
         results = []
-        with single_threaded_blas():
+        with single_threaded_blas(), inside(None):
             arguments = [
                 next(values) if shape is None else shape[1](list(islice(values, shape[0])))
                 for shape in self.layout

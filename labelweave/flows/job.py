@@ -10,6 +10,7 @@ from functools import partial, update_wrapper
 from pathlib import PurePath
 from typing import Any, Generic, TypeVar, overload
 
+from labelweave.core.parallel.outline import inside
 from labelweave.core.runner import Runner, use_runner
 from labelweave.flows.inputs.validation import Validation, validating
 from labelweave.tasks.errors import explaining_shortages
@@ -29,13 +30,20 @@ _inside_job = ContextVar("inside_job", default=False)
 class Job(Generic[T]):
     """A flow. It takes the arguments of its `body`, and the keywords of `EngineSettings`."""
 
-    def __init__(self, body: Callable[..., T], checkpoints: bool = True, check: Check | None = None) -> None:
+    def __init__(
+        self,
+        body: Callable[..., T],
+        checkpoints: bool = True,
+        check: Check | None = None,
+        outlined: bool = False,
+    ) -> None:
         update_wrapper(self, body)
         self.body = body
         self.name = body.__name__
         self.description = " ".join((inspect.getdoc(body) or "").partition("\n\n")[0].split())
         self.checkpoints = checkpoints
         self.check = check
+        self.outlined = outlined
         signature = inspect.signature(body)
         added = inspect.signature(EngineSettings).parameters.values()
         parameters = [*signature.parameters.values(), *(p.replace(kind=p.KEYWORD_ONLY) for p in added)]
@@ -96,7 +104,7 @@ class JobCall(Generic[T]):
                 stack.enter_context(show_progress(self.job.name, progress))
             if settings.direct:
                 with closing(DirectRunner(settings.threads, checkpoints, progress)) as runner:
-                    result = self._work_on(runner)
+                    result = self._work_on(progress, runner)
             else:
                 result = self._orchestrate(checkpoints, progress, deployed)
         if progress.reused:
@@ -112,7 +120,7 @@ class JobCall(Generic[T]):
         from labelweave.tasks.prefect.early_start import run_before_server
         from labelweave.tasks.prefect.flow_run import DaskWork, FlowRun, run_as_flow
 
-        work = DaskWork(self._work_on, self.settings, checkpoints, progress)
+        work = DaskWork(partial(self._work_on, progress), self.settings, checkpoints, progress)
         job, shown = self.job, describe(self.arguments)
         run = FlowRun(job.name, job.description, job.run_name(shown), shown)
         if starting:
@@ -120,10 +128,11 @@ class JobCall(Generic[T]):
         with prefect_api() as api:
             return work.in_current_run() if deployed else run_as_flow(run, work.in_current_run, api, progress)
 
-    def _work_on(self, runner: Runner) -> T:
+    def _work_on(self, progress: TaskProgress, runner: Runner) -> T:
         token = _inside_job.set(True)
         try:
-            with use_runner(runner), explaining_shortages():
+            outline = progress.outline if self.job.outlined else None
+            with use_runner(runner), explaining_shortages(), inside(outline):
                 return self._work()
         finally:
             _inside_job.reset(token)
@@ -135,10 +144,13 @@ class JobCall(Generic[T]):
 @overload
 def job(body: Callable[..., T], /) -> Job[T]: ...
 @overload
-def job(*, checkpoints: bool = True, check: Check | None = None) -> Callable[[Callable[..., T]], Job[T]]: ...
+def job(
+    *, checkpoints: bool = True, check: Check | None = None, outlined: bool = False
+) -> Callable[[Callable[..., T]], Job[T]]: ...
 def job(body: Any = None, /, **options: Any) -> Any:
     """Make a function a flow. Inside another job, it runs on that job's engines.
 
     `check` gets every argument by name before each run, however that is started, and refuses mistakes.
+    A job is `outlined` if it is one search, fit or stream, whose own outline gives the job's share done.
     """
     return partial(Job, **options) if body is None else Job(body)

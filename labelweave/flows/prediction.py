@@ -42,7 +42,7 @@ def _check(model: Any, data: Any, out: Any, top: Any, only_review: bool, **_: An
         check_review_path(out)
 
 
-@job(checkpoints=False, check=_check)
+@job(outlined=True, checkpoints=False, check=_check)
 def predict(
     model: str | Path | Model,
     data: str | Path | pd.DataFrame,

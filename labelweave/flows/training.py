@@ -23,7 +23,7 @@ from labelweave.report.model_card import quality_sentences
 from labelweave.tasks.prefect import artifacts
 
 
-@job(check=check_training)
+@job(outlined=True, check=check_training)
 def train(
     data: Sources,
     out: str | Path | None = None,

@@ -22,7 +22,7 @@ def _check(method: Any, settings: Any, space: Any, metric: Any, folds: int, **ar
     check_training(method=method, settings=settings, **arguments)
 
 
-@job(check=_check)
+@job(outlined=True, check=_check)
 def tune(
     data: Source,
     out: str | Path | None = None,

@@ -1,30 +1,21 @@
 """The share of a job that is done and the time left, from the work that the job has declared so far.
 
-A job declares work in two ways: as branches that are alike, such as folds, or as many tasks at once.
-Work that is handed out a task at a time has no known end, and gets no forecast.
+A job declares work in three ways: in an outline, as branches that are alike, such as folds, or as many tasks
+at once. Other work that is handed out a task at a time has no known end, and gets no forecast.
 """
 
 from dataclasses import dataclass, field
 
+from labelweave.core.parallel.outline import RESERVE, Part
+
 LEAST_TASKS_IN_BATCH = 4
-# A branch that is still running is taken to have at least this share of its work to come.
-_RESERVE = 0.05
-
-
-@dataclass
-class Work:
-    """The tasks of a branch or batch, in their estimated seconds."""
-
-    planned: float = 0.0
-    done: float = 0.0
-    ended: bool = False
 
 
 @dataclass
 class Branches:
     """Branches of about equal size. Those that have ended show how much work the others hold."""
 
-    works: list[Work]
+    works: list[Part]
 
     def share_done(self) -> float | None:
         ended = [work.planned for work in self.works if work.ended]
@@ -33,7 +24,7 @@ class Branches:
         if not (usual := sum(ended) / len(ended)):
             return len(ended) / len(self.works)
         running = [work for work in self.works if not work.ended]
-        expected = sum(ended) + sum(max(usual, work.planned / (1 - _RESERVE)) for work in running)
+        expected = sum(ended) + sum(max(usual, work.planned / (1 - RESERVE)) for work in running)
         return sum(work.done for work in self.works) / expected
 
 
@@ -41,7 +32,7 @@ class Branches:
 class Batch:
     """Tasks outside any branch, from one moment with none of them open to the next."""
 
-    work: Work = field(default_factory=Work)
+    work: Part = field(default_factory=Part)
     tasks: int = 0
     open: int = 0
     most_open: int = 0
@@ -64,7 +55,7 @@ class Forecast:
 class Step:
     """Declared work, with the times from which its pace is measured."""
 
-    def __init__(self, parts: Branches | Batch, now: float) -> None:
+    def __init__(self, parts: Part | Branches | Batch, now: float) -> None:
         self.parts, self.started = parts, now
         self._since, self._share_then, self._highest = now, 0.0, 0.0
         # The time and share of the first forecast.

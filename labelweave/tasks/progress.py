@@ -10,8 +10,9 @@ from functools import partial
 from threading import Condition, Event, Thread
 from typing import NamedTuple, TypeVar
 
+from labelweave.core.parallel.outline import Part, current_part
 from labelweave.core.runner import Task
-from labelweave.tasks.forecast import Batch, Branches, Forecast, Step, Work
+from labelweave.tasks.forecast import Batch, Branches, Forecast, Step
 
 T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 15
@@ -19,13 +20,14 @@ SECONDS_BETWEEN_LINES = 15
 _LEAST_SECONDS = 0.05
 
 _branching = ContextVar("branching", default=False)
-_branch: ContextVar[Work | None] = ContextVar("branch", default=None)
+_branch: ContextVar[Part | None] = ContextVar("branch", default=None)
 
 
 class _OpenTask(NamedTuple):
     name: str
     seconds: float
-    work: Work
+    # The branch or batch that it belongs to, and its part of the outline if there is one.
+    works: list[Part]
 
 
 class TaskProgress:
@@ -36,21 +38,25 @@ class TaskProgress:
         self.finished = 0
         self.reused = 0
         self.paused = False
+        self.outline = Part()
         self._open: dict[int, _OpenTask] = {}
         self._lock = Condition()
         self._clock = clock
         self._started: float | None = None
         self._batch = Batch()
+        self._outline_step: Step | None = None
         self._batch_step: Step | None = None
         self._branch_step: Step | None = None
 
     def plan(self, task: Task) -> int:
         seconds = max(task.seconds, _LEAST_SECONDS)
         with self._lock:
-            work = _branch.get() or self._join_batch()
-            work.planned += seconds
+            self._outline_step = self._outline_step or self._new_step(self.outline)
+            works = [_branch.get() or self._join_batch(), *filter(None, [current_part()])]
+            for work in works:
+                work.planned += seconds
             self.planned += 1
-            self._open[self.planned] = _OpenTask(task.name, seconds, work)
+            self._open[self.planned] = _OpenTask(task.name, seconds, works)
             return self.planned
 
     def finish(self, number: int, reused: bool = False) -> None:
@@ -58,9 +64,10 @@ class TaskProgress:
             self.finished += 1
             self.reused += reused
             task = self._open.pop(number)
-            task.work.done += task.seconds
-            self._batch.open -= task.work is self._batch.work
-            if reused and (step := self._branch_step or self._batch_step):
+            for work in task.works:
+                work.done += task.seconds
+            self._batch.open -= self._batch.work in task.works
+            if reused and (step := self._step()):
                 step.restart_clock(self._clock())
             self._lock.notify_all()
 
@@ -73,7 +80,7 @@ class TaskProgress:
         outermost = alike and len(branches) > 1 and token.old_value is not True
         try:
             if outermost:
-                works = {name: Work() for name in branches}
+                works = {name: Part() for name in branches}
                 with self._lock:
                     self._branch_step = self._new_step(Branches(list(works.values())))
                 branches = {name: partial(_counted, branches[name], works[name]) for name in branches}
@@ -86,7 +93,7 @@ class TaskProgress:
     def forecast(self) -> Forecast | None:
         """None while the job has declared no work, or has finished none of it."""
         with self._lock:
-            step = self._branch_step or self._batch_step
+            step = self._step()
             if step is None or self._started is None:
                 return None
             return step.forecast(self._started, self._clock())
@@ -103,7 +110,13 @@ class TaskProgress:
             parts = ["paused", count] if self.paused else [self.forecast(), count, oldest]
         return " · ".join(str(part) for part in parts if part)
 
-    def _join_batch(self) -> Work:
+    def _step(self) -> Step | None:
+        """The widest work that is declared."""
+        if self.outline.share_done() is not None:
+            return self._outline_step
+        return self._branch_step or self._batch_step
+
+    def _join_batch(self) -> Part:
         if not self._batch.open:
             self._batch = Batch()
             self._batch_step = self._new_step(self._batch)
@@ -113,13 +126,13 @@ class TaskProgress:
         batch.most_open = max(batch.most_open, batch.open)
         return batch.work
 
-    def _new_step(self, parts: Branches | Batch) -> Step:
+    def _new_step(self, parts: Part | Branches | Batch) -> Step:
         now = self._clock()
         self._started = now if self._started is None else self._started
         return Step(parts, now)
 
 
-def _counted(branch: Callable[[], T], work: Work) -> T:
+def _counted(branch: Callable[[], T], work: Part) -> T:
     token = _branch.set(work)
     try:
         return branch()

@@ -30,6 +30,18 @@ class Standings:
     rounds: list[int]  # how many candidates each round had
 
 
+def fits_per_round(n_candidates: int, n_folds: int, halving: bool | None = None) -> list[int]:
+    """How many fits each round of a `race` has, if no candidate fails."""
+    fits = []
+
+    def count(candidates: list[int], folds: list[int]) -> Array:
+        fits.append(len(candidates) * len(folds))
+        return np.zeros((len(candidates), len(folds)))
+
+    race(n_candidates, n_folds, count, halving)
+    return fits
+
+
 def race(n_candidates: int, n_folds: int, evaluate: Evaluate, halving: bool | None = None) -> Standings:
     """Ranks candidates by `evaluate`. With `halving`, only the best third go on to each next fold."""
     if halving is None:

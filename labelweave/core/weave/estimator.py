@@ -20,12 +20,14 @@ from labelweave.core.errors import UserError
 from labelweave.core.label_matrices import require_room_for_array, stack
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.memory import require_memory
+from labelweave.core.parallel.outline import Part, divide
 from labelweave.core.parallel.seeds import resolve_seed
 from labelweave.core.rules import Rules
 from labelweave.core.runner import Handle, Runner, SerialRunner, running
 from labelweave.core.stored import stored
 from labelweave.core.weave.budget import Budget
 from labelweave.core.weave.calibration import smoothed_rates
+from labelweave.core.weave.costs import first_stage_seconds
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.catalogue import EXPERT_NAMES, find_experts, worth_trying
 from labelweave.core.weave.experts.encoder.expert import FittedEncoder
@@ -414,9 +416,20 @@ def _fit_first_stage(
 def _fit_concurrently(training: Training, experts: list[Expert]) -> list[Any]:
     """The first stage with its output, and then the result of each expert's `fit`. None needs another."""
     most_rows = min((expert.most_first_stage_rows for expert in experts), default=np.inf)
-    branches: dict[str, Callable[[], Any]] = {"first stage": partial(_fit_first_stage, training, most_rows)}
-    branches |= {str(place): partial(expert.fit, training, np.inf) for place, expert in enumerate(experts)}
+    fits: list[Callable[[], Any]] = [partial(_fit_first_stage, training, most_rows)]
+    fits += [partial(expert.fit, training, np.inf) for expert in experts]
+    parts = _outline(training, experts, most_rows)
+    branches = {str(place): partial(parts[place].run, fit) for place, fit in enumerate(fits)}
     return training.runner.concurrently(branches, named=False)
+
+
+def _outline(training: Training, experts: list[Expert], most_rows: float) -> list[Part]:
+    """The parts of the first stage and of each expert, which leave a little for the stack and the policy."""
+    shape, q = training.shape, training.Y.shape[1]
+    first = first_stage_seconds(shape.values, shape.rows, q) * min(1, most_rows / shape.rows) / 2
+    # A cost is for one fit. Some experts fit again for each inner fold.
+    seconds = [first, *(2 * expert.cost(training) for expert in experts)]
+    return divide(seconds, rest=3e-7 * len(training.splits.validation_rows) * q)
 
 
 def _read_rows(rows: slice, X: Matrix, texts: Array | None, model: Weave) -> tuple[Matrix, Array]:

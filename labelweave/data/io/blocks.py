@@ -11,6 +11,7 @@ import pyarrow as pa
 from labelweave.core.arrays import Array, blocks
 from labelweave.data.features.typed import FeatureReader, Features
 from labelweave.data.io.formats import read_tables
+from labelweave.data.io.row_counts import stated_rows
 from labelweave.data.io.table import BLOCK_ROWS, Table
 from labelweave.data.options import DataOptions
 from labelweave.data.schema.cells import as_text, to_numpy
@@ -37,6 +38,8 @@ class Block:
     kept: dict[str, pa.Array] = field(default_factory=dict)
     # False if `ids` are only the rows' numbers.
     has_ids: bool = True
+    # How much of the source has been read, up to the end of this block, if that is known.
+    share_read: float | None = None
 
     @classmethod
     def numbered(cls, start: int, features: Features, notes: Sequence[str] = ()) -> "Block":
@@ -66,11 +69,14 @@ def read_blocks(
     tables = partial(read_tables, source, request)
     conventions = Conventions(request, tables, layout.named)
     reader = FeatureReader(layout, conventions)
-    start, id_name = 0, None
+    start, id_name, total, share_before = 0, None, None, 0.0
     kept_names: list[str] = []
     for number, table in enumerate(tables()):
         if number and not len(table):
             continue
+        if not number and table.share_read is None:
+            total = stated_rows(source)
+        share_after = min(1.0, (start + len(table)) / total) if total else table.share_read
         if not number and (position := layout.id_position(table, given)) is not None:
             id_name = table.names[position]
         if id_name is not None and table.style["format"] in _GRID_FORMATS:
@@ -87,9 +93,12 @@ def read_blocks(
                 ids = to_numpy(as_text(table.column(table.names.index(id_name))[part]))
                 id_type = table.integer_types.get(id_name, pa.string())
                 block = Block(start + part.start, id_name, ids, features.take(part), notes, id_type)
-            yield replace(block, kept={name: kept[name][part] for name in kept_names})
+            share = share_after and share_before + (share_after - share_before) * part.stop / max(
+                1, len(table)
+            )
+            yield replace(block, kept={name: kept[name][part] for name in kept_names}, share_read=share)
             notes = []
-        start += len(table)
+        start, share_before = start + len(table), share_after or 0.0
 
 
 def kept_cells(table: Table, keep: Sequence[str], if_present: Sequence[str] = ()) -> dict[str, pa.Array]:

@@ -54,6 +54,11 @@ def open_text(
             ) from error
 
 
+def share_read(stream: io.TextIOWrapper) -> float:
+    """How far a stream from `open_text` is through its file, by the bytes as they are stored."""
+    return stream.buffer.raw.share_read  # type: ignore[attr-defined]
+
+
 def _guess_encoding(location: Location, usual: str | None) -> str:
     with open_unpacked(location) as stream:
         sample = stream.read(SAMPLE_BYTES)
@@ -95,10 +100,14 @@ class _Unpacked(io.RawIOBase):
 
     def __init__(self, packed: IO[bytes], name: str) -> None:
         self.name = name
-        self._packed_size = packed.seek(0, io.SEEK_END)
+        self._packed, self._packed_size = packed, packed.seek(0, io.SEEK_END)
         self._size = self._line_size = 0
         with self._reporting_damage():
             self._stream = self._open(packed)
+
+    @property
+    def share_read(self) -> float:
+        return self._packed.tell() / max(1, self._packed_size)
 
     def readable(self) -> bool:
         return True

@@ -60,6 +60,8 @@ class Table:
     # How the file was saved: format, encoding, delimiter, header.
     style: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # How far through the source the reader is after these rows, from 0 to 1, if it can tell.
+    share_read: float | None = None
 
     def __len__(self) -> int:
         return len(self.places)

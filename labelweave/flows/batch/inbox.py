@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from labelweave.core.errors import Cancelled, UserError, explain
+from labelweave.core.parallel.outline import divide
 from labelweave.data.io.databases.address import is_database
 from labelweave.data.io.files import display_name, exists, is_folder
 from labelweave.data.output import prediction_writer
@@ -65,11 +66,12 @@ def predict_new_files(
         due = [(key, file, state) for key, (file, state) in keyed if _is_due(ledger.entry(key), state)]
         if due:
             time.sleep(SETTLING_SECONDS)
-        for key, file, state in due:
+        parts = divide([file.size() for _, file, _ in due])
+        for part, (key, file, state) in zip(parts, due, strict=True):
             known = ledger.entry(key)
             try:
-                entry = _predict_file(
-                    predictor, file, state, known, inside(out, f"{key}.predictions.{suffix}")
+                entry = part.run(
+                    _predict_file, predictor, file, state, known, inside(out, f"{key}.predictions.{suffix}")
                 )
             except _StillChanging:
                 log.info("%s is still being written, and waits for the next run.", file.name)

@@ -33,6 +33,14 @@ class InboxFile:
         except FileNotFoundError:
             return None
 
+    def size(self) -> int:
+        """In bytes, or 0 if it is gone."""
+        files, path = filesystem(self.url)
+        try:
+            return int(files.du(path))
+        except FileNotFoundError:
+            return 0
+
     def _state(self, files: Any, path: str) -> str | None:
         return str(files.ukey(path)) if files.size(path) else None
 

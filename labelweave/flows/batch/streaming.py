@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from labelweave.core.parallel.outline import reach
 from labelweave.core.runner import Handle, running
 from labelweave.data.features.gaps import gap_counts
 from labelweave.data.io.blocks import Block, read_blocks
@@ -52,11 +53,13 @@ class StreamingPredictor:
         shown = content_columns(self.model.layout) if shape.as_sheet and not shape.keep else []
         totals = Totals(np.zeros(len(self.model.label_names), dtype=np.int64))
         in_flight: deque[Handle[tuple[pa.Table, Totals]]] = deque()
+        shares: deque[float | None] = deque()
 
         def write_oldest() -> None:
             table, counts = in_flight.popleft().result()
             write(table)
             totals.add(counts)
+            reach(shares.popleft())
 
         with running() as runner:
             # As a handle, the model is hashed and sent once, however many blocks there are.
@@ -75,6 +78,7 @@ class StreamingPredictor:
                     continue
                 rows = f"rows {block.start + 1}-{block.start + len(block)}"
                 seconds = len(block) * _SECONDS_PER_ROW
+                shares.append(block.share_read)
                 in_flight.append(
                     runner.submit(
                         "predict", _predict_block, block, predictor, shape, detail=rows, seconds=seconds

@@ -11,8 +11,9 @@ from labelweave.core.arrays import Array
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split
 from labelweave.core.metrics import ALL_METRICS, TOP_K_METRICS, check_metric, inverse_propensities
+from labelweave.core.parallel.outline import divide
 from labelweave.core.runner import Handle, Runner, running
-from labelweave.core.tuning.halving import race
+from labelweave.core.tuning.halving import fits_per_round, race
 from labelweave.core.tuning.spaces import Candidate, Space, candidates_of, resolved, space_for
 from labelweave.core.tuning.walk import Fold, plan_walks, walk
 from labelweave.data.dataset import Dataset
@@ -110,12 +111,15 @@ def search(
     # Last first: of folds by time, that one is most like the final fit.
     splits = _inner_splits(dataset, tuning, seed)[::-1][: tuning.folds_used]
     errors: dict[int, str] = {}
+    one_fit, fits = rough_seconds(dataset), fits_per_round(len(candidates), len(splits), tuning.halving)
+    # The rest is the fit with the best settings, on all rows.
+    rounds = iter(divide([count * one_fit for count in fits], rest=2 * one_fit))
     with running() as runner:
         grid = Grid(runner, dataset, estimator, candidates, splits, at_k=metric in TOP_K_METRICS)
 
         def evaluate(numbers: list[int], folds: list[int]) -> Array:
             scores = np.full((len(numbers), len(folds)), np.nan)
-            for column, found in enumerate(grid.score(numbers, folds)):
+            for column, found in enumerate(next(rounds).run(grid.score, numbers, folds)):
                 for row, (number, result) in enumerate(zip(numbers, found, strict=True)):
                     if isinstance(result, str):
                         errors.setdefault(number, result)

@@ -41,7 +41,7 @@ def test_tasks_from_before_and_after_the_servers_start_are_all_recorded(home, tm
     tasks = recorded(home, tmp_path, "select state_name, name from task_run where flow_run_id = ?")
     columns = [f"sums · column {number}" for number in range(1, 13)]
     assert sorted(tasks) == sorted(("Completed", name) for name in ("products", *columns, "gather"))
-    assert recorded(home, tmp_path, "select data from artifact where flow_run_id = ?") == [("100",)]
+    assert recorded(home, tmp_path, "select data from artifact where flow_run_id = ?") == [(100,)]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

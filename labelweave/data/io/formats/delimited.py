@@ -25,7 +25,7 @@ from labelweave.data.io.files import Location, display_name
 from labelweave.data.io.formats import plain_name
 from labelweave.data.io.formats.grid import HEAD_ROWS, PlainRows, Row, are_plain, count_expected, read_grid
 from labelweave.data.io.formulas import unguarded
-from labelweave.data.io.streams import open_text
+from labelweave.data.io.streams import open_text, share_read
 from labelweave.data.io.table import Request, Table
 from labelweave.data.schema.cells import TEXT, matches
 
@@ -55,6 +55,7 @@ def read(location: Location, request: Request) -> Iterator[Table]:
         parser = _Parser(_find_quoting(sample, delimiter, reopen), source)
         for table in read_grid(parser.rows(sample, stream), source, "line", request, parser.expect):
             table.style |= {"encoding": stream.encoding, "delimiter": delimiter}
+            table.share_read = share_read(stream)
             yield _without_guards(table)
 
 

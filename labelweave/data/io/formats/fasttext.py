@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from labelweave.data.io.files import Location, display_name
-from labelweave.data.io.streams import open_text
+from labelweave.data.io.streams import open_text, share_read
 from labelweave.data.io.table import BLOCK_CHARACTERS, Request, Table
 from labelweave.data.schema.cells import TEXT
 
@@ -31,5 +31,6 @@ def read(location: Location, request: Request) -> Iterator[Table]:
                 {0: pa.array(labels, TEXT), 1: pa.array(texts, TEXT)},
                 label_columns=["labels"],
                 style={"encoding": stream.encoding},
+                share_read=share_read(stream),
             )
             first += max(1, len(lines))

@@ -10,7 +10,7 @@ import numpy as np
 from labelweave.core.errors import UserError, quote_cell
 from labelweave.data.io import limits
 from labelweave.data.io.files import Location, display_name
-from labelweave.data.io.streams import open_text
+from labelweave.data.io.streams import open_text, share_read
 from labelweave.data.io.table import BLOCK_CHARACTERS, Request, Table
 from labelweave.data.schema.cells import from_values, is_vector
 from labelweave.data.schema.names import locate
@@ -34,7 +34,11 @@ def read(location: Location, request: Request) -> Iterator[Table]:
             columns = (from_values([members.get(name) for _, _, members in block]) for name in names)
             places = np.array([place for place, _, _ in block], dtype=int)
             style = {"encoding": stream.encoding}
-            yield Table(source, list(names), places, dict(enumerate(columns)), unit, style=style)
+            # An array is read whole before its first record.
+            share = share_read(stream) if unit == "line" else None
+            yield Table(
+                source, list(names), places, dict(enumerate(columns)), unit, style=style, share_read=share
+            )
             is_first = False
 
 

@@ -14,7 +14,7 @@ from sklearn.datasets import load_svmlight_file
 from labelweave.core.errors import UserError, quote_cell
 from labelweave.data.io import limits
 from labelweave.data.io.files import Location, display_name
-from labelweave.data.io.streams import open_text
+from labelweave.data.io.streams import open_text, share_read
 from labelweave.data.io.table import BLOCK_CHARACTERS, Request, Table
 from labelweave.data.schema.cells import TEXT
 
@@ -50,7 +50,14 @@ def read(location: Location, request: Request) -> Iterator[Table]:
             )
             places = np.array([number for number, _ in rows], dtype=int)
             yield Table(
-                source, names, places, {0: labels}, matrix=matrix, label_columns=names[:1], declared_tags=tags
+                source,
+                names,
+                places,
+                {0: labels},
+                matrix=matrix,
+                label_columns=names[:1],
+                declared_tags=tags,
+                share_read=share_read(stream),
             )
             first, seen = first + len(lines), seen + len(rows)
             if not (lines := stream.readlines(BLOCK_CHARACTERS // 4)):

@@ -36,6 +36,8 @@ def read(location: Location, request: Request) -> Iterator[Table]:
             ) from error
     for table in read_grid(_rows(sheet), source, "row", request):
         table.notes, notes = notes + table.notes, []
+        if len(table):
+            table.share_read = min(1.0, table.places[-1] / (sheet.total_height + 1))
         yield table
 
 

@@ -19,7 +19,7 @@ from labelweave.data.io.formats import plain_name
 from labelweave.data.io.formats.arff.digits import DigitRows
 from labelweave.data.io.formats.arff.header import Header, meka_labels, mulan_labels, read_header
 from labelweave.data.io.formats.arff.values import Values, split_lines, split_plain
-from labelweave.data.io.streams import open_text
+from labelweave.data.io.streams import open_text, share_read
 from labelweave.data.io.table import Request, Table
 from labelweave.data.schema.cells import TEXT, distinct, matches, to_numpy
 from labelweave.data.schema.names import listing
@@ -45,6 +45,7 @@ def read(location: Location, request: Request) -> Iterator[Table]:
             table, line = converter.read(block, line)
             table.label_columns = labels
             table.style["encoding"] = stream.encoding
+            table.share_read = share_read(stream)
             yield table
             if not (block := stream.read(_BLOCK_CHARACTERS) + stream.readline()):
                 return
