@@ -1,5 +1,7 @@
 """Each job as a Prefect flow that a deployment can name, as in `labelweave.flows.deployed.train`."""
 
+import logging
+import re
 import sys
 from contextvars import copy_context
 from functools import cache, partial
@@ -8,6 +10,7 @@ from typing import Any
 from prefect import Flow, get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
+from prefect.exceptions import CancelledRun, FailedRun
 from prefect.runtime import deployment
 from prefect.states import Completed, State
 
@@ -16,7 +19,7 @@ from labelweave.core.errors import explain
 from labelweave.flows.job import Job
 from labelweave.flows.scheduling.credentials import restore_credentials
 from labelweave.flows.scheduling.forms import form_help, form_signature, in_form_words
-from labelweave.tasks.prefect.compat import hide_repeated_failure, is_generated_name, renew_leases_with
+from labelweave.tasks.prefect.compat import renew_leases_with
 from labelweave.tasks.prefect.flow_run import ON_DEMAND
 from labelweave.tasks.prefect.lease import renewing_lease
 from labelweave.tasks.prefect.task_runs import reword, state_of
@@ -24,6 +27,8 @@ from labelweave.tasks.redaction import describe, redact
 
 # Marks a deployment, and its runs, as made by `labelweave schedule add`.
 TAG = "labelweave-schedule"
+# The shape of the run names that the form proposes, such as `Rustic-Iguana`. A user may type one too.
+_PROPOSED_NAME = re.compile(r"[A-Z][a-z]+-[A-Z].*")
 
 
 def __getattr__(name: str) -> Flow[..., Any]:
@@ -44,7 +49,7 @@ def deployed_flow(name: str) -> Flow[..., Any]:
     run.__annotations__ = {p.name: p.annotation for p in form.parameters.values()}
     run.__doc__ = form_help(job)
     run.__name__ = run.__qualname__ = name
-    hide_repeated_failure()
+    logging.getLogger("prefect.flow_runs").addFilter(_is_news)
     renew_leases_with(renewing_lease)
     return Flow(
         run,
@@ -86,11 +91,17 @@ def _lost_to_null() -> dict[str, Any]:
 
 def _run_name(job: Job[Any]) -> str:
     run = _current_run()
-    if not (run.auto_scheduled or is_generated_name(run.name)):
+    own = [] if run.auto_scheduled or run.name == deployment.name else [run.name]
+    if own and not _PROPOSED_NAME.fullmatch(run.name):
         return run.name
     schedule = [] if deployment.name in (None, ON_DEMAND) else [deployment.name]
     defaults = {p.name: p.default for p in form_signature(job).parameters.values()}
-    return " · ".join([*schedule, job.run_name(describe(defaults | run.parameters))])
+    return " · ".join([*own, *schedule, job.run_name(describe(defaults | run.parameters))])
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """False for a traceback that only repeats the run's state."""
+    return not (record.exc_info and isinstance(record.exc_info[1], (FailedRun, CancelledRun)))
 
 
 def _current_run() -> FlowRun:

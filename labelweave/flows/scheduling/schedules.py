@@ -83,7 +83,10 @@ class Schedules:
         """Run a schedule's job now. With no server to start it, that is in this process."""
         deployment = self._get(name)
         run = self._client.create_flow_run_from_deployment(
-            deployment.id, parameters=_jobs(deployment)[0], state=Pending() if self._api.embedded else None
+            deployment.id,
+            name=name,
+            parameters=_jobs(deployment)[0],
+            state=Pending() if self._api.embedded else None,
         )
         if run.state is not None and run.state.is_pending():
             with chdir(deployment.job_variables["working_dir"]):

@@ -13,7 +13,6 @@ from prefect import Flow, Task, flow_engine
 from prefect.client.schemas.objects import FlowRun, TaskRun
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
-from prefect.exceptions import CancelledRun, FailedRun
 from prefect.logging.handlers import APILogWorker
 from prefect.states import Running, State
 from prefect.task_engine import SyncTaskRunEngine
@@ -22,11 +21,6 @@ SECONDS_BEFORE_RUNNING = 0.5
 SECONDS_TO_FLUSH = 30
 # How the lines begin that Prefect logs at the end of every task run.
 ROUTINE_LOG_LINES = ("Finished in state", "Task run failed with")
-# The form proposes a run name that starts with one of these.
-FORM_ADJECTIVES = (
-    "Awesome", "Rustic", "Small", "Gorgeous", "Fantastic", "Sleek", "Intelligent", "Unbranded", "Refined",
-    "Licensed", "Generic", "Practical", "Ergonomic", "Handcrafted", "Tasty", "Handmade", "Incredible",
-)  # fmt: skip
 
 
 class JsonParametersFlow(Flow[..., Any]):
@@ -68,29 +62,6 @@ def ignore_suspension(context: FlowRunContext) -> None:
 def renew_leases_with(renewing: Callable[..., AbstractContextManager[None]]) -> None:
     """Replaces the engine's renewal of a deployment's lease, which has no setting to survive a failure."""
     flow_engine.maintain_concurrency_lease = renewing  # type: ignore[attr-defined,assignment]
-
-
-def hide_repeated_failure() -> None:
-    """Keeps out of a run's log the engine's traceback that only repeats the run's state."""
-    logging.getLogger("prefect.flow_runs").addFilter(_is_news)
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and isinstance(record.exc_info[1], (FailedRun, CancelledRun)))
-
-
-def is_generated_name(name: str) -> bool:
-    """Whether a run's name is one that the server or the UI's form makes up, such as `tidy-coua`."""
-    from coolname.data import config
-
-    lists: Any = config
-    first, _, last = name.partition("-")
-    if first in FORM_ADJECTIVES:
-        return last[:1].isupper()
-    return all(
-        any(word in lists[kind]["words"] for kind in lists[role]["lists"])
-        for word, role in ((first, "adj_any"), (last, "subj"))
-    )
 
 
 def due_times(timetable: Any, count: int) -> list[datetime]:

@@ -1,5 +1,6 @@
 import json
 import shlex
+from types import SimpleNamespace
 
 import click
 import pytest
@@ -8,10 +9,10 @@ from labelweave import flows
 from labelweave.cli.command_line import command_line
 from labelweave.cli.engine_options import flow_keywords
 from labelweave.cli.main import cli
+from labelweave.flows import deployed
 from labelweave.flows.deployed import deployed_flow
 from labelweave.flows.scheduling.forms import form_schema, in_form_words
 from labelweave.flows.scheduling.schedules import stored_parameters
-from labelweave.tasks.prefect.compat import is_generated_name
 
 
 @pytest.mark.parametrize("name", flows.__all__)
@@ -33,12 +34,22 @@ def test_flags_become_fields():
     )
 
 
-def test_a_made_up_run_name_is_told_from_a_typed_one():
-    from prefect.utilities.names import generate_slug
-
-    assert all(is_generated_name(generate_slug(2)) for _ in range(200))
-    assert is_generated_name("Handmade-Adelie Penguin")
-    assert not any(map(is_generated_name, ["first-try", "March tickets", "Small-sample", "run-2", "x"]))
+@pytest.mark.parametrize(
+    ("given", "by_timetable", "expected"),
+    [
+        ("March tickets", False, "March tickets"),
+        ("run-2", False, "run-2"),
+        ("first-try", False, "first-try"),
+        ("Handmade-Adelie Penguin", False, "Handmade-Adelie Penguin · nightly · train · weave · t.csv"),
+        ("tidy-coua", True, "nightly · train · weave · t.csv"),
+        ("nightly", False, "nightly · train · weave · t.csv"),
+    ],
+)
+def test_no_name_from_a_form_is_lost(given, by_timetable, expected, monkeypatch):
+    run = SimpleNamespace(name=given, auto_scheduled=by_timetable, parameters={"data": "t.csv"})
+    monkeypatch.setattr(deployed, "_current_run", lambda: run)
+    monkeypatch.setattr(deployed, "deployment", SimpleNamespace(name="nightly"))
+    assert deployed._run_name(flows.train) == expected
 
 
 @pytest.mark.parametrize(
