@@ -20,12 +20,14 @@ scheduler=tls://$(hostname):$port
 scratch=$(mktemp -d -p "${SLURM_TMPDIR:-/tmp}")
 export LABELWEAVE_DATABASE_URL=${LABELWEAVE_DATABASE_URL:-sqlite:///$scratch/prefect.db}
 trap 'rm -rf "$scratch"; jobs -p | xargs -r kill' EXIT
+# Dask says much, and reports its own end as errors. The job's output is easier to read without that.
+log=slurm-$SLURM_JOB_ID-dask.out
 
 # The memory manager would drop a worker's copy of the data between two stages.
 DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START=False \
-  dask scheduler --host "$(hostname)" --port "$port" --dashboard-address 127.0.0.1:0 "${secure[@]}" &
+  dask scheduler --host "$(hostname)" --port "$port" --dashboard-address 127.0.0.1:0 "${secure[@]}" &>> "$log" &
 srun --cpus-per-task "$SLURM_CPUS_PER_TASK" \
   dask worker "$scheduler" --nthreads "$SLURM_CPUS_PER_TASK" --memory-limit "${SLURM_MEM_PER_NODE}MiB" \
-  --no-dashboard --dashboard-address 127.0.0.1:0 --preload labelweave.tasks.preload "${secure[@]}" &
+  --no-dashboard --dashboard-address 127.0.0.1:0 --preload labelweave.tasks.preload "${secure[@]}" &>> "$log" &
 
 labelweave "$@" --cluster "$scheduler" --tls "$tls"
