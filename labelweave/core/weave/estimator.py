@@ -427,6 +427,8 @@ def _outline(training: Training, experts: list[Expert], most_rows: float) -> lis
     """The parts of the first stage and of each expert, which leave a little for the stack and the policy."""
     shape, q = training.shape, training.Y.shape[1]
     first = first_stage_seconds(shape.values, shape.rows, q) * min(1, most_rows / shape.rows) / 2
+    if not sizes.uses_llsf(shape, q):
+        first = 1.0  # A label tree's part takes its size from its tasks.
     # A cost is for one fit. Some experts fit again for each inner fold.
     seconds = [first, *(2 * expert.cost(training) for expert in experts)]
     return divide(seconds, rest=3e-7 * len(training.splits.validation_rows) * q)

@@ -24,6 +24,7 @@ from labelweave.tasks.errors import EngineError
 from labelweave.tasks.prefect.abandoned import holding_run_lock
 from labelweave.tasks.prefect.api import prefect_api
 from labelweave.tasks.prefect.flow_run import DaskWork, FlowRun, run_as_flow
+from labelweave.tasks.prefect.history import history_period
 from labelweave.tasks.prefect.run_watch import watching
 from labelweave.tasks.prefect.task_runs import TaskRuns, copying_log
 from labelweave.tasks.processes.embedded_server import embedded_url
@@ -34,6 +35,7 @@ T = TypeVar("T")
 
 def run_before_server(run: FlowRun, work: DaskWork[T]) -> T:
     """Does `work` at once, and returns when the server has recorded it as `run`."""
+    history_period()  # A mistaken setting is refused before any work.
     record = _LateRecord(run, work)
     thread = Thread(target=copy_context().run, args=[record.keep], daemon=True, name="labelweave-flow-run")
     with _raising_on_sigterm():
