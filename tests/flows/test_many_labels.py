@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from labelweave import MLkNN, Tagger, UserError, read_dataset
+from labelweave import LLSF, CCkEL, MLkNN, RAkEL, Tagger, UserError, read_dataset
 from labelweave.core import metrics
 from labelweave.core.parallel.fingerprint import Fingerprints
 from labelweave.data import dataset as dataset_module
 from labelweave.data.io.formats import read_tables
 from labelweave.data.io.table import Request
 from labelweave.data.options import DataOptions
+from labelweave.data.safeguards.leaks import find_leaks
 from labelweave.flows import compare, evaluate, predict, retrain, train, tune
 from labelweave.report import analysis
 from labelweave.report.drift import Totals, measure_drift
@@ -85,6 +86,7 @@ def test_predictions_equal_the_dense_ones(twins):
     )
 
 
+@pytest.mark.slow
 def test_workbooks_equal_the_dense_ones(twins, tmp_path):
     for at, model in enumerate(twins):
         predict(model, NEW, tmp_path / f"{at}.xlsx", **DIRECT)
@@ -138,11 +140,13 @@ def test_retraining_equals_the_dense_one(twins, tmp_path, corrected):
     assert results[0]["corrected_rows"] == corrected * OLD["tags"].str.contains("t0|", regex=False).sum()
 
 
+@pytest.mark.slow
 def test_tuning_for_a_metric_at_k():
     model = tune(OLD, method=Centroids(), space={"length": [1, 5]}, metric="precision_at_3", folds=2, **READ)
     assert model.summary["tuning"]["best"] == {"length": 5}
 
 
+@pytest.mark.slow
 def test_comparing_gives_no_verdict_on_what_a_shortlist_spoils(twins, tmp_path):
     result = compare(NEW, tmp_path, models={"sparse": twins[0], "dense": twins[1]}, **DIRECT)
     gaps = result["differences"]["dense"]
@@ -177,11 +181,23 @@ def test_the_fingerprint_is_that_of_the_dense_labels_until_they_are_too_many(mon
     assert dataset.fingerprint() != released
 
 
+@pytest.mark.slow
 def test_what_would_not_fit_is_refused_with_a_way_out():
     X, Y = sparse.eye_array(10**6, format="csr"), sparse.eye_array(10**6, dtype=np.uint8, format="csr")
-    with pytest.raises(UserError, match="--method weave"):
-        MLkNN().fit(X, Y)
+    for method in (MLkNN, LLSF, RAkEL, CCkEL):
+        with pytest.raises(UserError, match="--method weave"):
+            method().fit(X, Y)
     model = Centroids().fit(X, Y)
     with pytest.raises(UserError, match="predict_top_k"):
         model.predict(X)
     assert (model.predict_top_k(X, 3) != Y).nnz == 0
+
+
+@pytest.mark.parametrize(("with_own_word", "is_leak"), [(3, False), (100, True)])
+def test_a_few_of_many_labels_may_have_a_word_of_their_own(with_own_word, is_leak):
+    tags = np.arange(3000) % 300
+    texts = [f"word{tag} here" if tag < with_own_word else "nothing here" for tag in tags]
+    dataset = read_dataset(
+        pd.DataFrame({"id": range(3000), "text": texts, "tags": tags}), "tags", types={"text": "text"}
+    )
+    assert bool(find_leaks(dataset)) == is_leak

@@ -86,7 +86,9 @@ class CCkEL(LabelsetEnsemble, VotingClassifier):
         k = min(q, self.k or max(q // 3, 3))
         # At worst, each model has a class and a leaf for most rows.
         needed = 24.0 * q * k + 48.0 * q * min(n, 2 ** min(k, 40))
-        require_memory(needed, f"CCkEL with {q:,} labelsets of {k:,} labels", "Set a smaller k, or use LLSF.")
+        require_memory(
+            needed, f"CCkEL with {q:,} labelsets of {k:,} labels", "Set a smaller k, or use --method weave."
+        )
         seconds = 2e-8 * Y.nnz + 1e-7 * q * q
         return runner.submit("choose labelsets", correlated_labelsets, Y, k, seconds=seconds).result()
 

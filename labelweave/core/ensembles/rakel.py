@@ -9,6 +9,7 @@ from sklearn.utils._param_validation import Interval
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.ensembles.labelsets import LabelsetEnsemble
+from labelweave.core.memory import require_memory
 from labelweave.core.parallel.seeds import resolve_seed, stream
 from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
@@ -78,10 +79,14 @@ class RAkEL(LabelsetEnsemble, VotingClassifier):
         q = Y.shape[1]
         k = min(int(self.k), q)
         rng = stream(resolve_seed(self.random_state), "labelsets")
+        count = q // k if self.disjoint else min(self.n_labelsets or 2 * q, comb(q, k))
+        # The model has a table of labelsets by labels, which is copied when it is sent or saved.
+        require_memory(
+            3.0 * count * q, f"RAkEL with {count:,} labelsets of {q:,} labels", "Use --method weave."
+        )
         shuffled = rng.permutation(q)
         if self.disjoint:
             return np.split(shuffled, range(k, q - (k > 1), k))
-        count = min(self.n_labelsets or 2 * q, comb(q, k))
         covering = np.resize(shuffled, (-(-q // k), k))[:count]
         chosen = {frozenset(labelset.tolist()): labelset for labelset in covering}
         while len(chosen) < count:

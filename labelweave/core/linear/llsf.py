@@ -115,7 +115,7 @@ class LLSF(MultiLabelClassifier):
     def _prepare(self, X: Matrix, Y: Matrix, runner: Runner) -> "_Shared":
         d, q = X.shape[1], Y.shape[1]
         require_memory(
-            64 * d * q, f"LLSF on {d:,} features and {q:,} labels", "Use fewer features or labels."
+            64 * d * q, f"LLSF on {d:,} features and {q:,} labels", "Use --method weave, or fewer features."
         )
         seconds = 1e-9 * q * (0.5 * d * d if uses_gram(X) else 15 * stored_values(X))
         loss = runner.submit("feature products", squared_loss, X, self.fit_intercept)
