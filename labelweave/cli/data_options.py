@@ -85,6 +85,13 @@ data_argument = click.argument(
 )
 
 
+partitioned_option = click.option(
+    "--partitioned/--no-partitioned",
+    default=None,
+    help="Whether the workers read DATA in partitions.  [default: if it is large]",
+)
+
+
 def data_options(command: Command) -> Command:
     """Adds the options for reading labelled data."""
     return _with_options(command, _COLUMN_OPTIONS + _FILE_OPTIONS)

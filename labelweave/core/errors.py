@@ -13,6 +13,10 @@ class UserError(ValueError):
     """A mistake in the user's input or settings. The message names the cause and the remedy."""
 
 
+class NoRowsLeft(UserError):
+    """Every row was left out, as blank or weightless. In one partition of many, that is no mistake."""
+
+
 class Cancelled(Exception):
     """The run was cancelled while this piece of work was in progress."""
 

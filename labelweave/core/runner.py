@@ -9,7 +9,8 @@ an argument to later work arrives as its value, so results can stay where they w
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -27,6 +28,7 @@ from labelweave.core.parallel.outline import inside
 from labelweave.core.parallel.worker_cache import WorkerCache
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 MOST_TASKS_PER_STAGE = 256
 
 
@@ -44,6 +46,10 @@ class Handle(ABC, Generic[T]):
 
     @abstractmethod
     def result(self) -> T: ...
+
+    def wait(self) -> None:
+        """Returns once the result exists, wherever that is. Raises what the task raised."""
+        self.result()
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +125,10 @@ class Task:
     arguments: tuple[Any, ...]
     seconds: float
 
+    @property
+    def may_be_saved(self) -> bool:
+        return not hasattr(self.call.function, "has_no_checkpoint")
+
     def argument_values(self) -> list[Any]:
         """The arguments, with each handle replaced by its result. Waits for those that are not ready."""
         return [a.result() if isinstance(a, Handle) else a for a in self.arguments]
@@ -131,6 +141,8 @@ class Runner(ABC):
     # Neither may influence a result.
     slots: int = 1
     grain: float = float("inf")
+    # Whether tasks run in other processes.
+    remote = False
 
     @abstractmethod
     def start(self, task: Task) -> Handle[Any]: ...
@@ -182,6 +194,29 @@ class Runner(ABC):
         return Gathered(
             [cache, *(a if isinstance(a, Handle) else Ready(a) for a in arguments)], _from_worker_cache
         )
+
+    def paced(self, handles: Iterable[Handle[T]]) -> Iterator[Handle[T]]:
+        """The handles in order, each once it is done. Only enough to keep the workers busy are drawn ahead.
+
+        So a generator that starts tasks has few of their arguments and results in memory at once.
+        """
+        in_flight: deque[Handle[T]] = deque()
+        for handle in handles:
+            in_flight.append(handle)
+            if len(in_flight) > self.slots:
+                in_flight[0].wait()
+                yield in_flight.popleft()
+        while in_flight:
+            in_flight[0].wait()
+            yield in_flight.popleft()
+
+    def holds_everywhere(self, test: Callable[[], bool]) -> bool:
+        """Whether `test` is true in each process that runs tasks, such as that it can open a file."""
+        return test()
+
+    def compute(self, delayed: Any) -> Handle[Any]:
+        """The value of a Dask `Delayed`, such as a partition of a data frame, as an argument for tasks."""
+        return Ready(delayed.compute())
 
     def concurrently(self, branches: Mapping[str, Callable[[], T]], named: bool = True) -> list[T]:
         """Calls each branch, such as a fold, on a thread from which it can submit tasks and wait.
@@ -288,6 +323,17 @@ def running(n_jobs: int | None = None) -> Iterator[Runner]:
             yield threads
     finally:
         threads.close()
+
+
+def unchanged(value: T) -> T:
+    """Returns its argument. Submitted as a task, it sends a value to the workers once, for later tasks."""
+    return value
+
+
+def without_checkpoint(function: F) -> F:
+    """Marks a task's function whose result should never be saved, as it is large or the task has effects."""
+    function.has_no_checkpoint = True  # type: ignore[attr-defined]
+    return function
 
 
 def check_cancelled() -> None:

@@ -219,7 +219,7 @@ def read_dataset(
     """
     given = DataOptions.of(options, labels=labels, id=id, ignore=ignore, **more_options)
     given = replace(given, rules=_rules_for(given, like))
-    request = _first_request(given) if like is None else like.layout.request(given)
+    request = first_request(given) if like is None else like.layout.request(given)
     table, read_labels = assemble(source, request, like, add_checked_rows, keeps_untagged=not require_labels)
     weights, weight_notes = None, list[str]()
     if (position := _weight_position(table, given, like)) is not None:
@@ -260,7 +260,7 @@ def check_source(source: Any, options: DataOptions | Mapping[str, Any] | None = 
     """Raises at once for a file that cannot be read, or that lacks the columns which the options name."""
     given = DataOptions.of(options)
     _rules_for(given, None)
-    table = next(read_tables(source, replace(_first_request(given), rows=1000)))
+    table = next(read_tables(source, replace(first_request(given), rows=1000)))
     # In these formats, later rows may bring more columns.
     if table.style["format"] == "libsvm" or (table.style["format"] == "jsonl" and given.labels):
         return
@@ -289,7 +289,7 @@ def _weight_position(table: Table, given: DataOptions, like: Any) -> int | None:
     return None if given.weight is None else select_one(given.weight, table.names, "--weight", table.source)
 
 
-def _first_request(options: DataOptions) -> Request:
+def first_request(options: DataOptions) -> Request:
     names = [*options.labels, *filter(None, [options.id])]
     return Request(options, expected=[part for name in names for part in (name, *name.split(","))])
 

@@ -167,19 +167,20 @@ def feature_view(estimator: Any) -> View:
     return getattr(estimator, "feature_view", "scaled")
 
 
-def fit_model(dataset: Dataset, estimator: Any) -> Model:
-    """Fits the feature steps and then `estimator` itself, on these rows alone."""
+def fit_model(
+    dataset: Dataset, estimator: Any, prepared: tuple[FeatureSteps, Matrix] | None = None, **extras: Any
+) -> Model:
+    """Fits the feature steps, unless they come `prepared`, and then `estimator` itself, with any `extras`."""
     dataset = with_described_labels(dataset, estimator)
     supervision, method = dataset.supervision(), type(estimator).__name__.lower()
     supervision.check(estimator)
-    steps, X = prepare_features(dataset, feature_view(estimator))
+    steps, X = prepared or prepare_features(dataset, feature_view(estimator))
     if categories := steps.categorical_features:
         takers = [name for name in estimator.get_params() if name.endswith("categorical_features")]
         # The shortest parameter name is the outermost estimator's, which passes them on to its parts.
         estimator.set_params(**dict.fromkeys(sorted(takers, key=len)[:1], categories))
     found = {}
     if isinstance(estimator, MultiLabelClassifier):
-        extras: dict[str, Any] = {}
         if has_fit_parameter(estimator, "groups"):
             extras["groups"] = merge_groups(dataset.groups, find_copies(dataset))
         if has_fit_parameter(estimator, "label_names"):

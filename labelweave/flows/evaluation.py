@@ -17,7 +17,8 @@ from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import atomic_path, display_name
 from labelweave.data.model import Model, fit_model
 from labelweave.data.options import DataOptions
-from labelweave.data.safeguards.recognition import find_training_rows
+from labelweave.data.partitions.labelled import PartitionedData
+from labelweave.data.safeguards.recognition import RowsToFind, were_seen
 from labelweave.flows.inputs.checks import (
     check_model_and_data,
     check_outputs,
@@ -38,6 +39,8 @@ from labelweave.flows.inputs.reading import (
     without_test_rows,
 )
 from labelweave.flows.job import job
+from labelweave.flows.partitioned import evaluation as on_partitions
+from labelweave.flows.partitioned.reading import load
 from labelweave.flows.selection.cross_validation import (
     Fit,
     check_repeats,
@@ -87,6 +90,7 @@ def evaluate(
     group: str | None = None,
     time: str | None = None,
     options: Options = None,
+    partitioned: bool | None = None,
     seed: int = 0,
     trust: list[str] | None = None,
 ) -> dict[str, Any]:
@@ -113,6 +117,8 @@ def evaluate(
         Checked review sheets or Label Studio's exports, or globs. They overrule the labels of `data`.
     labels, id, ignore, options
         How to read `data`: see `read_dataset`.
+    partitioned : bool, optional
+        As for `train`. Of partitions, a random sample of the rows is scored.
 
     Returns
     -------
@@ -126,13 +132,19 @@ def evaluate(
         # Importing matplotlib takes far longer than drawing, so it happens while the models are fitted.
         import_for_task("labelweave.report.evaluation")
     if model is not None:
-        findings = _score_saved(open_model(model, trust or ()), data, options)
+        findings = _score_saved(open_model(model, trust or ()), data, options, partitioned)
     else:
         estimator = make_estimator("weave" if method is None else method, settings, seed)
         fit = _tuned_fit(tune, settings, seed) if tune else fit_model
-        dataset = load_dataset(data, options, add_checked_rows=True)
-        if test is None:
-            folds, repeats = DEFAULT_FOLDS if folds is None else folds, 1 if repeats is None else repeats
+        obstacle = "--tune fits many models, each to all rows" if tune else None
+        dataset = load(data, options, partitioned, estimator, obstacle=obstacle)
+        folds, repeats = DEFAULT_FOLDS if folds is None else folds, 1 if repeats is None else repeats
+        if isinstance(dataset, PartitionedData) and test is None:
+            findings = on_partitions.cross_validate(dataset, estimator, folds, repeats, seed)
+        elif isinstance(dataset, PartitionedData):
+            fixed = on_partitions.rows_to_score(load(test, options, None, like=dataset.sample))
+            findings = on_partitions.score_test(dataset, fixed, estimator)
+        elif test is None:
             findings = _cross_validate(dataset, estimator, fit, folds, repeats, seed)
         else:
             fixed = load_dataset(test, options, like=dataset)
@@ -171,14 +183,15 @@ def _score_test(training: Dataset, test: Dataset, estimator: Any, fit: Fit) -> F
     return examine(test, [result], "Trained on one file and scored on another", scored.model, training)
 
 
-def _score_saved(model: Model, data: Sources, options: DataOptions) -> Findings:
-    dataset = _unseen_rows(model, load_dataset(data, options, like=model, add_checked_rows=True))
+def _score_saved(model: Model, data: Sources, options: DataOptions, partitioned: bool | None) -> Findings:
+    rows = on_partitions.rows_to_score(load(data, options, partitioned, like=model), unseen_by=model)
+    dataset = _unseen_rows(model, rows)
     result = FoldResult.of("test", score_model(model, dataset), dataset, np.arange(len(dataset)), dataset)
     return examine(dataset, [result], "A saved model, scored on these rows", model)
 
 
 def _unseen_rows(model: Model, dataset: Dataset) -> Dataset:
-    seen = find_training_rows(model, dataset) >= 0
+    seen = were_seen(RowsToFind.of(model), dataset)
     if not seen.any():
         return dataset
     # A file of training rows alone can only be a request to see how well they were learnt.

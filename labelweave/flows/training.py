@@ -7,18 +7,19 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from labelweave.core.methods import make_estimator
-from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import display_name
 from labelweave.data.label_descriptions import with_described_labels
-from labelweave.data.model import Model, fit_model
+from labelweave.data.model import Model
 from labelweave.data.model_file import save_model
 from labelweave.data.options import DataOptions
+from labelweave.data.partitions.labelled import PartitionedData
 from labelweave.data.safeguards.training_record import TrainingRecord
 from labelweave.data.schema.names import counted
 from labelweave.flows.batch.references import training_references
 from labelweave.flows.inputs.checks import check_training
-from labelweave.flows.inputs.reading import Columns, Files, Options, Sources, load_dataset, log, tell
+from labelweave.flows.inputs.reading import Columns, Files, Options, Sources, log, tell
 from labelweave.flows.job import job
+from labelweave.flows.partitioned.reading import Labelled, fit, load, sample_of
 from labelweave.report.model_card import quality_sentences
 from labelweave.tasks.prefect import artifacts
 
@@ -35,6 +36,7 @@ def train(
     id: str | None = None,
     ignore: Columns = None,
     options: Options = None,
+    partitioned: bool | None = None,
     seed: int = 0,
 ) -> Model:
     """Train a model on labelled data, and save it.
@@ -52,12 +54,15 @@ def train(
         Checked review sheets or Label Studio's exports, or globs. They overrule the labels of `data`.
     labels, id, ignore, options
         How to read `data`: see `read_dataset`.
+    partitioned : bool, optional
+        Whether the workers read `data` in partitions, so that no process holds it all. By default they do
+        if it is large.
     seed : int, default=0
         The `random_state` of a method that has none yet.
     """
     estimator = make_estimator(method, settings, seed)
     options = DataOptions.of(options, corrections=corrections, labels=labels, id=id, ignore=ignore)
-    model = train_model(load_dataset(data, options, add_checked_rows=True), estimator)
+    model = train_model(load(data, options, partitioned, estimator), estimator)
     return save_if_asked(model, out)
 
 
@@ -68,9 +73,9 @@ def save_if_asked(model: Model, out: str | Path | None) -> Model:
     return model
 
 
-def train_model(dataset: Dataset, estimator: Any) -> Model:
+def train_model(dataset: Labelled, estimator: Any) -> Model:
     """Fit a model to keep, and tell the user what training found."""
-    model = add_training_record(fit_model(dataset, estimator), dataset)
+    model = add_training_record(fit(dataset, estimator), dataset)
     size = f"{counted(len(dataset), 'row')} and {counted(model.summary['features'], 'feature')}"
     outcome = f"Trained {type(estimator).__name__} on {size}, for {counted(len(model.label_names), 'label')}."
     quality = quality_sentences(model)
@@ -79,11 +84,13 @@ def train_model(dataset: Dataset, estimator: Any) -> Model:
     return model
 
 
-def add_training_record(model: Model, dataset: Dataset) -> Model:
+def add_training_record(model: Model, data: Labelled) -> Model:
     """Records in the model when it was trained, and what `retrain` and drift checks will compare with."""
-    dataset = with_described_labels(dataset, model.estimator)
+    dataset = with_described_labels(sample_of(data), model.estimator)
     model.record = TrainingRecord.of(dataset)
+    if isinstance(data, PartitionedData):
+        model.record.all_rows = data.survey.seen
     model.summary["trained"] = {"at": datetime.now(UTC).isoformat(timespec="seconds"), "on": dataset.name}
-    model.summary["data_fingerprint"] = dataset.fingerprint()
+    model.summary["data_fingerprint"] = (data if isinstance(data, PartitionedData) else dataset).fingerprint()
     model.summary["references"] = training_references(model, dataset)
     return model

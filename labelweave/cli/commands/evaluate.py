@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from labelweave import flows
-from labelweave.cli.data_options import data_argument, data_options
+from labelweave.cli.data_options import data_argument, data_options, partitioned_option
 from labelweave.cli.engine_options import engine_options
 from labelweave.cli.shared import (
     METHOD_HELP,
@@ -31,6 +31,7 @@ from labelweave.cli.tuning_options import nested_tuning_options
 @nested_tuning_options
 @settings_options
 @data_options
+@partitioned_option
 @trust_option
 @seed_option
 @json_option

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from labelweave import flows
-from labelweave.cli.data_options import data_argument, data_options
+from labelweave.cli.data_options import data_argument, data_options, partitioned_option
 from labelweave.cli.engine_options import engine_options
 from labelweave.cli.shared import (
     json_option,
@@ -37,6 +37,7 @@ from labelweave.cli.tuning_options import METRIC_CHOICE, METRIC_NAMES
 )
 @settings_options
 @data_options
+@partitioned_option
 @trust_option
 @seed_option
 @json_option

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from labelweave import flows
-from labelweave.cli.data_options import data_argument, data_options
+from labelweave.cli.data_options import data_argument, data_options, partitioned_option
 from labelweave.cli.engine_options import engine_options
 from labelweave.cli.shared import (
     METHOD_HELP,
@@ -22,6 +22,7 @@ from labelweave.cli.shared import (
 @click.option("--method", default="weave", metavar="NAME", help=METHOD_HELP)
 @settings_options
 @data_options
+@partitioned_option
 @seed_option
 @json_option
 @engine_options

@@ -31,7 +31,9 @@ from labelweave.core.weave.costs import first_stage_seconds
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.catalogue import EXPERT_NAMES, find_experts, worth_trying
 from labelweave.core.weave.experts.encoder.expert import FittedEncoder
+from labelweave.core.weave.experts.partitioned.account import obstacle_to_partitions, rows_learnt
 from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput, fit_first_stage
+from labelweave.core.weave.partitions import Partitions
 from labelweave.core.weave.policy import PolicyOptions, clip_constant_labels, fit_policy
 from labelweave.core.weave.scaling import Shape
 from labelweave.core.weave.shortlist import sizes
@@ -187,7 +189,7 @@ class Weave(MultiLabelClassifier):
         label_names: Sequence[str] | None = None,
         sample_weight: Any = None,
         rules: Rules | None = None,
-        partitions: Any = None,
+        partitions: Partitions | None = None,
     ) -> Self:
         """Learn from `X` (n × d) and `y` (n × q, 0/1, with NaN where a label is unknown).
 
@@ -196,7 +198,7 @@ class Weave(MultiLabelClassifier):
         Copies of a row are always kept together in this way. The encoder reads `label_names` (q texts).
 
         `sample_weight` (n values) says how much each row counts, and 0 leaves it out. Every prediction
-        keeps the `rules`.
+        keeps the `rules`. The flows give `partitions` for data that no process holds: `X` is then a sample.
         """
         extras = {
             "groups": groups,
@@ -232,13 +234,18 @@ class Weave(MultiLabelClassifier):
     def _fit(
         self, X: Matrix, Y: Matrix, runner: Runner, groups: Any = None, texts: Array | None = None,
         label_names: Sequence[str] | None = None, sample_weight: Any = None, unknown: Array | None = None,
-        rules: Rules | None = None, partitions: Any = None,
+        rules: Rules | None = None, partitions: Partitions | None = None,
     ) -> None:  # fmt: skip
         seed = resolve_seed(self.random_state)
         given = TrainingRows.of(X, Y, unknown, groups, sample_weight, seed)
         X, Y, groups, self.constant_ = given.X, given.Y, given.groups, given.constant_labels()
         self._check_request(Y)
         share = None if isinstance(self.defer, str) else self.defer
+        if partitions is not None:
+            if obstacle := obstacle_to_partitions(self, Y.shape[1]):
+                raise UserError(f"This fit cannot use partitions: {obstacle}.")
+            # The first stage sees only the sample, and may not know that a label exists.
+            self.constant_, share = partitions.constant_labels(), share or 1
         options = PolicyOptions(
             self.optimize, share, self.target_precision, self.min_labels, self.max_labels, rules
         )
@@ -258,7 +265,9 @@ class Weave(MultiLabelClassifier):
             raise UserError("Fine-tuning needs a text column and an encoder. Leave out --finetune.")
         if self.time_budget is None:
             rows, training = np.arange(Y.shape[0]), Training.of(runner, X, Y, groups, seed)
-            training = replace(training, text=text, unknown=given.unknown, partitions=partitions)
+            training = replace(
+                training, text=text, unknown=given.unknown, partitions=partitions, origins=given.origins
+            )
             experts = worth_trying(experts, training, required)
             (self.first_stage_, output), *fits = _fit_concurrently(training, experts)
         else:
@@ -267,9 +276,7 @@ class Weave(MultiLabelClassifier):
                 runner, X, Y, groups, seed, _fit_first_stage
             )
             unknown = None if given.unknown is None else given.unknown[rows]
-            training = replace(
-                training, text=text and text.take(rows), unknown=unknown, partitions=partitions
-            )
+            training = replace(training, text=text and text.take(rows), unknown=unknown)
             experts = worth_trying(experts, training, required)
             fits = budget.fit_experts(training, experts)
         self.scaling_, validation = training.scaling.result(), training.splits.validation_rows
@@ -316,6 +323,10 @@ class Weave(MultiLabelClassifier):
             "rows_used": len(np.unique(given.origins[rows])),
         }
         self.summary_["notes"] += given.notes
+        if partitions is not None:
+            account = rows_learnt(candidates, kept, self.summary_["rows_used"])
+            self.summary_["notes"].append(account.pop("note"))
+            self.summary_ |= account | {"label_rates": partitions.label_rates.tolist()}
         if text:
             self.summary_["encoder"] = self.encoder_ and self.encoder_.name
             tried = any(e.reads_texts and fitted for e, fitted in zip(experts, fits, strict=True))

@@ -11,7 +11,7 @@ _FOLDS = 4
 # Past this many rows, one held-out fold is enough to validate on.
 _MOST_ROWS_FOR_ALL_FOLDS = 8000
 _MOST_HELD_OUT_ROWS = 20_000
-_LEAST_SHARE_FOR_REFIT = 0.1
+LEAST_SHARE_FOR_REFIT = 0.1
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Splits:
     @property
     def refits(self) -> bool:
         """Whether a costly model is fitted again on all rows, which pays only if many were held out."""
-        return len(self.validation_rows) > _LEAST_SHARE_FOR_REFIT * len(self.fold_of_row)
+        return len(self.validation_rows) > LEAST_SHARE_FOR_REFIT * len(self.fold_of_row)
 
     def split(self, fold: int) -> tuple[Array, Array]:
         """Training rows and held-out rows."""

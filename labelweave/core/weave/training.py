@@ -9,6 +9,7 @@ import numpy as np
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.runner import Handle, Ready, Runner
+from labelweave.core.weave.partitions import Partitions
 from labelweave.core.weave.scaling import Inputs, Scaling, Shape, fit_scaling
 from labelweave.core.weave.shards import Shard, divide, join_shards
 from labelweave.core.weave.splits import Splits
@@ -35,7 +36,9 @@ class Training:
     # n × q, True where a label is unknown. An expert that leaves these cells out says so in its `Candidate`.
     unknown: Array | None = None
     # The rows that no one process holds, of which `X` is then a sample.
-    partitions: Any = None
+    partitions: Partitions | None = None
+    # Each row's position among those that `fit` was given.
+    origins: Array | None = None
 
     @classmethod
     def of(cls, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int) -> "Training":

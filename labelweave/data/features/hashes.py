@@ -29,7 +29,7 @@ def row_hashes(features: Features) -> Array:
         nominal = first_level[columns] >= 0
         codes = np.nan_to_num(values[nominal], nan=-1).astype(int)
         bits[nominal] = level_hashes[first_level[columns[nominal]] + 1 + codes]
-        return _mix(bits ^ salts[columns])
+        return mix_bits(bits ^ salts[columns])
 
     # Start from a row of zeros and add the differences, which is the same for dense and sparse rows.
     of_zero = cell_hashes(np.arange(len(salts)), np.zeros(len(salts))) if len(features) else salts
@@ -41,7 +41,7 @@ def row_hashes(features: Features) -> Array:
         np.cumsum(cell_hashes(part.indices, part.data) - of_zero[part.indices], out=totals[1:])
         hashes[rows] += np.diff(totals[part.indptr])
     for name, texts in features.texts.items():
-        hashes += _mix(hash_texts(map(fold, texts)) ^ hash_texts([name_key(name)]))
+        hashes += mix_bits(hash_texts(map(fold, texts)) ^ hash_texts([name_key(name)]))
     return hashes
 
 
@@ -50,7 +50,7 @@ def hash_texts(texts: Iterable[str]) -> Array:
     return np.frombuffer(digests, "<u8")
 
 
-def _mix(bits: Array) -> Array:
+def mix_bits(bits: Array) -> Array:
     """The finaliser of SplitMix64."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -8,7 +8,7 @@ from scipy import sparse
 from labelweave.core.arrays import Matrix
 from labelweave.core.encoders.matrix import TextMatrix
 from labelweave.core.errors import UserError
-from labelweave.core.runner import Handle, Runner, running
+from labelweave.core.runner import Handle, Ready, Runner, running
 from labelweave.core.stored import stored
 from labelweave.data.features.base import Feature, FeatureStep
 from labelweave.data.features.column_step import ColumnStep
@@ -48,9 +48,17 @@ class FeatureSteps:
             return []
         return [column for column, feature in enumerate(self.describe()) if feature.kind == "category"]
 
-    def fit_transform(self, features: Features) -> Matrix:
+    def fit_transform(self, features: Features, learnt: Sequence[FeatureStep] = ()) -> Matrix:
+        """The `learnt` steps were fitted on other rows, and are taken as they are."""
+        given = {type(step): step for step in learnt}
         with running() as runner:
-            fitted = [step.fit(features, VIEWS[self.view], runner) for step in STEPS if step.suits(features)]
+            fitted = [
+                (Ready(given[kind]), given[kind].transform(features, runner))
+                if kind in given
+                else kind.fit(features, VIEWS[self.view], runner)
+                for kind in STEPS
+                if kind.suits(features)
+            ]
             self.steps = [step.result() for step, _ in fitted]
             X = self._join([block for _, block in fitted], runner)
         if not X.shape[1]:

@@ -12,7 +12,7 @@ from labelweave.core.runner import Gathered, Handle, Runner
 from labelweave.core.stored import derived, stored
 from labelweave.data.features.base import Feature, FeatureStep
 from labelweave.data.features.term_index import TermIndex
-from labelweave.data.features.text import Counts, Vocabulary, count_terms, scale_runs
+from labelweave.data.features.text import Frequencies, Vocabulary, count_terms, scale_runs
 from labelweave.data.features.typed import Features
 from labelweave.data.features.views import ViewRules
 
@@ -43,7 +43,7 @@ class TermStep(FeatureStep):
         counts = [runner.submit("count words", _count, texts, **about) for texts, about in tasks]
         seconds = sum(about["seconds"] for _, about in tasks) / 4
         columns = list(features.texts)
-        step = runner.submit("choose words", _learn, Gathered(counts), columns, rules, seconds=seconds)
+        step = runner.submit("choose words", choose_terms, Gathered(counts), columns, rules, seconds=seconds)
         weighed = [runner.submit("weigh words", _weigh, texts, step, **about) for texts, about in tasks]
         return step, Gathered(weighed, _stack)
 
@@ -78,11 +78,17 @@ def _split_rows(features: Features) -> list[tuple[list[Array], dict[str, Any]]]:
     ]
 
 
-def _count(texts: list[Array]) -> list[Counts]:
-    return [counts for column in texts for counts in count_terms(column)]
+def count_in_runs(features: Features) -> list[Frequencies]:
+    """What `choose_terms` needs to know of these rows. Few of them are counted at a time, to save memory."""
+    runs = [_count(texts) for texts, _ in _split_rows(features)]
+    return [Frequencies.merge(parts) for parts in zip(*runs, strict=True)]
 
 
-def _learn(runs: list[list[Counts]], columns: list[str], rules: ViewRules) -> TermStep:
+def _count(texts: list[Array]) -> list[Frequencies]:
+    return [counts.frequencies() for column in texts for counts in count_terms(column)]
+
+
+def choose_terms(runs: list[list[Frequencies]], columns: list[str], rules: ViewRules) -> TermStep:
     most = rules.most_terms // len(columns)
     vocabularies = []
     for k in range(0, 2 * len(columns), 2):

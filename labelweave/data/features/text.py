@@ -5,6 +5,7 @@ discovers terms, on Arrow arrays. Once they are chosen, `term_index` finds them 
 """
 
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,25 @@ class Counts:
     terms: pa.Array
     matrix: Matrix
 
+    def frequencies(self) -> "Frequencies":
+        texts = np.bincount(self.matrix.indices, minlength=len(self.terms))
+        return Frequencies(self.terms, texts.astype(np.int32), self.matrix.shape[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Frequencies:
+    """In how many of `total` texts each term is."""
+
+    terms: pa.Array
+    texts: Array
+    total: int
+
+    @classmethod
+    def merge(cls, parts: Sequence["Frequencies"]) -> "Frequencies":
+        terms = pa.concat_arrays([part.terms for part in parts]).dictionary_encode()
+        texts = np.bincount(to_numpy(terms.indices), np.concatenate([part.texts for part in parts]))
+        return cls(terms.dictionary, texts.astype(np.int32), sum(part.total for part in parts))
+
 
 @stored("Vocabulary")
 @dataclass(frozen=True, eq=False)
@@ -43,16 +63,14 @@ class Vocabulary:
     idf: Array
 
     @classmethod
-    def learn(cls, blocks: list[Counts], most: int) -> "Vocabulary":
+    def learn(cls, blocks: list[Frequencies], most: int) -> "Vocabulary":
         """Keeps the `most` terms that are in the most texts."""
-        n = sum(block.matrix.shape[0] for block in blocks)
-        terms = pa.concat_arrays([block.terms for block in blocks]).dictionary_encode()
-        in_blocks = [np.bincount(block.matrix.indices, minlength=len(block.terms)) for block in blocks]
-        texts = np.bincount(to_numpy(terms.indices), np.concatenate(in_blocks))
+        whole = Frequencies.merge(blocks)
+        terms, texts, n = whole.terms, whole.texts, whole.total
         common = np.flatnonzero(texts >= (1 if n < _FEW_TEXTS else 2))
-        common = common[to_numpy(pc.sort_indices(terms.dictionary.take(common)))]
+        common = common[to_numpy(pc.sort_indices(terms.take(common)))]
         kept = common[np.sort(np.argsort(-texts[common], kind="stable")[:most])]
-        packed = "".join(f"{term}\n" for term in terms.dictionary.take(kept).to_pylist()).encode()
+        packed = "".join(f"{term}\n" for term in terms.take(kept).to_pylist()).encode()
         return cls(np.frombuffer(packed, np.uint8), np.log((1 + n) / (1 + texts[kept])) + 1)
 
     def __len__(self) -> int:

@@ -67,7 +67,7 @@ def filesystem(location: Location) -> tuple[Any, str]:
             f"{display_name(location)} is a database, which can hold only data and predictions. Name a file."
         )
     try:
-        return fsspec.core.url_to_fs(absolute(location), **(_web_settings() if _is_web(location) else {}))
+        return fsspec.core.url_to_fs(absolute(location), **(_web_settings() if is_web(location) else {}))
     except (ImportError, ValueError) as error:
         raise UserError(f"Cannot reach {display_name(location)}: {error}") from error
 
@@ -100,13 +100,13 @@ def is_folder(location: Location) -> bool:
         return False
     system, inner = filesystem(location)
     # Over HTTP, fsspec calls anything that answers a folder.
-    return not _is_web(location) and bool(system.isdir(inner))
+    return not is_web(location) and bool(system.isdir(inner))
 
 
 @contextmanager
 def downloaded(location: Location) -> Iterator[Location]:
     """Downloads a web URL to a temporary file, as readers seek and reread. Other locations pass through."""
-    if not _is_web(location):
+    if not is_web(location):
         yield location
         return
     system, url = filesystem(location)
@@ -213,7 +213,7 @@ def _clear_abandoned_uploads(system: Any, path: str) -> None:
                 system.rm_file(partial)
 
 
-def _is_web(location: Location) -> bool:
+def is_web(location: Location) -> bool:
     return os.fspath(location).startswith(("http://", "https://"))
 
 

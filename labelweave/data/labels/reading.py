@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from labelweave.core.errors import UserError, quote_cell
+from labelweave.core.errors import NoRowsLeft, UserError, quote_cell
 from labelweave.data.labels.matrix import ParsedLabels, as_flags, indicator, row_counts
 from labelweave.data.labels.merging import merge_rows
 from labelweave.data.labels.readers import READERS
@@ -27,7 +27,7 @@ def read_labels(source: LabelSource) -> ParsedLabels:
     is_merged = len(labels) < len(source.table)
     labels = _apply_blank_labels(source, labels)
     if not len(labels):
-        raise UserError(f"Every row of {source.table.source} has a blank label. Try --blank-labels no.")
+        raise NoRowsLeft(f"Every row of {source.table.source} has a blank label. Try --blank-labels no.")
     explanation = _explanation(source, labels, is_merged)
     return (labels.aligned(source.known) if source.known else labels).noted(explanation)
 

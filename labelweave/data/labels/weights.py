@@ -3,7 +3,7 @@
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.errors import UserError
+from labelweave.core.errors import NoRowsLeft, UserError
 from labelweave.data.features.typed import read_measure
 from labelweave.data.io.table import Request, Table
 from labelweave.data.schema.conventions import Conventions
@@ -22,7 +22,7 @@ def read_weights(table: Table, position: int, request: Request) -> tuple[Table, 
         raise table.error(row, position, "is no weight. --weight needs a number of 0 or more on every row.")
     kept = np.flatnonzero(weights)
     if not len(kept):
-        raise UserError(f"Every row of {table.source} has a weight of 0, which leaves none.")
+        raise NoRowsLeft(f"Every row of {table.source} has a weight of 0, which leaves none.")
     if len(kept) == len(table):
         return table, weights, conventions.notes
     note = f"Left out {len(table) - len(kept):,} of {len(table):,} rows, whose weight is 0."

@@ -13,6 +13,7 @@ from labelweave.data.dataset import Dataset
 from labelweave.data.features.hashes import row_hashes
 from labelweave.data.labels import Labels
 from labelweave.data.model import Model
+from labelweave.data.safeguards.row_filter import copy_keys
 from labelweave.data.safeguards.training_record import (
     TrainingRecord,
     columns_of,
@@ -103,6 +104,14 @@ def recognise(model: Model, dataset: Dataset) -> KnownRows:
 def find_training_rows(model: Model, dataset: Dataset) -> Array:
     """For each row, the position of the training row that it is or repeats, or -1."""
     return find_rows(RowsToFind.of(model), dataset)
+
+
+def were_seen(old: RowsToFind, dataset: Dataset) -> Array:
+    """For each row of `dataset`, whether it is or repeats an `old` row, even one outside a model's sample."""
+    seen = find_rows(old, dataset) >= 0
+    if old.record is None or old.record.all_rows is None or old.repeat_by_chance:
+        return seen
+    return np.asarray(seen | old.record.all_rows.holds(copy_keys(dataset.features)))
 
 
 def find_rows(old: RowsToFind, dataset: Dataset) -> Array:

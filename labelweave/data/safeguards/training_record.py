@@ -9,6 +9,7 @@ from labelweave.core.stored import stored
 from labelweave.data.dataset import Dataset
 from labelweave.data.features.hashes import hash_texts, row_hashes
 from labelweave.data.features.typed import Features
+from labelweave.data.safeguards.row_filter import RowFilter
 
 _MOST_PARTS = 12
 
@@ -29,6 +30,8 @@ class TrainingRecord:
         False where the labels may be no more than an earlier model's accepted answers.
     unknown : sparse matrix of shape (n, q), or None
         The cells that were unknown.
+    all_rows : RowFilter or None
+        For a model of partitions, whose entries are only those of its sample: the rows that it saw.
     """
 
     id_hashes: Array | None
@@ -36,6 +39,7 @@ class TrainingRecord:
     labels: Matrix
     independent: Array
     unknown: Matrix | None = None
+    all_rows: RowFilter | None = None
 
     @classmethod
     def of(cls, dataset: Dataset) -> "TrainingRecord":

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from labelweave.core.parallel.outline import reach
-from labelweave.core.runner import Handle, running
+from labelweave.core.runner import Handle, running, unchanged
 from labelweave.data.features.gaps import gap_counts
 from labelweave.data.io.blocks import Block, read_blocks
 from labelweave.data.model import Model
@@ -20,7 +20,6 @@ from labelweave.data.predictor import BlockPredictor
 from labelweave.data.review import content_columns
 from labelweave.data.review.ordering import most_doubtful_first
 from labelweave.data.review.predictions import OutputShape
-from labelweave.flows.inputs.reading import unchanged
 from labelweave.report.drift import Totals
 
 _SECONDS_PER_ROW = 1e-4

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -22,7 +22,6 @@ from labelweave.data.safeguards.recognition import RowsToFind, find_rows
 from labelweave.data.safeguards.untagged import refuse_untagged_rows
 from labelweave.data.schema.names import counted
 
-T = TypeVar("T")
 Source: TypeAlias = str | Path | pd.DataFrame | Dataset
 Sources: TypeAlias = Source | list[str | Path | pd.DataFrame]
 Files: TypeAlias = str | Path | list[str | Path] | None
@@ -41,11 +40,15 @@ def load_dataset(
     dataset = _read(data, options, like, add_checked_rows)
     if like is None:
         dataset = without_label_copies(dataset)
-        dataset = replace(dataset, notes=[*dataset.notes, *_leak_notes(dataset)])
+        dataset = replace(dataset, notes=[*dataset.notes, *leak_notes(dataset)])
     _announce(dataset, data, like)
+    check_blank_labels(dataset, options)
+    return dataset
+
+
+def check_blank_labels(dataset: Dataset, options: Options) -> None:
     if not DataOptions.of(options).blank_labels and "blank_labels" not in dataset.layout.options:
         refuse_untagged_rows(dataset)
-    return dataset
 
 
 def without_test_rows(dataset: Dataset, test: Dataset) -> Dataset:
@@ -73,7 +76,7 @@ def _read(
     return data
 
 
-def _leak_notes(dataset: Dataset) -> list[str]:
+def leak_notes(dataset: Dataset) -> list[str]:
     # A model must learn from something, so the only column is no leak however well it tells the labels.
     leaks = find_leaks(dataset) if len(dataset.features.names) + len(dataset.features.texts) > 1 else []
     notes = [f"Possible leak: {leak}." for leak in leaks[:_MOST_LEAKS]]
@@ -95,11 +98,6 @@ def _announce(dataset: Dataset, data: Sources, like: Dataset | Model | None) -> 
 
 def open_model(model: str | Path | Model, trust: Iterable[str]) -> Model:
     return model if isinstance(model, Model) else load_model(model, trust=tuple(trust))
-
-
-def unchanged(value: T) -> T:
-    """Returns its argument. Submitted as a task, it sends a value to the workers once, for later tasks."""
-    return value
 
 
 def paths_among(*sources: Any) -> list[str | Path]:

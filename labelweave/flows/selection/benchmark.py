@@ -21,11 +21,11 @@ from labelweave.core.arrays import nonzero_values
 from labelweave.core.errors import UserError
 from labelweave.core.folds import Split
 from labelweave.core.metrics import METRICS, comparable, score_all
-from labelweave.core.runner import Handle, Ready, Runner, running
+from labelweave.core.runner import Handle, Ready, Runner, running, unchanged
 from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import atomic_path, display_name
 from labelweave.data.model import fit_model
-from labelweave.flows.inputs.reading import log, tell, unchanged
+from labelweave.flows.inputs.reading import log, tell
 from labelweave.flows.selection.cross_validation import copy_to_score, describe_folds, split_name, splits_of
 from labelweave.flows.selection.methods import ComparedMethod
 from labelweave.flows.selection.search import rough_seconds, tuned_fit

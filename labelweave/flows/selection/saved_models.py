@@ -18,7 +18,7 @@ from labelweave.data.io.files import display_name, exists
 from labelweave.data.model import Model
 from labelweave.data.options import DataOptions
 from labelweave.data.safeguards.copies import find_copies
-from labelweave.data.safeguards.recognition import find_training_rows
+from labelweave.data.safeguards.recognition import RowsToFind, were_seen
 from labelweave.data.schema.names import counted, fold, listing
 from labelweave.flows.inputs.reading import Source, load_dataset, log, open_model, tell
 from labelweave.report.files import inside, write_json, write_text
@@ -111,7 +111,7 @@ def _fair_rows(models: list[Model], readings: list[Dataset]) -> tuple[list[Datas
     """Each reading, cut to the rows that all have and that no model saw, nor saw the group of."""
     unseen = []
     for model, reading in zip(models, readings, strict=True):
-        seen = find_training_rows(model, reading) >= 0
+        seen = were_seen(RowsToFind.of(model), reading)
         if reading.groups is not None:
             seen = np.isin(reading.groups, reading.groups[seen])
         unseen.append(reading.row_numbers[~seen])

@@ -44,6 +44,10 @@ class Payload:
         return load_payload, (pack(self.value),)
 
 
+def as_payload(value: Any) -> Payload:
+    return Payload(value, size_of(value))
+
+
 def load_payload(packed: Packed) -> Payload:
     return Payload(unpack(packed), packed_size(packed))
 

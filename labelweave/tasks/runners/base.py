@@ -24,9 +24,6 @@ class KeyedHandle(Handle[Any]):
 
 
 class JobRunner(Runner):
-    # Whether tasks run in other processes.
-    remote = False
-
     def __init__(self, checkpoints: Checkpoints | None, progress: TaskProgress) -> None:
         self.checkpoints = checkpoints
         self.progress = progress
@@ -72,5 +69,5 @@ class JobRunner(Runner):
 def import_for_task(module: str) -> None:
     """Starts the slow import of a module that a later task needs, if that will run in this process."""
     with running() as runner:
-        if not (isinstance(runner, JobRunner) and runner.remote):
+        if not runner.remote:
             Thread(target=import_module, args=[module]).start()

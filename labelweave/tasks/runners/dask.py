@@ -20,13 +20,14 @@ from typing import Any, Literal
 from uuid import UUID, uuid4
 
 import cloudpickle
+import dask
 from distributed import Future, KilledWorker
 from distributed.client import ClosedClientError
 
-from labelweave.core.runner import Handle, Task
+from labelweave.core.runner import Handle, Task, without_checkpoint
 from labelweave.tasks.dask.broadcast import Broadcast, BroadcastCache
 from labelweave.tasks.dask.connection import POLL_SECONDS, Connection
-from labelweave.tasks.dask.payloads import pack, packed_size
+from labelweave.tasks.dask.payloads import as_payload, pack, packed_size
 from labelweave.tasks.dask.versions import blame_worker, worker_entry
 from labelweave.tasks.dask.worker import TOPIC, TaskRequest
 from labelweave.tasks.errors import EngineError
@@ -68,6 +69,9 @@ class DaskHandle(KeyedHandle):
     # What the worker has reported: its name, and later the task's seconds, size and failure.
     report: dict[str, Any] = field(default_factory=dict)
     value: Any = MISSING
+    may_be_saved: bool = True
+    # False for a part of the user's own Dask collection, which Prefect does not show.
+    is_task: bool = True
     done: Event = field(default_factory=Event)
     _fetching: Lock = field(default_factory=Lock)
 
@@ -75,6 +79,9 @@ class DaskHandle(KeyedHandle):
         value = self.fetched()
         self.runner.wait_while_paused()
         return value
+
+    def wait(self) -> None:
+        self.runner.wait_until_done(self)
 
     def fetched(self) -> Any:
         with self._fetching:
@@ -85,6 +92,11 @@ class DaskHandle(KeyedHandle):
 
 # Records one task. It must call its second argument, which waits for the task to end.
 Recorder = Callable[[DaskHandle, Callable[[], FinalState]], None]
+
+
+@without_checkpoint
+def _passes(test: Callable[[], bool]) -> bool:
+    return test()
 
 
 class DaskRunner(JobRunner):
@@ -132,8 +144,15 @@ class DaskRunner(JobRunner):
         key = self.key_of(task, argument_keys)
         inputs = [a for a in task.arguments if isinstance(a, DaskHandle)]
         handle = DaskHandle(
-            self, key, task.stage, task.name, 0, [a.id for a in inputs], input_keys=[a.key for a in inputs]
+            self,
+            key,
+            task.stage,
+            task.name,
+            0,
+            [a.id for a in inputs if a.is_task],
+            input_keys=[a.key for a in inputs],
         )
+        handle.may_be_saved = task.may_be_saved
         handle.value = self.checkpoints.load(key) if self.checkpoints else MISSING
         if handle.value is not MISSING:
             handle.number = self.progress.plan(task)
@@ -160,6 +179,28 @@ class DaskRunner(JobRunner):
             if explained is error:
                 raise
             raise explained from None
+
+    def wait_until_done(self, handle: DaskHandle) -> None:
+        while not handle.done.wait(POLL_SECONDS):
+            self._connection.check()
+        if handle.future is not None and handle.future.status in ("error", "cancelled"):
+            handle.result()
+
+    def holds_everywhere(self, test: Callable[[], bool]) -> bool:
+        if not self.remote:
+            return test()
+        # An adaptive cluster starts a worker only for a task.
+        if not self.submit("reach the data", _passes, test).result():
+            return False
+        run = partial(self._connection.client.run, test, on_error="return")
+        return all(answer is True for answer in self._connection.ask(run).values())
+
+    def compute(self, delayed: Any) -> Handle[Any]:
+        if not self.remote:
+            return super().compute(delayed)
+        future = self._connection.client.compute(dask.delayed(as_payload)(delayed))
+        # Dask's own key stays the same when the database or the file behind a collection changes.
+        return DaskHandle(self, uuid4().hex, "data", "data", 0, [], future=future, is_task=False)
 
     def wait_while_paused(self) -> None:
         while self.progress.paused:
@@ -281,6 +322,7 @@ class DaskRunner(JobRunner):
         seconds, size = handle.report.get("seconds", 0.0), handle.report.get("size", 0)
         if (
             self.checkpoints
+            and handle.may_be_saved
             and handle.key not in self.failed
             and self.checkpoints.worth_keeping(seconds, size)
         ):

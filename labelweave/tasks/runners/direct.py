@@ -54,6 +54,6 @@ class DirectRunner(ThreadRunner, JobRunner):
             isinstance(a, KeyedHandle) and a.key in self.failed for a in task.arguments
         ):
             self.failed.add(key)
-        elif self.checkpoints:
+        elif self.checkpoints and task.may_be_saved:
             self.checkpoints.save(key, value, time.perf_counter() - start)
         return value

@@ -128,7 +128,7 @@ def test_tf_idf_equals_scikit_learns(texts):
     vocabularies, blocks = [], []
     for counts, oracle in zip(count_terms(texts), oracles, strict=True):
         expected = oracle.fit_transform(texts)
-        vocabulary = Vocabulary.learn([counts], 10_000)
+        vocabulary = Vocabulary.learn([counts.frequencies()], 10_000)
         assert vocabulary.terms.to_pylist() == oracle.get_feature_names_out().tolist()
         vocabularies.append(vocabulary)
         blocks.append(expected.toarray())

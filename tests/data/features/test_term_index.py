@@ -17,7 +17,7 @@ TEXTS = st.text("abAB_1 \t\n\0,'éİẞΣﬁ日😀\u0301\u00a0\u2028\u200b", ma
 def test_the_index_finds_what_training_counted(rows, most):
     columns = [np.array(column, dtype=object) for column in zip(*rows, strict=True)]
     counted = [counts for column in columns for counts in count_terms(column)]
-    vocabularies = [Vocabulary.learn([counts], most) for counts in counted]
+    vocabularies = [Vocabulary.learn([counts.frequencies()], most) for counts in counted]
     expected = [
         counts.matrix.toarray()[:, pc.index_in(vocabulary.terms, counts.terms).to_pylist()]
         for counts, vocabulary in zip(counted, vocabularies, strict=True)

@@ -32,6 +32,8 @@ class Candidate:
     reads_label_names: bool = False
     # Whether the fit left out `Training.unknown`. If not, the stack scales its scores up to make up for them.
     skips_unknown: bool = False
+    # How many rows it learnt from, if it read `Training.partitions`.
+    rows: int | None = None
 
 
 class Expert(ABC):
@@ -42,6 +44,8 @@ class Expert(ABC):
     most_first_stage_rows: float = np.inf
     # Whether it needs `Training.text`, which is prepared only if some expert does.
     reads_texts = False
+    # Whether it learns from `Training.partitions`. Any other expert then sees only the sample.
+    reads_partitions = False
 
     def suits(self, training: Training) -> bool:
         """Whether it can work on this data. If not, it is left out even when the user names it."""

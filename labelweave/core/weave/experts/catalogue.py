@@ -1,6 +1,6 @@
 """The built-in experts, and the choice of which to try."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from labelweave.core.errors import UserError
 from labelweave.core.weave.costs import NEGLIGIBLE_SECONDS
@@ -12,6 +12,8 @@ from labelweave.core.weave.experts.forest import ForestExpert
 from labelweave.core.weave.experts.kernel import KernelExpert
 from labelweave.core.weave.experts.logistic import LogisticExpert
 from labelweave.core.weave.experts.network import NetworkExpert
+from labelweave.core.weave.experts.partitioned.logistic import PartitionedLogistic
+from labelweave.core.weave.experts.partitioned.network import PartitionedNetwork
 from labelweave.core.weave.scaling import QUANTILE_OR_IDF, STANDARDISED
 from labelweave.core.weave.shortlist.sizes import uses_llsf
 from labelweave.core.weave.training import Training
@@ -27,6 +29,10 @@ EXPERTS = (
     LogisticExpert(),
     CCkELExpert(),
 )
+_PARTITIONED: dict[type, Callable[[Expert], Expert]] = {
+    NetworkExpert: PartitionedNetwork,
+    LogisticExpert: PartitionedLogistic,
+}
 EXPERT_NAMES = tuple(dict.fromkeys(expert.name for expert in EXPERTS))
 
 
@@ -39,8 +45,15 @@ def find_experts(asked: Sequence[str | Expert]) -> list[Expert]:
     return built_in + [entry for entry in asked if isinstance(entry, Expert)]
 
 
+def for_partitions(experts: Sequence[Expert]) -> list[Expert]:
+    """The experts, each in its form that learns from partitions, if it has one."""
+    return [_PARTITIONED[type(e)](e) if type(e) in _PARTITIONED else e for e in experts]
+
+
 def worth_trying(experts: Sequence[Expert], training: Training, required: bool) -> list[Expert]:
     """Those that suit the data and, unless they are `required`, cost less than their limit."""
+    if training.partitions is not None:
+        experts = for_partitions(experts)
     suited = [expert for expert in experts if expert.suits(training)]
     return [expert for expert in suited if required or expert.cost(training) < _limit(expert, training)]
 

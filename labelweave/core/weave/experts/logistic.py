@@ -38,7 +38,7 @@ class FittedLogistic:
 
 
 @dataclass(frozen=True)
-class _LabelFit:
+class LabelFit:
     weights: Matrix  # 1 × d
     intercept: float
     held_out: Array
@@ -66,7 +66,7 @@ class LogisticExpert(Expert):
         columns = share_columns(training)
         fits = runner.map(
             "logistic",
-            _fit_label,
+            fit_label,
             range(Y.shape[1]),
             columns,
             Y,
@@ -85,7 +85,7 @@ class LogisticExpert(Expert):
         )
 
 
-def _fit_label(label: int, columns: Matrix, Y: Matrix, unknown: Array | None, splits: Splits) -> _LabelFit:
+def fit_label(label: int, columns: Matrix, Y: Matrix, unknown: Array | None, splits: Splits) -> LabelFit:
     """Weakens the penalty for as long as the held-out loss falls."""
     y = Y[:, [label]].toarray().ravel().astype(np.float32)
     known = np.ones(len(y), dtype=bool) if unknown is None else ~unknown[:, label]
@@ -110,4 +110,4 @@ def _fit_label(label: int, columns: Matrix, Y: Matrix, unknown: Array | None, sp
     final = starts[best]
     if splits.refits:
         final = fit_logistic(columns, y, known, *_PENALTIES[best], final)
-    return _LabelFit(sparse.csr_array(final.weights[None], dtype=np.float32), final.intercept, held_out)
+    return LabelFit(sparse.csr_array(final.weights[None], dtype=np.float32), final.intercept, held_out)

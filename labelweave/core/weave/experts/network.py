@@ -26,7 +26,7 @@ _INPUT_LENGTH = 1.5
 _INITIAL_SPREAD = 0.17
 _MOST_EPOCHS = 16
 # Training does not divide among workers, and by this many rows it has little left to learn.
-_MOST_STEPS = 10**6
+MOST_STEPS = 10**6
 _FEWEST_STEPS_PER_EPOCH = 1000
 _STEPS_BETWEEN_CHECKS = 10_000
 # Fold models are averaged if together they stay under this many weights; else one is fitted to all rows.
@@ -67,8 +67,23 @@ class _FoldFit:
     epochs: int
 
 
-def _most_epochs(rows: int) -> int:
-    return min(_MOST_EPOCHS, max(1, round(_MOST_STEPS / rows)))
+@dataclass(frozen=True)
+class Progress:
+    """All that a descent has learnt from some `rows`, with which another can go on."""
+
+    network: FittedNetwork
+    squares: list[Array]  # of the gradients so far: for each feature, and for each label
+    gain: float
+    rows: int = 0
+
+
+def with_unknown(Y: Matrix, unknown: Matrix | None) -> Matrix:
+    """The labels as `Descent` takes them."""
+    return Y if unknown is None else Y + sparse.csr_array(unknown) * np.uint8(_UNKNOWN)
+
+
+def most_epochs(rows: int) -> int:
+    return min(_MOST_EPOCHS, max(1, round(MOST_STEPS / rows)))
 
 
 class NetworkExpert(Expert):
@@ -76,13 +91,12 @@ class NetworkExpert(Expert):
 
     def cost(self, training: Training) -> float:
         n, q = training.Y.shape
-        passes = min(_MOST_EPOCHS / 2, _most_epochs(n)) * max(1, _FEWEST_STEPS_PER_EPOCH / n)
+        passes = min(_MOST_EPOCHS / 2, most_epochs(n)) * max(1, _FEWEST_STEPS_PER_EPOCH / n)
         return costs.network_seconds(training.shape, q, passes)
 
     def fit(self, training: Training, allowance: float) -> Candidate:
         runner, inputs, Y, splits = training.runner, training.inputs, training.Y, training.splits
-        if training.unknown is not None:
-            Y = Y + sparse.csr_array(training.unknown) * np.uint8(_UNKNOWN)
+        Y = with_unknown(Y, training.unknown)
         shape = training.shape
         # On wide rows, averaging would take most of a prediction's time, for no gain.
         small = not shape.is_wide and splits.folds * shape.columns * UNITS <= _MOST_AVERAGED_WEIGHTS
@@ -119,11 +133,11 @@ def _fit_twice(inputs: Inputs, Y: Matrix, splits: Splits, allowance: float) -> _
 def _fit_fold(fold: int, inputs: Inputs, Y: Matrix, splits: Splits, keep: bool, allowance: float) -> _FoldFit:
     """Trains until the held-out loss has failed to fall twice running."""
     train, held = splits.split(fold)
-    descent = _Descent(inputs.quantile_or_idf, Y, train, stream(splits.seed, "network", fold), allowance)
+    descent = Descent(inputs.quantile_or_idf, Y, train, stream(splits.seed, "network", fold), allowance)
     held_X, held_Y = inputs.quantile_or_idf[held], Y[held].toarray()
     counted = held_Y != _UNKNOWN if held_Y.max() == _UNKNOWN else True
     best, lowest = _FoldFit(None, np.empty(0), 0), np.inf
-    for epoch in range(1, _most_epochs(Y.shape[0]) + 1):
+    for epoch in range(1, most_epochs(Y.shape[0]) + 1):
         in_time = descent.run_epoch()
         log_odds = descent.network.log_odds(held_X)
         loss = float(log_losses(log_odds, held_Y).sum(dtype=float, where=counted))
@@ -137,7 +151,7 @@ def _fit_fold(fold: int, inputs: Inputs, Y: Matrix, splits: Splits, keep: bool, 
 
 
 def _refit(inputs: Inputs, Y: Matrix, epochs: int, seed: int, allowance: float) -> FittedNetwork:
-    descent = _Descent(inputs.quantile_or_idf, Y, np.arange(Y.shape[0]), stream(seed, "network"), allowance)
+    descent = Descent(inputs.quantile_or_idf, Y, np.arange(Y.shape[0]), stream(seed, "network"), allowance)
     for _ in range(epochs):
         if not descent.run_epoch():
             break
@@ -162,6 +176,13 @@ def _random_weights(rng: np.random.Generator, rows: int, spread: float) -> Array
     return weights
 
 
+def _aligned_copy(weights: Array) -> Array:
+    room = np.empty(weights.size + 16, dtype=np.float32)
+    copy = room[-room.ctypes.data % 64 // 4 :][: weights.size].reshape(weights.shape)
+    copy[:] = weights
+    return copy
+
+
 def _as_lists(X: Matrix) -> tuple[Array, Array, Array]:
     """Where each row starts, its columns and its values. One list of columns serves all dense rows."""
     if sparse.issparse(X):
@@ -170,12 +191,19 @@ def _as_lists(X: Matrix) -> tuple[Array, Array, Array]:
     return np.arange(n + 1) * d, np.arange(d, dtype=np.int32), X.ravel()
 
 
-class _Descent:
+class Descent:
     """Stochastic gradient descent with dropout, and an AdaGrad rate for each feature and each label."""
 
-    def __init__(self, X: Matrix, Y: Matrix, rows: Array, rng: np.random.Generator, allowance: float) -> None:
+    def __init__(
+        self, X: Matrix, Y: Matrix, rows: Array, rng: np.random.Generator, allowance: float,
+        start: Progress | None = None,
+    ) -> None:  # fmt: skip
         self._deadline = time.monotonic() + allowance
         self._X, self._Y, self._rows, self._rng = X, Y, rows, rng
+        if start is not None:
+            self.network = FittedNetwork(*map(_aligned_copy, vars(start.network).values()))
+            self._squares, self._gain = [squares.copy() for squares in start.squares], start.gain
+            return
         d, q = X.shape[1], Y.shape[1]
         gain = _INPUT_LENGTH / (float(np.sqrt(squared_norms(X[rows[:5000]]).mean())) or 1)
         self._gain = gain
@@ -187,7 +215,11 @@ class _Descent:
             _random_weights(rng, q, _INITIAL_SPREAD),
             logit(rates).astype(np.float32),
         )
-        self._squares = np.full(d + 1, 1e-3, dtype=np.float32), np.full(q, 0.1, dtype=np.float32)
+        self._squares = [np.full(d + 1, 1e-3, dtype=np.float32), np.full(q, 0.1, dtype=np.float32)]
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(self.network, self._squares, self._gain)
 
     def run_epoch(self) -> bool:
         """Trains for one epoch, and returns False if time ran out."""

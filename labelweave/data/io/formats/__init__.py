@@ -14,7 +14,7 @@ from labelweave.data.io.formats.folders import is_table_folder
 from labelweave.data.io.streams import COMPRESSED_SUFFIXES, open_unpacked
 from labelweave.data.io.table import Request, Table
 
-__all__ = ["is_location", "is_table_folder", "plain_name", "read_tables"]
+__all__ = ["format_of", "is_location", "is_table_folder", "plain_name", "read_tables"]
 
 # The module of each format, where it has another name.
 _MODULES = {
@@ -43,7 +43,10 @@ _OPENINGS = {
 
 
 def read_tables(source: Any, request: Request) -> Iterator[Table]:
-    """The rows of a file, database or data frame, in blocks."""
+    """The rows of a file, database or data frame, in blocks. A `Table` is its own only block."""
+    if isinstance(source, Table):
+        yield source
+        return
     if not is_location(source):
         yield from _read("frame", source, request)
         return
@@ -51,7 +54,7 @@ def read_tables(source: Any, request: Request) -> Iterator[Table]:
         yield from _read("database", source, request)
         return
     with downloaded(source) as location:
-        yield from _read(request.options.format or _format_of(location, request), location, request)
+        yield from _read(format_of(location, request), location, request)
 
 
 def _read(kind: str, source: Any, request: Request) -> Iterator[Table]:
@@ -79,7 +82,9 @@ def plain_name(location: Location) -> PurePosixPath:
     return name.with_suffix("") if name.suffix.lower() in COMPRESSED_SUFFIXES else name
 
 
-def _format_of(location: Location, request: Request) -> str:
+def format_of(location: Location, request: Request) -> str:
+    if request.options.format:
+        return request.options.format
     if is_folder(location):
         return "parquet"
     with open_binary(location) as stream:

@@ -1,4 +1,4 @@
-"""Data frames: those of pandas, and any that hands over Arrow data, such as Polars."""
+"""Data frames: those of pandas and Dask, and any that hands over Arrow data, such as Polars."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,7 +18,19 @@ from labelweave.data.schema.names import unique_names
 _SOURCE = "the data frame"
 
 
+def is_dask_frame(value: Any) -> bool:
+    return hasattr(value, "to_delayed") and hasattr(value, "columns")
+
+
 def read(frame: Any, request: Request) -> Iterator[Table]:
+    start = 0
+    for part in (part.compute() for part in frame.to_delayed()) if is_dask_frame(frame) else [frame]:
+        for table in _read_in_memory(part, request, start):
+            yield table
+            start += len(table)
+
+
+def _read_in_memory(frame: Any, request: Request, start: int) -> Iterator[Table]:
     if isinstance(frame, pd.DataFrame):
         whole = _from_pandas(frame)
     elif hasattr(frame, "__arrow_c_stream__") and not isinstance(frame, pd.Series):
@@ -28,7 +40,7 @@ def read(frame: Any, request: Request) -> Iterator[Table]:
     columns = zip(unique_names(whole.column_names), whole.columns, strict=True)
     integers = {name: c.type for name, c in columns if pa.types.is_integer(c.type) and not c.null_count}
     for rows in blocks(len(whole), request.rows):
-        yield replace(from_arrow(whole[rows], _SOURCE, rows.start), integer_types=integers)
+        yield replace(from_arrow(whole[rows], _SOURCE, start + rows.start), integer_types=integers)
 
 
 def from_arrow(rows: pa.Table, source: str, start: int) -> Table:

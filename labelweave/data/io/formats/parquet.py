@@ -1,6 +1,8 @@
 """Parquet: one file, or a folder of them, whose `name=value` subfolders become columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -19,6 +21,31 @@ from labelweave.data.io.table import BLOCK_CHARACTERS, Request, Table
 from labelweave.data.schema.names import listing, natural_order
 
 
+@dataclass(frozen=True)
+class ParquetFile:
+    """A file at `path` in an fsspec file system, and the `columns` that its `name=value` folders give it."""
+
+    system: Any
+    path: str
+    name: str
+    columns: dict[str, str | None] = field(default_factory=dict)
+
+    def batches(self, most_rows: int, groups: Sequence[int] | None = None) -> Iterator[pa.Table]:
+        for rows in _batches(self._open, self.name, most_rows, groups):
+            for name, value in self.columns.items():
+                if name not in rows.column_names:
+                    rows = rows.append_column(name, pa.repeat(value or "", len(rows)))
+            yield rows
+
+    def row_groups(self) -> list[tuple[int, int]]:
+        """The rows and the uncompressed bytes of each row group."""
+        with _opened(self._open, self.name) as file:
+            return _row_groups(file)
+
+    def _open(self) -> Any:
+        return self.system.open(self.path, "rb")
+
+
 def read(location: Location, request: Request) -> Iterator[Table]:
     if not is_folder(location):
         batches = _batches(partial(open_binary, location), display_name(location), request.rows)
@@ -34,19 +61,16 @@ def read(location: Location, request: Request) -> Iterator[Table]:
 
 def _folder_batches(location: Location, most_rows: int) -> Iterator[pa.Table]:
     names: list[str] = []
-    for source, fragment, partition in _fragments(location):
-        for rows in _batches(fragment.open, source, most_rows):
-            for name, value in partition.items():
-                if name not in rows.column_names:
-                    rows = rows.append_column(name, pa.repeat(value or "", len(rows)))
+    for file in files_of(location):
+        for rows in file.batches(most_rows):
             names = names or rows.column_names
             if differing := set(names) ^ set(rows.column_names):
-                raise UserError(f"{source} differs from the files before it in {listing(differing)}.")
+                raise UserError(f"{file.name} differs from the files before it in {listing(differing)}.")
             yield rows if rows.column_names == names else rows.select(names)
 
 
-def _fragments(location: Location) -> Iterator[tuple[str, Any, dict[str, str | None]]]:
-    """The files of a folder in natural order, each with its name and the values of its partition."""
+def files_of(location: Location) -> Iterator[ParquetFile]:
+    """The files of a folder, in natural order."""
     from pyarrow import dataset
 
     system, root = filesystem(location)
@@ -66,7 +90,8 @@ def _fragments(location: Location) -> Iterator[tuple[str, Any, dict[str, str | N
     for file, fragment in zip(files, parts.get_fragments(), strict=True):
         values = dataset.get_partition_keys(fragment.partition_expression)
         source = f"{display_name(location).rstrip('/')}/{file}"
-        yield source, fragment, {key: values[key] for key in schema.names if key in values}
+        columns = {key: values[key] for key in schema.names if key in values}
+        yield ParquetFile(system, str(root / file), source, columns)
 
 
 def _refuse_logged_tables(source: str, system: Any, root: PurePosixPath, files: list[PurePosixPath]) -> None:
@@ -86,20 +111,31 @@ def _refuse_logged_tables(source: str, system: Any, root: PurePosixPath, files: 
             )
 
 
-def _batches(open_file: Callable[[], Any], source: str, most_rows: int) -> Iterator[pa.Table]:
+def _batches(
+    open_file: Callable[[], Any], source: str, most_rows: int, groups: Sequence[int] | None = None
+) -> Iterator[pa.Table]:
     """The rows of one file. Arrow's scanner would read a whole row group ahead of its caller."""
+    with _opened(open_file, source) as file:
+        row_bytes = max((size / max(1, rows) for rows, size in _row_groups(file)), default=1)
+        rows = max(1, min(most_rows, int(4 * BLOCK_CHARACTERS / max(1, row_bytes))))
+        if not file.metadata.num_rows:
+            yield file.schema_arrow.empty_table()
+            return
+        for batch in file.iter_batches(rows, groups, use_threads=False):
+            batch.validate(full=True)
+            yield pa.table(batch)
+
+
+@contextmanager
+def _opened(open_file: Callable[[], Any], source: str) -> Iterator[parquet.ParquetFile]:
     try:
         with open_file() as stream:
             # With a buffer, a large row group is read piece by piece.
-            file = parquet.ParquetFile(stream, buffer_size=limits.MEGABYTE // 4, pre_buffer=False)
-            groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
-            row_bytes = max((group.total_byte_size / max(1, group.num_rows) for group in groups), default=1)
-            rows = max(1, min(most_rows, int(4 * BLOCK_CHARACTERS / max(1, row_bytes))))
-            if not file.metadata.num_rows:
-                yield file.schema_arrow.empty_table()
-                return
-            for batch in file.iter_batches(rows, use_threads=False):
-                batch.validate(full=True)
-                yield pa.table(batch)
+            yield parquet.ParquetFile(stream, buffer_size=limits.MEGABYTE // 4, pre_buffer=False)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise UserError(f"{source} is cut short, damaged, or not Parquet: {error}") from error
+
+
+def _row_groups(file: parquet.ParquetFile) -> list[tuple[int, int]]:
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    return [(group.num_rows, group.total_byte_size) for group in groups]

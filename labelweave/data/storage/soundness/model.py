@@ -29,6 +29,8 @@ def check_model(model: Any) -> None:
     check_size(model.estimator, width, len(model.label_names))
     if model.familiarity is not None:
         _check_familiarity(model.familiarity, len(model.layout.named(*FEATURE_KINDS)))
+    if model.record is not None and (seen := model.record.all_rows) is not None:
+        require(seen.bits.dtype == np.uint8 and seen.bits.ndim == 1 and len(seen.bits), seen, "bits")
     for part in stored_within(model.estimator):
         if hasattr(part, "n_features_in_"):
             check_estimator(part)

@@ -1,0 +1,1 @@
+"""`train`, `evaluate` and `retrain` on data that no one process holds."""
