@@ -10,6 +10,7 @@ import pyarrow as pa
 from labelweave.core.errors import UserError
 from labelweave.data.io.databases.address import is_database
 from labelweave.data.io.files import display_name
+from labelweave.data.io.patterns import is_glob
 from labelweave.data.model import Model
 from labelweave.data.options import DataOptions
 from labelweave.data.output import is_for_reviewers, prediction_writer
@@ -18,6 +19,7 @@ from labelweave.data.review import check_review_path
 from labelweave.data.review.predictions import DOUBT, OutputShape
 from labelweave.data.schema.names import counted
 from labelweave.flows.batch.inbox import check_inbox, is_inbox, predict_new_files
+from labelweave.flows.batch.partitions import check_parts, is_for_parts, predict_into_parts, stream_anything
 from labelweave.flows.batch.streaming import StreamingPredictor
 from labelweave.flows.batch.tables import check_table, predict_into_table
 from labelweave.flows.inputs.checks import check_model_and_data, check_outputs
@@ -33,10 +35,14 @@ def _check(model: Any, data: Any, out: Any, top: Any, only_review: bool, **_: An
     check_model_and_data(model, data)
     if out is None:
         return
+    if is_database(out) and is_glob(data):
+        raise UserError("Predictions for a table come from one file, folder or table, and not from a glob.")
     if is_database(out):
         check_table(data, out, only_review)
     elif is_inbox(data, out):
         check_inbox(data, out)
+    elif is_for_parts(data, out):
+        check_parts(data, out)
     else:
         check_outputs([out], [model, data])
         check_review_path(out)
@@ -63,10 +69,11 @@ def predict(
     Parameters
     ----------
     model : path, URL or Model
-    data : path, URL or data frame
+    data : path, URL, glob, or data frame of pandas or Dask
     out : path or URL, optional
         A .csv, .parquet or .jsonl file; or a review sheet: .xlsx, or .json for Label Studio.
         If `data` is a folder of files, a folder for their predictions.
+        For a glob or a Dask data frame, a folder gets a file for each partition, written by the workers.
         Or a table, as in postgresql://host/shop?table=tags. It gets only the new rows of a database.
     scores : bool, default=False
         Add a column `score_NAME` for each label.
@@ -90,7 +97,9 @@ def predict(
     A dict with the number of rows, the review share and drift. Without `out`, the predictions as a frame.
     """
     kept = (keep,) if isinstance(keep, str) else tuple(keep or ())
-    written = f".{out_format}" if out is not None and is_inbox(data, out) else out
+    written = (
+        f".{out_format}" if out is not None and (is_inbox(data, out) or is_for_parts(data, out)) else out
+    )
     as_sheet = written is not None and not is_database(written) and is_for_reviewers(written)
     shape = OutputShape(kept, top, only_review, as_sheet)
     predictor = StreamingPredictor(
@@ -102,10 +111,14 @@ def predict(
         return predict_into_table(predictor, data, str(out))
     if is_inbox(data, out):
         return predict_new_files(predictor, str(data), str(out), out_format, model)
-    with prediction_writer(out) as writer:
-        totals = predictor.stream(data, writer.write)
+    if is_for_parts(data, out):
+        totals = predict_into_parts(predictor, data, str(out), out_format)
+    else:
+        with prediction_writer(out) as writer:
+            totals = stream_anything(predictor, data, writer.write)
+        totals.notes += writer.notes
     outcome = f"Predicted {counted(totals.rows, 'row')}, and marked {totals.review:,} for review."
-    tell([*totals.notes, *writer.notes, outcome])
+    tell([*totals.notes, outcome])
     log.info("Saved the predictions as %s.", display_name(out))
     artifacts.markdown("predictions", outcome)
     drift = _report_drift(predictor.model, totals)
@@ -116,7 +129,7 @@ def _predict_frame(predictor: StreamingPredictor, data: Any) -> pd.DataFrame:
     # Rows are chosen only once they have the index of `data`.
     every_row = replace(predictor, shape=replace(predictor.shape, only_review=False))
     tables: list[pa.Table] = []
-    totals = every_row.stream(data, tables.append)
+    totals = stream_anything(every_row, data, tables.append)
     tell(totals.notes)
     _report_drift(predictor.model, totals)
     frame = as_frame(tables, data)

@@ -13,13 +13,13 @@ from labelweave.core.metrics import check_metric
 from labelweave.core.parallel.fingerprint import Fingerprints
 from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import atomic_path, display_name, exists, open_binary
-from labelweave.data.model import Model, fit_model
+from labelweave.data.model import Model
 from labelweave.data.model_file import load_model, save_model
 from labelweave.data.options import DataOptions
 from labelweave.data.schema.names import counted
 from labelweave.flows.batch.locks import exclusively
 from labelweave.flows.contest.result import Scores
-from labelweave.flows.contest.scoring import Contest, vanished_labels
+from labelweave.flows.contest.scoring import Contest
 from labelweave.flows.inputs.checks import (
     check_model_and_data,
     check_outputs,
@@ -37,12 +37,16 @@ from labelweave.flows.inputs.reading import (
     without_test_rows,
 )
 from labelweave.flows.job import job
+from labelweave.flows.partitioned.contest import PartitionedContest, load_for_contest, without_rows_of
+from labelweave.flows.partitioned.evaluation import rows_to_score
+from labelweave.flows.partitioned.reading import Labelled, fit, load, sample_of
 from labelweave.flows.selection.cross_validation import unfitted_copy
 from labelweave.flows.training import add_training_record, train_model
 from labelweave.report.files import read_record, to_json
 from labelweave.tasks.prefect import artifacts
 
 Outcome = dict[str, Any]
+AnyContest = Contest | PartitionedContest
 
 
 def _check(data: Any, model: Any, test: Any, min_new_rows: int, **arguments: Any) -> None:
@@ -77,6 +81,7 @@ def retrain(
     group: str | None = None,
     time: str | None = None,
     options: Options = None,
+    partitioned: bool | None = None,
     seed: int = 0,
     trust: list[str] | None = None,
 ) -> Outcome:
@@ -102,6 +107,8 @@ def retrain(
         Checked review sheets or Label Studio's exports, or globs. They overrule the labels of `data`.
     labels, id, ignore, options
         How to read `data`. By default it is read as the model's training data was.
+    partitioned : bool, optional
+        As for `train`. A model that learnt from partitions is always retrained on partitions.
 
     Returns
     -------
@@ -115,14 +122,15 @@ def retrain(
         if exists(model):
             champion = load_model(model, trust=tuple(trust or ()))
             estimator = make_estimator(unfitted_copy(champion) if method is None else method, settings, seed)
-            dataset, fixed = _read(data, test, _options_for(champion, options), champion)
-            metric = metric or str((settings or {}).get("optimize", _own_metric(champion)))
-            result = _challenge(
-                Contest(champion, estimator, dataset, metric, seed), fixed, model, min_new_rows
+            dataset, fixed = _read(
+                data, test, _options_for(champion, options), partitioned, estimator, champion
             )
+            metric = metric or str((settings or {}).get("optimize", _own_metric(champion)))
+            kind: Any = Contest if isinstance(dataset, Dataset) else PartitionedContest
+            result = _challenge(kind(champion, estimator, dataset, metric, seed), fixed, model, min_new_rows)
         else:
             estimator = make_estimator("weave" if method is None else method, settings, seed)
-            save_model(train_model(_read(data, test, options, None)[0], estimator), model)
+            save_model(train_model(_read(data, test, options, partitioned, estimator)[0], estimator), model)
             result = {
                 "outcome": "created",
                 "message": "There was no model yet, so one was trained on all rows.",
@@ -147,18 +155,30 @@ def _options_for(champion: Model, given: DataOptions) -> DataOptions:
 
 
 def _read(
-    data: Sources, test: Source | None, options: DataOptions, champion: Model | None
-) -> tuple[Dataset, Dataset | None]:
+    data: Sources,
+    test: Source | None,
+    options: DataOptions,
+    partitioned: bool | None,
+    estimator: Any,
+    champion: Model | None = None,
+) -> tuple[Labelled, Dataset | None]:
     """The rows to train on, which include none of the test file, and those of the test file."""
-    dataset = load_dataset(data, options, like=champion, add_checked_rows=True)
+    if champion is not None and champion.record is not None and champion.record.all_rows is not None:
+        dataset: Labelled = load_for_contest(data, options, partitioned, estimator, champion)
+    else:
+        dataset = load(data, options, partitioned, estimator, like=champion)
     if test is None:
         return dataset, None
     # A test file is not split, so it need not have the columns that splits go by.
-    fixed = load_dataset(test, replace(options, group=None, time=None), like=dataset)
-    return without_test_rows(dataset, fixed), fixed
+    options = replace(options, group=None, time=None)
+    if isinstance(dataset, Dataset):
+        fixed = load_dataset(test, options, like=dataset)
+        return without_test_rows(dataset, fixed), fixed
+    fixed = rows_to_score(load(test, options, None, like=dataset.sample))
+    return without_rows_of(dataset, fixed), fixed
 
 
-def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new_rows: int) -> Outcome:
+def _challenge(contest: AnyContest, test: Dataset | None, path: str | Path, min_new_rows: int) -> Outcome:
     champion, dataset, key = contest.champion, contest.dataset, _key_of(contest, test)
     same_method = _learning_settings(unfitted_copy(champion)) == _learning_settings(contest.estimator)
     same_data = dataset.has_fingerprint(champion.summary.get("data_fingerprint"))
@@ -168,15 +188,14 @@ def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new
             "message": "Neither the data nor the method has changed since the last run, so the model stays.",
         }
 
-    if missing := vanished_labels(champion, dataset):
+    if missing := contest.vanished_labels():
         message = (
             f"The model stays, because no row has {counted(len(missing), 'label')} that it knows well: "
             f"{', '.join(missing)}. Check the data, or use train to drop labels on purpose."
         )
         return {"outcome": "labels_missing", "message": message, "missing_labels": missing}
 
-    unseen = len(contest.rows.new) if test is None else int((~contest.known.seen).sum())
-    corrected = int(contest.known.corrected.sum())
+    unseen, corrected = contest.news(has_test_file=test is not None)
     news = {"new_rows": unseen + corrected, "corrected_rows": corrected}
     if same_method and unseen + corrected < min_new_rows:
         reason = (
@@ -187,7 +206,7 @@ def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new
     if test is None:
         challenger, scores = None, contest.on_own_data(min_new_rows)
     else:
-        challenger = fit_model(dataset, clone(contest.estimator))
+        challenger = fit(dataset, clone(contest.estimator))
         scores = contest.on_test_file(test, challenger)
     if scores is None:
         reason = f"a fair test needs {min_new_rows} new rows, or most of its own training rows, to split"
@@ -199,22 +218,22 @@ def _challenge(contest: Contest, test: Dataset | None, path: str | Path, min_new
             if challenger is None
             else add_training_record(challenger, dataset)
         )
-        if winner.record is not None:
+        if winner.record is not None and isinstance(contest, Contest):
             winner.record.independent = contest.independent_rows(scores)
         _replace(path, winner)
     result = {
         "outcome": "replaced" if scores.challenger_wins else "kept",
-        "message": _verdict(scores, dataset, path),
+        "message": _verdict(scores, sample_of(dataset), path),
         **asdict(scores),
         **news,
-        "new_labels": list(dataset.unseen_labels),
+        "new_labels": list(sample_of(dataset).unseen_labels),
     }
     with atomic_path(_record(path), mode_of=path) as record:
         record.write_text(to_json({"contest": key, **result}) + "\n", encoding="utf-8")
     return result
 
 
-def _key_of(contest: Contest, test: Dataset | None) -> str:
+def _key_of(contest: AnyContest, test: Dataset | None) -> str:
     """Names a contest in MODEL.retrain.json, so that it is held only once."""
     champion, dataset = contest.champion, contest.dataset
     contestants = [
@@ -224,8 +243,8 @@ def _key_of(contest: Contest, test: Dataset | None) -> str:
         dataset.fingerprint(),
         champion.row_hashes,
         contestants,
-        dataset.groups,
-        dataset.times,
+        sample_of(dataset).groups,
+        sample_of(dataset).times,
         contest.seed,
     ]
     # Only a metric that was asked for is named, so that the keys of earlier contests still hold.

@@ -64,7 +64,7 @@ def read_blocks(
     There is always one block, though it may be empty. Each has the `kept_cells` of its rows.
     """
     layout, given = model.layout, DataOptions.of(options)
-    rows = rows or min(BLOCK_ROWS, _MOST_SCORES // model.scores_per_row(writes_scores))
+    rows = rows or rows_per_block(model, writes_scores)
     request = replace(layout.request(given, rows), keeps_blank_rows=True)
     tables = partial(read_tables, source, request)
     conventions = Conventions(request, tables, layout.named)
@@ -99,6 +99,10 @@ def read_blocks(
             yield replace(block, kept={name: kept[name][part] for name in kept_names}, share_read=share)
             notes = []
         start, share_before = start + len(table), share_after or 0.0
+
+
+def rows_per_block(model: Any, writes_scores: bool) -> int:
+    return int(min(BLOCK_ROWS, _MOST_SCORES // model.scores_per_row(writes_scores)))
 
 
 def kept_cells(table: Table, keep: Sequence[str], if_present: Sequence[str] = ()) -> dict[str, pa.Array]:

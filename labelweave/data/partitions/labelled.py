@@ -29,7 +29,14 @@ _GLIMPSED_PIECES, _GLIMPSED_ROWS, _GLIMPSED_BYTES = 16, 500, 1e6
 
 
 class NeedsWholeData(UserError):
-    """What was asked cannot be done on partitions. The message is a clause that says why."""
+    """What was asked cannot be done on partitions. The `reason` is a clause that says why."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"The data cannot be read in partitions: {self.reason}. Leave out --partitioned."
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +72,9 @@ class PartitionedData:
 
     def fingerprint(self) -> str:
         return f"{self.total.digest:016x}{len(self):016x}"
+
+    def has_fingerprint(self, stored: str | None) -> bool:
+        return stored == self.fingerprint()
 
 
 def read_partitioned(source: Source, options: DataOptions, like: Any, runner: Runner) -> PartitionedData:

@@ -65,12 +65,13 @@ def _learn_terms(
     source, chosen = data.source, spread(parts, _VOCABULARY_PARTITIONS)
     wanted = min(_VOCABULARY_ROWS, _VOCABULARY_BYTES * source.rows / source.size)
     step = max(1, round(len(data) * len(chosen) / len(parts) / wanted))
+    thinned = ([piece.every(step) for piece in part] for part in chosen)
     started = (
         runner.submit(
-            "count words", _count_terms, source.deliver([piece.every(step) for piece in part], runner), data.reading,
+            "count words", _count_terms, source.deliver(part, runner), data.reading,
             detail=f"part {number + 1}", seconds=5e-5 * wanted / len(chosen),
         )
-        for number, part in enumerate(chosen)
+        for number, part in enumerate(thinned)
     )  # fmt: skip
     counts = Gathered(list(runner.paced(started)), _those_found)
     return [runner.submit("choose words", choose_terms, counts, columns, rules, seconds=2.0).result()]
@@ -78,7 +79,7 @@ def _learn_terms(
 
 def _count_terms(delivery: Delivery, reading: Reading) -> list[Frequencies] | None:
     rows = reading.rows_of(delivery)[2]
-    return rows and count_in_runs(rows.dataset.features)
+    return None if rows is None else count_in_runs(rows.dataset.features)
 
 
 def _those_found(values: list[Any]) -> list[Any]:

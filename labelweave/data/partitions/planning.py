@@ -43,7 +43,7 @@ _MOST_BYTES_READ_AGAIN = 64e6
 
 @dataclass(frozen=True)
 class _Export:
-    """One file, folder, frame or table that the user named, and the files that hold it, if those are known."""
+    """One file, folder, frame or table that the user named, and the files that are known to hold it."""
 
     data: Any
     kind: str  # "parquet", "file", "dask", or "stream" for what can be read only from its start
@@ -67,7 +67,9 @@ class _Export:
         return cls(data, "file" if version.size <= _MOST_BYTES_READ_AGAIN else "stream", [], [version])
 
 
-def plan(data: Any, request: Request, runner: Runner, partitioned: bool | None = None) -> Source | None:
+def plan(
+    data: Any, request: Request, runner: Runner, partitioned: bool | None = None, most_rows: int | None = None
+) -> Source | None:
     """`data` in partitions, or None if it is to be read whole. `partitioned` overrules its size."""
     named = expand(data)
     if partitioned is False or (not partitioned and len(named) == 1 and _is_small_file(named[0])):
@@ -78,7 +80,7 @@ def plan(data: Any, request: Request, runner: Runner, partitioned: bool | None =
     least = _SURELY_SMALL_BYTES if has_parts else MOST_BYTES_READ_WHOLE
     if not (partitioned or on_disk > least or any(export.kind == "dask" for export in exports)):
         return None
-    source = _cut(exports, request, runner)
+    source = _cut(exports, request, runner, most_rows or PARTITION_ROWS)
     is_large = source.rows > MOST_ROWS_READ_WHOLE or max(source.size, on_disk) > MOST_BYTES_READ_WHOLE
     names = [display_name(one) if is_location(one) else "the data frame" for one in as_list(data)]
     name = ", ".join(names[:3]) + ("…" if len(names) > 3 else "")
@@ -90,7 +92,7 @@ def _is_small_file(data: Any) -> bool:
     return bool(path and path.is_file() and path.stat().st_size <= MOST_BYTES_READ_WHOLE)
 
 
-def _cut(exports: list[_Export], request: Request, runner: Runner) -> Source:
+def _cut(exports: list[_Export], request: Request, runner: Runner, most_rows: int) -> Source:
     spool, frames = TemporaryDirectory(prefix="labelweave-"), list[Any]()
     found = [
         (number, *origin)
@@ -109,11 +111,11 @@ def _cut(exports: list[_Export], request: Request, runner: Runner) -> Source:
     pieces, start = [], 0
     for export, origin, known in found:
         rows, size = known or next(counts).result()
-        most = min(PARTITION_ROWS, int(PARTITION_BYTES * rows / max(size, 1)))
+        most = min(most_rows, int(PARTITION_BYTES * rows / max(size, 1)))
         runs = blocks(rows, most) if rows else []
         pieces += [Piece(origin, range(run.start, run.stop), size / rows, start, export) for run in runs]
         start += rows
-    return Source("", request, list(_grouped(pieces)), is_sent, frames, spool)
+    return Source("", request, list(_grouped(pieces, most_rows)), is_sent, frames, spool)
 
 
 def _origins(
@@ -145,13 +147,13 @@ def _measure(origin: Origin, request: Request, frame: Any = None) -> tuple[int, 
     return sum(rows for rows, _ in sizes), sum(size for _, size in sizes)
 
 
-def _grouped(pieces: list[Piece]) -> Iterator[Partition]:
+def _grouped(pieces: list[Piece], most_rows: int) -> Iterator[Partition]:
     """Neighbouring pieces, as many as a partition holds."""
     partition: list[Piece] = []
     rows = size = 0.0
     for piece in pieces:
         rows, size = rows + len(piece.rows), size + piece.size
-        if partition and (rows > PARTITION_ROWS or size > PARTITION_BYTES):
+        if partition and (rows > most_rows or size > PARTITION_BYTES):
             yield partition
             partition, rows, size = [], len(piece.rows), piece.size
         partition.append(piece)

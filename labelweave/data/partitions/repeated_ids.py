@@ -50,10 +50,12 @@ def without_replaced_rows(
         low, high = np.searchsorted(dropped, [piece.start + piece.rows.start, piece.start + piece.rows.stop])
         return replace(piece, dropped=dropped[low:high] - piece.start) if high > low else piece
 
-    notes = [f"Left out {counted(len(dropped), 'row')} whose id is in another file too."] * bool(len(dropped))
+    notes = []
+    if len(dropped):
+        notes.append(f"Left out {counted(len(dropped), 'row')} whose id is in another file too.")
     if reusing:
         notes.append(
-            f"Earlier values of {id_name!r} stand for other rows in {counted(reusing, 'file')}. Both are kept."
+            f"In {counted(reusing, 'file')}, earlier values of {id_name!r} name other rows. Both are kept."
         )
     return replace(source, partitions=[list(map(shortened, part)) for part in source.partitions]), notes
 

@@ -47,7 +47,7 @@ class Piece:
             low, high = np.searchsorted(wanted, [first, first + len(table)])
             parts.append(table.take(wanted[low:high] - first))
             first += len(table)
-            if first >= self.rows.stop:
+            if not self.rows or first > self.rows[-1]:
                 return concatenate(parts)
         raise UserError(f"{self.origin.name} has fewer rows than when the job began. Run the job again.")
 

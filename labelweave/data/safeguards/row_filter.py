@@ -23,7 +23,7 @@ def copy_keys(features: Features) -> Array:
 @stored("RowFilter")
 @dataclass(frozen=True, eq=False)
 class RowFilter:
-    """It holds every key that was added, and by chance about 1 in 200 others, or more past 16 million rows."""
+    """It holds every key that was added, and by chance 1 in 200 others, or more past 16 million rows."""
 
     bits: Array
 

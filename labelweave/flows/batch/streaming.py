@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -22,7 +22,7 @@ from labelweave.data.review.ordering import most_doubtful_first
 from labelweave.data.review.predictions import OutputShape
 from labelweave.report.drift import Totals
 
-_SECONDS_PER_ROW = 1e-4
+SECONDS_PER_ROW = 1e-4
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,22 @@ class StreamingPredictor:
 
         `choose` gets each block that is read, and returns those of its rows that are to be predicted.
         """
-        with most_doubtful_first(write) if self.shape.is_sorted else nullcontext(write) as take:
-            return self._stream_in_order(source, take, choose)
+        with self.in_output_order(write) as take:
+            return self.stream_in_order(source, take, choose)
 
-    def _stream_in_order(
+    def in_output_order(self, write: Callable[[pa.Table], Any]) -> AbstractContextManager[Any]:
+        """Gives a function that takes rows in the input's order, and passes them on in the output's."""
+        return most_doubtful_first(write) if self.shape.is_sorted else nullcontext(write)
+
+    def no_totals(self) -> Totals:
+        return Totals(np.zeros(len(self.model.label_names), dtype=np.int64))
+
+    def stream_in_order(
         self, source: Any, write: Callable[[pa.Table], Any], choose: Callable[[Block], Block]
     ) -> Totals:
         shape = self.shape
         shown = content_columns(self.model.layout) if shape.as_sheet and not shape.keep else []
-        totals = Totals(np.zeros(len(self.model.label_names), dtype=np.int64))
+        totals = self.no_totals()
         in_flight: deque[Handle[tuple[pa.Table, Totals]]] = deque()
         shares: deque[float | None] = deque()
 
@@ -76,7 +83,7 @@ class StreamingPredictor:
                 if block.start and not len(block):
                     continue
                 rows = f"rows {block.start + 1}-{block.start + len(block)}"
-                seconds = len(block) * _SECONDS_PER_ROW
+                seconds = len(block) * SECONDS_PER_ROW
                 shares.append(block.share_read)
                 in_flight.append(
                     runner.submit(

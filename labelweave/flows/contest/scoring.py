@@ -32,12 +32,12 @@ LEAST_ROWS_EXPECTED = 10
 _LEAST_SKILL = 0.1
 
 
-def vanished_labels(champion: Model, dataset: Dataset) -> list[str]:
+def vanished_labels(champion: Model, counts: Array, rows: int) -> list[str]:
     """The champion's common labels that no row has now, which usually means a broken export."""
     summary = champion.summary
     known = np.maximum(summary.get("known_counts", summary["rows"]), 1)
-    expected = np.asarray(summary["label_counts"]) * len(dataset) / known
-    gone = (expected >= LEAST_ROWS_EXPECTED) & (dataset.labels.counts()[: len(expected)] == 0)
+    expected = np.asarray(summary["label_counts"]) * rows / known
+    gone = (expected >= LEAST_ROWS_EXPECTED) & (counts[: len(expected)] == 0)
     return [champion.label_names[label] for label in np.flatnonzero(gone)]
 
 
@@ -53,6 +53,14 @@ class Contest:
         self.seed = seed
         self.known = recognise(champion, dataset)
         self.rows = ContestRows(champion, dataset, self.known, seed)
+
+    def vanished_labels(self) -> list[str]:
+        return vanished_labels(self.champion, self.dataset.labels.counts(), len(self.dataset))
+
+    def news(self, has_test_file: bool) -> tuple[int, int]:
+        """The numbers of new rows and of corrected ones."""
+        new = int((~self.known.seen).sum()) if has_test_file else len(self.rows.new)
+        return new, int(self.known.corrected.sum())
 
     def on_own_data(self, min_new_rows: int) -> Scores | None:
         """Tests on new rows or on corrected ones, whichever are more. None if no test would be fair."""

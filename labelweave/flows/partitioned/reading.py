@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from labelweave.core.errors import UserError
 from labelweave.core.memory import require_memory
 from labelweave.core.runner import running
 from labelweave.core.weave.estimator import Weave
@@ -36,7 +35,7 @@ def load(
     An `obstacle` is a clause that says why the job cannot use partitions.
     """
     if isinstance(data, Dataset) and partitioned:
-        raise UserError("A Dataset is in memory already. For partitions, give its files.")
+        obstacle = "a Dataset is in memory already"
     obstacle = obstacle or _obstacle(options, estimator)
     _refuse_if(partitioned, obstacle)
     request = first_request(options) if like is None else like.layout.request(options)
@@ -48,7 +47,7 @@ def load(
                 if not (obstacle := _obstacle(options, estimator, len(found.total.names))):
                     return _announced(found, options, like is None)
             except NeedsWholeData as error:
-                obstacle = str(error)
+                obstacle = error.reason
     _refuse_if(partitioned, obstacle)
     if source is not None:
         _allow_whole(source, str(obstacle))
@@ -80,7 +79,7 @@ def _obstacle(options: DataOptions, estimator: Any, labels: int = 0) -> str | No
 
 def _refuse_if(partitioned: bool | None, obstacle: str | None) -> None:
     if partitioned and obstacle:
-        raise UserError(f"--partitioned cannot be used here: {obstacle}.")
+        raise NeedsWholeData(obstacle)
 
 
 def _allow_whole(source: Source, obstacle: str) -> None:

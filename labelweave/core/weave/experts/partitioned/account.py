@@ -41,6 +41,6 @@ def rows_learnt(tried: Sequence[Candidate], kept: Sequence[Candidate], sample_ro
     ]
     others = "".join(f"{c.name}, " for c in kept[1:] if not c.rows)
     sentences.append(
-        f"The first stage, {others}the calibration and the thresholds learnt from a sample of {sample_rows:,}."
+        f"The first stage, {others}calibration and thresholds learnt from a sample of {sample_rows:,}."
     )
     return {"rows_by_part": rows, "rows_used": max(rows.values()), "note": " ".join(sentences)}

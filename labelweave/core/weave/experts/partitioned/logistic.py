@@ -1,4 +1,4 @@
-"""The logistic expert on partitions: the mean of its fits to shards, each as large as a worker holds easily."""
+"""The logistic expert on partitions: the mean of its fits to shards, each small enough for one worker."""
 
 from collections.abc import Iterator
 

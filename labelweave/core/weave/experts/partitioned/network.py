@@ -51,7 +51,7 @@ class PartitionedNetwork(PartitionedExpert):
                 break
             best, lowest = progress, loss
         found = best.result()
-        return found and found.network, rows // (epoch + 1)
+        return None if found is None else found.network, rows // (epoch + 1)
 
 
 class _Passes:
@@ -121,7 +121,9 @@ def plan_rounds(order: list[int], sizes: list[int]) -> list[list[int]]:
     rounds: list[list[int]] = [[]]
     done, room = 0, float(MOST_STEPS)
     for number in order:
-        if (room < sizes[number] / 2 and rounds[-1]) or (len(rounds) > 1 and len(rounds[-1]) == _WIDEST_ROUND):
+        if (room < sizes[number] / 2 and rounds[-1]) or (
+            len(rounds) > 1 and len(rounds[-1]) == _WIDEST_ROUND
+        ):
             rounds.append([])
             room = _ROUND_SHARE * done
         rounds[-1].append(number)
@@ -168,7 +170,7 @@ def _change_from(
     ]
     squares = [new - old for new, old in zip(end.squares, start.squares, strict=True)]
     return _Change(
-        weights, squares, end.rows - start.rows, 1, weights[0].any(axis=1).astype(np.float32), growth
+        weights, squares, end.rows - start.rows, 1, np.asarray(weights[0].any(axis=1), np.float32), growth
     )
 
 
