@@ -26,6 +26,7 @@ _COMMON_HELP = {
     "options": 'How to read the data, such as {"delimiter": ";"}. The keys are '
     + ", ".join(option.name for option in fields(DataOptions))
     + ".",
+    "partitioned": "Whether the workers read the data in partitions. By default they do if it is large.",
     "seed": "The same seed and data give the same result.",
     "tune": 'Search for the best settings inside each fold. Or give details, such as {"metric": "macro_f1"}.',
     "trust": "Types to load from a model that holds an estimator of your own.",

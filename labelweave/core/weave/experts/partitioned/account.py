@@ -6,8 +6,7 @@ from typing import Any
 from labelweave.core.errors import UserError
 from labelweave.core.weave.experts.base import Candidate
 from labelweave.core.weave.experts.catalogue import find_experts, for_partitions
-
-MOST_LABELS = 1000
+from labelweave.core.weave.shortlist.sizes import ALWAYS_SCORED
 
 
 def obstacle_to_partitions(weave: Any, labels: int = 0) -> str | None:
@@ -19,8 +18,8 @@ def obstacle_to_partitions(weave: Any, labels: int = 0) -> str | None:
         "of Weave's experts, only network and logistic learn from partitions": not any(
             expert.reads_partitions for expert in for_partitions(experts)
         ),
-        f"Weave learns at most {MOST_LABELS:,} labels from partitions, and there are {labels:,}": (
-            labels > MOST_LABELS
+        f"Weave learns at most {ALWAYS_SCORED:,} labels from partitions, and there are {labels:,}": (
+            labels > ALWAYS_SCORED
         ),
     }
     return next(filter(obstacles.get, obstacles), None)
