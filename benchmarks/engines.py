@@ -25,11 +25,11 @@ class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         kept = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "LABELWEAVE_"))}
-        self._environment = {**kept, "LABELWEAVE_HOME": str(folder), "PREFECT_HOME": str(folder / "prefect")}
+        self.environment = {**kept, "LABELWEAVE_HOME": str(folder), "PREFECT_HOME": str(folder / "prefect")}
 
     def seconds(self, *command: str) -> float:
         start = time.perf_counter()
-        done = subprocess.run(command, env=self._environment, capture_output=True, text=True)
+        done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(done.stderr)
         return time.perf_counter() - start
@@ -42,14 +42,14 @@ class Bench:
         return self.seconds(*LABELWEAVE, job, *arguments, f"--out={self.output(job)}", "--fresh")
 
     @contextmanager
-    def up(self, workers: int | None = None) -> Iterator[None]:
-        command = [*LABELWEAVE, "up", "--port=0", *([f"--workers={workers}"] if workers else [])]
-        with subprocess.Popen(command, env=self._environment, stdout=subprocess.PIPE, text=True) as server:
+    def up(self, workers: int | None = None, *options: str) -> Iterator[subprocess.Popen[str]]:
+        command = [*LABELWEAVE, "up", "--port=0", *options, *([f"--workers={workers}"] if workers else [])]
+        with subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE, text=True) as server:
             try:
                 assert server.stdout is not None
                 if not any("labelweave is up" in line for line in server.stdout):
                     raise RuntimeError("labelweave up did not start")
-                yield
+                yield server
             finally:
                 server.terminate()
 

@@ -8,10 +8,21 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import gmean
 
-from benchmarks import baselines, cascade, engines, files, growth, metrics, projection, trees, tuning
+from benchmarks import (
+    baselines,
+    cascade,
+    engines,
+    files,
+    growth,
+    metrics,
+    partitions,
+    projection,
+    trees,
+    tuning,
+)
 from benchmarks.harness import INPUT_SETS, Row, inputs, print_table
 
-MODULES = trees, baselines, cascade, tuning, metrics, files, engines, growth, projection
+MODULES = trees, baselines, cascade, tuning, metrics, files, engines, growth, partitions, projection
 BENCHMARKS = {key: run for module in MODULES for key, run in module.BENCHMARKS.items()}
 # Randomised methods differ by about this much from run to run on one fold.
 QUALITY_SLACK = 0.01

@@ -69,12 +69,11 @@ class _FoldFit:
 
 @dataclass(frozen=True)
 class Progress:
-    """All that a descent has learnt from some `rows`, with which another can go on."""
+    """All that a descent has learnt, with which another can go on."""
 
     network: FittedNetwork
     squares: list[Array]  # of the gradients so far: for each feature, and for each label
     gain: float
-    rows: int = 0
 
 
 def with_unknown(Y: Matrix, unknown: Matrix | None) -> Matrix:
@@ -177,8 +176,7 @@ def _random_weights(rng: np.random.Generator, rows: int, spread: float) -> Array
 
 
 def _aligned_copy(weights: Array) -> Array:
-    room = np.empty(weights.size + 16, dtype=np.float32)
-    copy = room[-room.ctypes.data % 64 // 4 :][: weights.size].reshape(weights.shape)
+    copy = aligned_zeros(*weights.shape)
     copy[:] = weights
     return copy
 

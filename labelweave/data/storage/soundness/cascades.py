@@ -114,6 +114,11 @@ def _check_expert(expert: Any, d: int, q: int) -> int:
             numbers(expert, "hidden_bias", hidden)
             numbers(expert, "outputs", q, hidden)
             numbers(expert, "output_bias", q)
+        case "weave.network_and_keywords":
+            require(stored_name(type(expert.network)) == "weave.network", expert, "network")
+            numbers(expert, "weights", d, q)
+            require(sparse.issparse(expert.weights) and expert.weights.format == "csr", expert, "weights")
+            return 1 + _check_expert(expert.network, d, q)
         case "weave.logistic":
             numbers(expert, "weights", d, q)
             numbers(expert, "intercepts", q)

@@ -42,7 +42,10 @@ class PartitionedExpert(Expert):
         # With large groups, the validation rows take many others with them.
         if rows < (1 - LEAST_SHARE_FOR_REFIT) * partitions.rows:
             model, rows = self.learn(training, partitions, held_out)
-        return Candidate(self.name, model, scores, (True,), skips_unknown=True, rows=rows)
+        # Only an expert's first score is a probability.
+        return Candidate(
+            self.name, model, scores, (True, False)[: len(scores)], skips_unknown=True, rows=rows
+        )
 
     @abstractmethod
     def learn(
