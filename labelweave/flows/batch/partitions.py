@@ -6,10 +6,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
+from uuid import uuid4
 
 import pyarrow as pa
 
 from labelweave.core.errors import UserError
+from labelweave.core.parallel.outline import reach
 from labelweave.core.runner import Handle, Runner, running, unchanged
 from labelweave.data.io.blocks import Block, rows_per_block
 from labelweave.data.io.databases.address import is_database
@@ -30,7 +32,7 @@ from labelweave.report.files import inside, write_text
 
 _BLOCKS_PER_PARTITION = 3
 _PART = re.compile(r"predictions-\d{5,}\.\w+")
-_STARTED, _FINISHED = "_STARTED", "_SUCCESS"
+_FINISHED = "_SUCCESS"
 
 
 def has_many_parts(data: Any) -> bool:
@@ -65,21 +67,29 @@ def predict_into_parts(predictor: StreamingPredictor, data: Any, out: str, suffi
         source = _plan(predictor, data, runner)
         assert source is not None
         _clear(out)
-        write_text(inside(out, _STARTED), "")
         paths = [
             inside(absolute(out), f"predictions-{n + 1:05}.{suffix}") for n in range(len(source.partitions))
         ]
-        workers_write = workers_reach([FileVersion.of(inside(out, _STARTED))], runner)
+        workers_write = workers_see(out, runner)
         results = _start(predictor, source, runner, paths if workers_write else None)
         totals = predictor.no_totals()
         for path, handle in zip(paths, results, strict=True):
             tables, counts = handle.result()
             totals.add(counts)
+            reach(totals.rows / source.rows)
             totals.notes += [] if workers_write else _save(tables, path, predictor)
         write_text(inside(out, _FINISHED), "")
-        system, marker = filesystem(inside(out, _STARTED))
-        system.rm_file(marker)
     return totals
+
+
+def workers_see(folder: str, runner: Runner) -> bool:
+    """Whether the workers have this very folder, going by a file that is put there for a moment."""
+    write_text(mark := inside(folder, f".labelweave-{uuid4().hex}"), "")
+    version = FileVersion.of(mark)
+    try:
+        return workers_reach([version], runner)
+    finally:
+        version.system.rm_file(version.path)
 
 
 def _plan(predictor: StreamingPredictor, data: Any, runner: Runner) -> Source | None:
@@ -116,6 +126,7 @@ def _gather(
                 )
             write(table)
         totals.add(counts)
+        reach(totals.rows / source.rows)
     return totals
 
 

@@ -12,6 +12,7 @@ from distributed import Client, LocalCluster
 from labelweave.core.weave.experts.partitioned import network
 from labelweave.data.partitions.source import Piece
 from labelweave.flows import predict, train
+from labelweave.flows.batch import inbox
 from tests.flows.partitioned.tables import QUICK, saved_in_parts, texts
 
 pytestmark = pytest.mark.slow
@@ -74,3 +75,12 @@ def test_workers_write_predictions_where_they_can(client, tmp_path, monkeypatch)
     monkeypatch.delattr("labelweave.data.output._ParquetWriter")
     predict(model, f"{data}/*.parquet", tmp_path / "out", **options)
     assert list(map(list, pd.read_parquet(tmp_path / "out")["labels"])) == expected
+
+    monkeypatch.setattr(inbox, "LEAST_BYTES_FOR_WORKERS", 0)
+    monkeypatch.setattr(inbox, "SETTLING_SECONDS", 0)
+    (tmp_path / "in" / "part9.parquet").write_text("PAR1, and then cut short")
+    result = predict(model, data, tmp_path / "each", **options)
+    assert list(result["failed"]) == ["part9.parquet"]
+    written = pd.concat(pd.read_parquet(entry["out"]) for entry in result["predicted"].values())
+    assert list(map(list, written["labels"])) == expected
+    assert not predict(model, data, tmp_path / "each", **options)["predicted"]

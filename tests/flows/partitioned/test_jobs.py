@@ -82,7 +82,7 @@ def test_a_glob_and_a_dask_frame_are_predicted_as_one_file_would_be(tmp_path):
         model, dd.from_pandas(frame, npartitions=3), out, scores=True, out_format="parquet", **DIRECT
     )
     written = pd.read_parquet(out)
-    assert result["rows"] == 700 and (out / "_SUCCESS").exists() and not (out / "_STARTED").exists()
+    assert result["rows"] == 700 and (out / "_SUCCESS").exists()
     assert written["row"].tolist() == expected["row"].tolist()
     np.testing.assert_array_equal(written["score_t1"], expected["score_t1"])
     with pytest.raises(UserError, match="a folder of its own"):
