@@ -207,7 +207,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         return np.where(self.constant_ < 0, on, self.constant_ == 1).astype(np.uint8)
 
     def _check(self, X: Any) -> Matrix:
-        check_is_fitted(self)
+        if "n_labels_" not in vars(self):  # scikit-learn's own test is slow beside one row.
+            check_is_fitted(self)
         return check_features(self, X, reset=False)
 
     def _check_for_array(self, X: Any) -> Matrix:

@@ -52,6 +52,17 @@ def sparse_products(A: Matrix, B: Matrix, values: Array | None = None) -> Array:
     return out
 
 
+def dense_products(A: Matrix, B: Array) -> Array:
+    """`A @ B` for a dense B. For one sparse row, scipy's checks would take longer than the work."""
+    if not sparse.issparse(A):
+        return A @ B
+    if A.shape[1] != len(B):
+        raise ValueError(f"Cannot multiply {A.shape[1]} columns by {len(B)} rows.")
+    out = np.zeros((A.shape[0], B.shape[1]), dtype=np.promote_types(A.data.dtype, B.dtype))
+    _accumulate_rows(A.indptr, A.indices, A.data, np.ascontiguousarray(B), out)
+    return out
+
+
 def squared_distances(A: Matrix, B: Matrix) -> Array:
     return distances_from_products(inner_products(A, B), squared_norms(A), squared_norms(B))
 
@@ -129,6 +140,15 @@ def _accumulate_products(
             # Unsigned indices spare numba's check for negative ones.
             for other in range(np.uint64(b_starts[columns[at]]), np.uint64(b_starts[columns[at] + 1])):
                 sums[np.uint32(b_columns[other])] += value * b_values[other]
+
+
+@kernel
+def _accumulate_rows(starts: Array, columns: Array, values: Array, B: Array, out: Array) -> None:
+    for row in range(len(starts) - 1):
+        for at in range(starts[row], starts[row + 1]):
+            value, column = values[at], np.uint32(columns[at])
+            for other in range(B.shape[1]):
+                out[row, other] += value * B[column, other]
 
 
 @kernel

@@ -11,6 +11,9 @@ from labelweave.core.parallel.compiled import kernel
 def restricted_distances(A: Matrix, a_rows: Array, B: Matrix, b_rows: Array, features: Array) -> Array:
     """Squared distances from `A[a_rows]` to `B[b_rows]`, over the columns in `features`."""
     if sparse.issparse(A) and sparse.issparse(B):
+        if len(a_rows) == 1 < len(b_rows):
+            # The second side is the one that gets indexed.
+            return restricted_distances(B, b_rows, A, a_rows, features).T
         return _sparse_distances(
             A.indptr, A.indices, A.data, a_rows, B.indptr, B.indices, B.data, b_rows, features, A.shape[1]
         )

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from labelweave.core.arrays import Array, Matrix, label_counts
-from labelweave.core.distances import sparse_products
+from labelweave.core.distances import dense_products, sparse_products
 from labelweave.core.stored import stored
 
 
@@ -42,4 +42,4 @@ class Affinity:
         return expit(self._leaning(X) * self.scales + self.offsets)
 
     def _leaning(self, X: Matrix) -> Array:
-        return sparse_products(X, self.sums) - np.outer(X @ self.mean_row, self.counts)
+        return sparse_products(X, self.sums) - dense_products(X, self.mean_row[:, None]) * self.counts

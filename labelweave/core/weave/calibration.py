@@ -4,7 +4,6 @@ A non-negative blend of the scores comes first. One logistic model for all label
 its place in the row, the label's frequency and each score. Sharing it is what calibrates rare labels.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,18 +14,18 @@ from scipy.special import expit, logit
 from labelweave.core.arrays import Array, Matrix, blocks, label_counts
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.solvers.newton import newton_logistic
-from labelweave.core.stored import stored
+from labelweave.core.stored import derived, stored
 from labelweave.core.validation import has_unknown
+from labelweave.core.weave.cell_features import BLEND_FEATURES, blend_rows, cell_features, weighted_features
 
 _MOST_CELLS = 60_000
 _STRONGEST_RIDGE = 20.0
 _CELLS_IN_CACHE = 2**15
-_BLEND_FEATURES = 11
 _MOST_LABELS_WITHOUT_INTERACTIONS = 256
 
 
 @stored("weave.calibration")
-@dataclass
+@dataclass(eq=False)
 class Calibration:
     rates: Array  # q, smoothed
     probabilistic: Array  # m, which scores are probabilities
@@ -40,55 +39,22 @@ class Calibration:
 
     def probabilities(self, scores: Array) -> Array:
         """Probabilities (n × q) from m scores for each cell (m × n × q)."""
-        _, n, q = scores.shape
+        m, n, q = scores.shape
+        if (m, q) != (len(self.blend), len(self.rates)):
+            raise ValueError(f"The calibration is not for {m} scores of {q} labels.")
         log_odds = np.full((n, q), self.intercept)
         for rows in blocks(n, max(1, _CELLS_IN_CACHE // q)):
-            part = scores[:, rows].astype(np.float32, copy=False)
-            part = part if self.factors is None else part * self.factors[:, None]
-            blended = self.blended(part)
-            top, total = blended.max(axis=1, keepdims=True), blended.clip(0, 1).sum(axis=1, keepdims=True)
-            features = self.features(part, blended, top, total, self.rates)
-            log_odds[rows] += sum(
-                weight * feature for weight, feature in zip(self.weights, features, strict=True)
-            )
+            part = scores[:, rows] if self.factors is None else scores[:, rows] * self.factors[:, None]
+            part = np.ascontiguousarray(part, dtype=np.float32)
+            blends, rates = blend_rows(part, self.blend), self.rates[None].repeat(part.shape[1], axis=0)
+            cells = part.reshape(m, -1), blends.reshape(3, -1), rates.ravel()
+            sums = weighted_features(*cells, self._typical_log_rate, self.probabilistic, self.weights)
+            log_odds[rows] += sums.reshape(-1, q)
         return expit(log_odds.clip(-30, 30, out=log_odds), out=log_odds)
 
-    def blended(self, scores: Array) -> Array:
-        return np.asarray(sum(weight * score for weight, score in zip(self.blend, scores, strict=True)))
-
-    def features(
-        self, scores: Array, blended: Array, top: Array, total: Array, rates: Array
-    ) -> Iterator[Array]:
-        """The logistic model's features: `_BLEND_FEATURES` from the blend, then two from each score, or four.
-
-        `top` and `total` are the row's largest and summed blend. The arguments broadcast together.
-        """
-        prior = logit(rates) - np.log(self.rates).mean()
-        noise = 0.1 * np.sqrt(rates) + 0.004
-
-        def surprise(scores: Array) -> Array:
-            # A small score says more of a rare label than of a common one.
-            return np.arcsinh((scores - rates) / noise)
-
-        share, lift, top = blended.clip(0, 1), surprise(blended), top.clip(0, 1)
-        yield from (
-            prior,
-            prior**2,
-            top,
-            total,
-            share,
-            np.sqrt(share),
-            share / (top + 0.02),
-            np.log(1.02 - share),
-        )
-        yield from (prior * share, lift, prior * lift)
-        evidence = []
-        for score, probabilistic in zip(scores, self.probabilistic, strict=True):
-            clipped = score.clip(0, 1)
-            evidence.append(np.log((clipped + 3e-4) / (1.01 - clipped)) if probabilistic else surprise(score))
-            yield from (clipped, evidence[-1])
-        if self.interactions:
-            yield from (context * own for context in (prior, lift) for own in evidence)
+    @derived
+    def _typical_log_rate(self) -> float:
+        return float(np.log(self.rates).mean())
 
 
 @dataclass(frozen=True)
@@ -100,10 +66,10 @@ class Fit:
 
     def loss_without(self, places: Array) -> float:
         """About how much the loss would rise without the features of the scores at these places."""
-        own = _BLEND_FEATURES + np.concatenate([2 * places, 2 * places + 1])
+        own = BLEND_FEATURES + np.concatenate([2 * places, 2 * places + 1])
         if self.calibration.interactions:
             m = len(self.calibration.blend)
-            own = np.concatenate([own, _BLEND_FEATURES + 2 * m + places, _BLEND_FEATURES + 3 * m + places])
+            own = np.concatenate([own, BLEND_FEATURES + 2 * m + places, BLEND_FEATURES + 3 * m + places])
         weights = self.weights[own]
         return float(weights @ np.linalg.solve(self.covariance[np.ix_(own, own)], weights)) / 2
 
@@ -134,11 +100,14 @@ def fit_calibration(
     """`scores` is m × n × q. Only the labels that `varies` marks are learnt from, and not NaN in `Y`."""
     calibration = Calibration(rates, probabilistic, blend_weights(scores, Y), np.empty(0), 0.0)
     calibration.interactions = Y.shape[1] > _MOST_LABELS_WITHOUT_INTERACTIONS
-    blended = calibration.blended(scores)
-    rows, labels, counts = sample_cells(blended, Y, varies, seed)
-    top, total = blended.max(axis=1)[rows], blended.clip(0, 1).sum(axis=1)[rows]
-    features = np.array(
-        list(calibration.features(scores[:, rows, labels], blended[rows, labels], top, total, rates[labels]))
+    scores = np.ascontiguousarray(scores, dtype=np.float32)
+    blends = blend_rows(scores, calibration.blend)
+    rows, labels, counts = sample_cells(blends[0], Y, varies, seed)
+    cells = (
+        part.reshape(len(part), -1).take(rows * Y.shape[1] + labels, axis=1) for part in (scores, blends)
+    )
+    features = cell_features(
+        *cells, rates[labels], calibration._typical_log_rate, probabilistic, calibration.interactions
     )
     fit = fit_cells(features, Y[rows, labels], counts)
     calibration.weights, calibration.intercept = fit.weights, fit.intercept

@@ -8,6 +8,7 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.cascade.membership import Profile, Settings, find_degrees, fit_profiles
 from labelweave.core.cascade.neighbourhood import THRESHOLD
+from labelweave.core.distances import dense_products
 from labelweave.core.linear.llsf import LLSF
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Ready, Runner, running
@@ -85,7 +86,7 @@ class FirstStage:
     ) -> tuple[FirstStageOutput, Array, Array]:
         """Also μ and ν, each n × q. Without `all_labels`, ν is found only for a row's least sure label."""
         X = _features(inputs.standardised, self.columns)
-        scores = X @ self._weights + self.model.intercept_
+        scores = dense_products(X, self._weights) + self.model.intercept_
         rows, nearest = np.arange(len(scores)), np.abs(scores - THRESHOLD).argmin(axis=1)
         # Counting neighbours for every label would cost more than the experts that it is meant to spare.
         wanted = np.full(scores.shape, all_labels)

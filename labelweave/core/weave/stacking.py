@@ -16,7 +16,9 @@ from labelweave.core.weave.unknown_cells import score_factors
 
 # An expert is dropped if it has less than this weight in the blend, and removes less of the loss.
 _LEAST_WEIGHT = 0.03
-_LEAST_GAIN = 0.001
+_LEAST_GAIN = 0.003
+# Each feature of a useless score removes about half a unit of loss by chance, which counts on few rows.
+_LEAST_GAIN_PER_SCORE = 2.5
 
 
 class Calibrator(Protocol):
@@ -88,7 +90,9 @@ def fit_stack(
     useful = [
         place
         for place, weight, part in zip(kept, shares(fit, parts), parts, strict=True)
-        if place == 0 or weight >= _LEAST_WEIGHT or fit.loss_without(part) >= _LEAST_GAIN * fit.loss
+        if place == 0
+        or weight >= _LEAST_WEIGHT
+        or fit.loss_without(part) >= max(_LEAST_GAIN * fit.loss, _LEAST_GAIN_PER_SCORE * len(part))
     ]
     if drop and useful != kept:
         kept = useful

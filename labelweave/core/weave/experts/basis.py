@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, blocks, squared_norms, take_rows
-from labelweave.core.distances import distances_from_products, sparse_products
+from labelweave.core.distances import distances_from_products
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.stored import derived, stored
 from labelweave.core.weave.experts.row_sums import GAP, PRODUCT, SQUARED_GAP, Panels
+from labelweave.core.weave.experts.sparse_basis import SparseBasis
 from labelweave.core.weave.scaling import QUANTILE_OR_IDF, Inputs
 
 _CELLS_IN_CACHE = 2**17
@@ -54,10 +55,14 @@ class Basis:
     def _panels(self) -> Panels:
         return Panels(self.columns)
 
+    @derived
+    def _sparse(self) -> SparseBasis:
+        return SparseBasis(self.columns)
+
     def _distances(self, X: Matrix) -> Array:
         if not sparse.issparse(X):
             return self._panels.sum_over_features(X, GAP if self.manhattan else SQUARED_GAP)
-        return distances_from_products(sparse_products(X, self.columns), squared_norms(X), self.norms)
+        return distances_from_products(self._sparse.products(X), squared_norms(X), self.norms)
 
 
 @stored("weave.kernel")

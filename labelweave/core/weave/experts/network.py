@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from labelweave.core.arrays import Array, Matrix, label_counts, squared_norms
+from labelweave.core.distances import dense_products
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import check_cancelled
 from labelweave.core.solvers.logistic import log_losses
@@ -43,7 +44,9 @@ class FittedNetwork:
 
     def scores(self, inputs: Inputs) -> Array:
         X = inputs.quantile_or_idf
-        hidden = X @ self.inputs if inputs.is_sparse else self._panels.sum_over_features(X, PRODUCT)
+        hidden = (
+            dense_products(X, self.inputs) if inputs.is_sparse else self._panels.sum_over_features(X, PRODUCT)
+        )
         # In single precision, the next product would let a score depend on the rows beside it.
         return expit(self._from_hidden(hidden.astype(float)))[None]
 
