@@ -15,9 +15,9 @@ from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Handle, Runner
 
 # The weaker features of a label are mostly noise, and would take nearly all of the clustering's time.
-_FEATURES_OF_A_LABEL = 96
+_FEATURES_OF_A_LABEL = 160
 _MOST_TOP_NODES = 256
-_EPOCHS, _EPOCHS_WITH_HELD_ROWS = 3, 1
+_EPOCHS = 3
 _SECONDS_PER_VALUE = 5e-8
 
 # The weights (machines × d) and intercepts of some nodes: without the held rows, and then with them.
@@ -113,8 +113,7 @@ def _fit_nodes(X: Matrix, targets: Matrix, held: Array, goes_on: bool, rng: np.r
     machines.learn(np.flatnonzero(~held), _EPOCHS, rng)
     versions = [machines.pruned()]
     if goes_on:
-        machines.learn(np.flatnonzero(held), 1, rng)
-        machines.learn(np.arange(len(held)), _EPOCHS_WITH_HELD_ROWS, rng)
+        machines.learn(np.arange(len(held)), _EPOCHS, rng)
         versions.append(machines.pruned())
     return versions
 

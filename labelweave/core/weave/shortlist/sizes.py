@@ -11,8 +11,8 @@ _MOST_LABELS_FOR_LLSF = 256
 ALWAYS_SCORED, NEVER_SCORED = 1000, 5000
 # In between, every label is scored while the cells are so few, since more experts can then be had.
 _FEW_CELLS = 5 * 10**6
-NEAREST_LABELS = 16
-_FEWEST_LISTED, _MOST_LISTED = 48, 256
+NEAREST_LABELS = 32
+_FEWEST_LISTED, _MOST_LISTED = 64, 256
 
 
 def uses_llsf(shape: Shape, q: int) -> bool:

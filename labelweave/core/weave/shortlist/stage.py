@@ -17,7 +17,7 @@ from labelweave.core.weave.scaling import Inputs
 from labelweave.core.weave.shortlist.cells import spread
 from labelweave.core.weave.shortlist.sizes import NEAREST_LABELS
 
-_LABELS_OF_A_FEATURE, _COMPANIONS = 96, 32
+_LABELS_OF_A_FEATURE, _COMPANIONS = 160, 32
 # A label with few rows says less about its companions, as if it had so many more rows without them.
 _EMPTY_ROWS = 2
 

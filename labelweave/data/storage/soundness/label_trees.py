@@ -9,7 +9,7 @@ from labelweave.core.stored import stored_name
 from labelweave.data.storage.soundness.arrays import indices, numbers, require
 
 # These are fixed by the file format.
-_SCORES, _SHORTLIST_SCORES, _NEAREST_LABELS, _ROW_SIGNS = 3, 5, 16, 2
+_SCORES, _SHORTLIST_SCORES, _NEAREST_LABELS, _ROW_SIGNS = 3, 5, 32, 2
 
 
 def check_tree_stage(stage: Any, d: int, q: int) -> int:
