@@ -17,7 +17,8 @@ from labelweave.core.runner import Handle, Runner
 # The weaker features of a label are mostly noise, and would take nearly all of the clustering's time.
 _FEATURES_OF_A_LABEL = 160
 _MOST_TOP_NODES = 256
-_EPOCHS = 3
+# Few epochs follow with the held rows, so that the first version speaks for the second.
+_EPOCHS, _FURTHER_EPOCHS = 4, 2
 _SECONDS_PER_VALUE = 5e-8
 
 # The weights (machines × d) and intercepts of some nodes: without the held rows, and then with them.
@@ -113,7 +114,7 @@ def _fit_nodes(X: Matrix, targets: Matrix, held: Array, goes_on: bool, rng: np.r
     machines.learn(np.flatnonzero(~held), _EPOCHS, rng)
     versions = [machines.pruned()]
     if goes_on:
-        machines.learn(np.arange(len(held)), _EPOCHS, rng)
+        machines.learn(np.arange(len(held)), _FURTHER_EPOCHS, rng)
         versions.append(machines.pruned())
     return versions
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from labelweave.core.arrays import Array, Matrix, stored_values
 from labelweave.core.parallel.seeds import stream
-from labelweave.core.runner import Runner
 from labelweave.core.weave import costs
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.training import Training
@@ -23,11 +22,8 @@ class Budget:
     def __init__(self, seconds: float) -> None:
         self._seconds, self._started = seconds, time.monotonic()
 
-    def fit_first_stage(
-        self, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int,
-        fit: Callable[[Training], T],
-    ) -> tuple[Array, Training, T]:  # fmt: skip
-        """Fits on growing samples of the rows, until a larger one would take too long."""
+    def fit_first_stage(self, X: Matrix, Y: Matrix, seed: int, fit: Callable[[Array], T]) -> T:
+        """Calls `fit` on growing samples of the rows, until a larger one would take too long."""
         n = Y.shape[0]
         allowance = costs.FIRST_STAGE_SHARE * self._seconds
         order = stream(seed, "budget").permutation(n)
@@ -37,14 +33,11 @@ class Budget:
         size = min(n, _FEWEST_ROWS * max(1, int(steps)))
         while True:
             started = time.monotonic()
-            rows = np.sort(order[:size])
-            sample, labels = (X, Y) if size == n else (X[rows], Y[rows])
-            training = Training.of(runner, sample, labels, None if groups is None else groups[rows], seed)
-            fitted = fit(training)
+            fitted = fit(np.sort(order[:size]))
             now = time.monotonic()
             growth = min(8, (self._started + allowance - now) / (now - started))
             if size == n or growth < min(1.5, n / size):
-                return rows, training, fitted
+                return fitted
             size = min(n, int(size * growth))
 
     def fit_experts(self, training: Training, experts: list[Expert]) -> list[Candidate | None]:

@@ -1,8 +1,7 @@
 """Weave, the default model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, Self
@@ -19,32 +18,26 @@ from labelweave.core.encoders.matrix import TextMatrix, texts_of, without_texts
 from labelweave.core.errors import UserError
 from labelweave.core.label_matrices import require_room_for_array, stack
 from labelweave.core.linear.llsf import LLSF
-from labelweave.core.memory import require_memory
-from labelweave.core.parallel.outline import Part, divide
 from labelweave.core.parallel.seeds import resolve_seed
 from labelweave.core.rules import Rules
-from labelweave.core.runner import Handle, Runner, SerialRunner, running
+from labelweave.core.runner import Runner, SerialRunner, running
 from labelweave.core.stored import stored
-from labelweave.core.weave.budget import Budget
-from labelweave.core.weave.calibration import smoothed_rates
-from labelweave.core.weave.costs import first_stage_seconds
-from labelweave.core.weave.experts.base import Candidate, Expert
-from labelweave.core.weave.experts.catalogue import EXPERT_NAMES, find_experts, worth_trying
+from labelweave.core.weave.every_label import fit_on_every_label
+from labelweave.core.weave.experts.catalogue import EXPERT_NAMES, find_experts
 from labelweave.core.weave.experts.encoder.expert import FittedEncoder
-from labelweave.core.weave.experts.partitioned.account import obstacle_to_partitions, rows_learnt
-from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput, fit_first_stage
+from labelweave.core.weave.experts.partitioned.account import obstacle_to_partitions
+from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput
+from labelweave.core.weave.fitting import Request
 from labelweave.core.weave.partitions import Partitions
-from labelweave.core.weave.policy import PolicyOptions, clip_constant_labels, fit_policy
-from labelweave.core.weave.scaling import Shape
+from labelweave.core.weave.policy import PolicyOptions, clip_constant_labels
 from labelweave.core.weave.shortlist import sizes
-from labelweave.core.weave.shortlist.cascade import fit_on_shortlists
+from labelweave.core.weave.shortlist.cascade import SHORTLIST_EXPERTS, fit_on_shortlists
 from labelweave.core.weave.shortlist.cells import cells_where, spread
-from labelweave.core.weave.shortlist.fold_trees import fit_tree_stage
+from labelweave.core.weave.shortlist.meanings import FittedMeanings
 from labelweave.core.weave.shortlist.stage import TreeStage
-from labelweave.core.weave.stacking import Calibrator, Stack, StackFit, fit_stack
+from labelweave.core.weave.stacking import Calibrator
 from labelweave.core.weave.text import TrainingText, encoding_seconds, label_phrases
 from labelweave.core.weave.thresholds import OBJECTIVES
-from labelweave.core.weave.training import Training
 from labelweave.core.weave.training_rows import TrainingRows
 
 _ROWS_PER_BLOCK, _FEWEST_ROWS_PER_BLOCK = 4096, 256
@@ -59,6 +52,7 @@ class Weave(MultiLabelClassifier):
 
     LLSF scores every row. Its margins, membership and non-membership select the rows that go on to a stack
     of experts. Both paths end in calibrated probabilities. Features need no scaling, and may have gaps.
+    With thousands of labels the first stage is a label tree, and the rest works on each row's shortlist.
 
     Parameters
     ----------
@@ -90,7 +84,7 @@ class Weave(MultiLabelClassifier):
     Attributes
     ----------
     base_ : LLSF
-        Fitted to the scaled features.
+        Fitted to the scaled features, unless the labels are too many for it.
     thresholds_ : array of shape (q,)
     suspects_ : array of shape (m, 3)
         Training cells whose given value looks wrong: row, label and out-of-fold probability.
@@ -174,12 +168,13 @@ class Weave(MultiLabelClassifier):
     @property
     def encoder_(self) -> Encoder | None:
         """The encoder of the first expert that reads texts, or None if no such expert was kept."""
-        return next((expert.encoder for expert in self.panel_.experts if hasattr(expert, "encoder")), None)
+        return self.panel_.encoder
 
     @property
     def frozen_encoder_(self) -> Encoder | None:
         """The encoder as it was pretrained, if it was kept. One that is fine-tuned has seen the labels."""
-        return next((e.encoder for e in self.panel_.experts if isinstance(e, FittedEncoder)), None)
+        frozen = FittedEncoder | FittedMeanings
+        return next((e.encoder for e in self.panel_.experts if isinstance(e, frozen)), None)
 
     def fit(
         self,
@@ -238,24 +233,20 @@ class Weave(MultiLabelClassifier):
     ) -> None:  # fmt: skip
         seed = resolve_seed(self.random_state)
         given = TrainingRows.of(X, Y, unknown, groups, sample_weight, seed)
-        X, Y, groups, self.constant_ = given.X, given.Y, given.groups, given.constant_labels()
-        self._check_request(Y)
-        share = None if isinstance(self.defer, str) else self.defer
+        self._check_request(given.Y)
+        constant, share = given.constant_labels(), None if isinstance(self.defer, str) else self.defer
         if partitions is not None:
             if obstacle := obstacle_to_partitions(self, Y.shape[1]):
                 raise UserError(f"This fit cannot use partitions: {obstacle}.")
             # The first stage sees only the sample, and may not know that a label exists.
-            self.constant_, share = partitions.constant_labels(), share or 1
+            constant, share = partitions.constant_labels(), share or 1
         options = PolicyOptions(
             self.optimize, share, self.target_precision, self.min_labels, self.max_labels, rules
         )
-        needs_every_label = self.experts != "auto" or self.finetune or given.unknown is not None
-        if sizes.wants_shortlist(*Y.shape) and not needs_every_label and partitions is None:
-            self._fit_on_shortlists(runner, given, options, seed)
-            return
-        _check_memory(X, Y)
         asked = [self.experts] if isinstance(self.experts, str) else list(self.experts)
-        experts, required = find_experts(asked), "auto" not in asked
+        needs_every_label = asked != ["auto"] or self.finetune or given.unknown is not None
+        shortlists = sizes.wants_shortlist(*given.Y.shape) and not needs_every_label and partitions is None
+        experts = SHORTLIST_EXPERTS if shortlists else find_experts(asked)
         experts = [] if self.defer == 0 else experts
         text = None
         if texts is not None and any(expert.reads_texts for expert in experts):
@@ -263,87 +254,15 @@ class Weave(MultiLabelClassifier):
             text = TrainingText.of(texts[given.origins], phrases, self.encoder, self.finetune)
         if self.finetune and text is None:
             raise UserError("Fine-tuning needs a text column and an encoder. Leave out --finetune.")
-        if self.time_budget is None:
-            rows, training = np.arange(Y.shape[0]), Training.of(runner, X, Y, groups, seed)
-            training = replace(
-                training, text=text, unknown=given.unknown, partitions=partitions, origins=given.origins
-            )
-            experts = worth_trying(experts, training, required)
-            (self.first_stage_, output), *fits = _fit_concurrently(training, experts)
-        else:
-            budget = Budget(self.time_budget)
-            rows, training, (self.first_stage_, output) = budget.fit_first_stage(
-                runner, X, Y, groups, seed, _fit_first_stage
-            )
-            unknown = None if given.unknown is None else given.unknown[rows]
-            training = replace(training, text=text and text.take(rows), unknown=unknown)
-            experts = worth_trying(experts, training, required)
-            fits = budget.fit_experts(training, experts)
-        self.scaling_, validation = training.scaling.result(), training.splits.validation_rows
-        truth, rates = training.validation_truth, smoothed_rates(training.Y, training.unknown)
-        original_rows, distinct = np.unique(given.origins[rows[validation]], return_index=True)
 
-        def calibrate(candidates: list[Candidate], detail: str, drop: bool) -> Handle[StackFit]:
-            scores, kinds = [c.out_of_fold for c in candidates], [c.probabilistic for c in candidates]
-            varies = self.constant_ < 0
-            if text and any(c.reads_label_names for c in candidates):
-                # Left out, the named labels with no rows would get too high a probability.
-                varies = varies | ((self.constant_ == 0) & text.is_named)
-            return runner.submit(
-                "calibration", fit_stack, scores, kinds, truth, rates,
-                varies=varies, seed=seed, drop=drop,
-                skip_unknown=[c.skips_unknown for c in candidates], detail=detail,
-            )  # fmt: skip
-
-        first_name = "svm" if isinstance(self.first_stage_, TreeStage) else "llsf"
-        candidates = [Candidate(first_name, None, output.scores.astype(np.float32), output.probabilistic)]
-        cheap = calibrate(candidates, first_name.upper(), drop=False)
-        for expert, fitted in zip(experts, fits, strict=True):
-            if fitted and (finished := expert.finish(training, fitted, candidates, required)):
-                candidates.append(finished)
-        full = calibrate(candidates, "experts", drop=not required)
-        # The policy reads only the degrees, so the scores need not be sent to a worker.
-        degrees = replace(output, scores=output.scores[:0])
-        if text and any(candidates[place].reads_label_names for place in full.result().kept):
-            # Their names let labels with no rows be suggested, so these are no longer held at "off".
-            self.constant_ = np.where((self.constant_ == 0) & text.is_named, -1, self.constant_)
-        found = runner.submit(
-            "selection", fit_policy, degrees, cheap, full, truth, self.constant_, options, distinct
+        required = "auto" not in asked
+        request = Request(
+            given, text, partitions, constant, experts, required, options, self.time_budget, seed
         )
-
-        self.calibration_, stacked = cheap.result().calibration, full.result()
-        kept = [candidates[place] for place in stacked.kept]
-        weights = {candidate.name: weight for candidate, weight in zip(kept, stacked.weights, strict=True)}
-        self.panel_ = Stack([c.model for c in kept if c.model is not None], stacked.calibration)
-        self.policy_, self.summary_, self.suspects_ = found.result()
-        self.suspects_[:, 0] = original_rows[self.suspects_[:, 0].astype(int)]
-        self.summary_ |= {
-            "expert_weights": weights,
-            "label_rates": given.label_rates.tolist(),
-            "rows_used": len(np.unique(given.origins[rows])),
-        }
-        self.summary_["notes"] += given.notes
-        if partitions is not None:
-            account = rows_learnt(candidates, kept, self.summary_["rows_used"])
-            self.summary_["notes"].append(account.pop("note"))
-            self.summary_ |= account | {"label_rates": partitions.label_rates.tolist()}
-        if text:
-            self.summary_["encoder"] = self.encoder_ and self.encoder_.name
-            tried = any(e.reads_texts and fitted for e, fitted in zip(experts, fits, strict=True))
-            self.summary_["notes"].append(text.note(tried, self.encoder_))
-        if len(rows) < X.shape[0]:
-            self.summary_["notes"].append(
-                f"The time budget allowed for {len(rows):,} of {X.shape[0]:,} rows."
-            )
-
-    def _fit_on_shortlists(
-        self, runner: Runner, given: TrainingRows, options: PolicyOptions, seed: int
-    ) -> None:
-        fit = fit_on_shortlists(runner, given, options, seed, self.time_budget)
+        fit = (fit_on_shortlists if shortlists else fit_on_every_label)(runner, request)
         self.scaling_, self.first_stage_, self.calibration_ = fit.scaling, fit.stage, fit.calibration
-        self.panel_, self.policy_, self.suspects_ = fit.stack, fit.policy, fit.suspects
-        self.summary_ = fit.summary | {"label_rates": given.label_rates.tolist()}
-        self.summary_["notes"] += given.notes
+        self.panel_, self.policy_, self.constant_ = fit.stack, fit.policy, fit.constant
+        self.summary_, self.suspects_ = fit.summary, fit.suspects
 
     def _check_request(self, Y: Matrix) -> None:
         n, q = Y.shape
@@ -403,46 +322,6 @@ def _are_doubtful(probabilities: Array, thresholds: Array) -> Array:
     odds = thresholds / (1 - thresholds)
     low, high = odds / (_DOUBTFUL_ODDS + odds), _DOUBTFUL_ODDS * odds / (1 + _DOUBTFUL_ODDS * odds)
     return (probabilities > low) & (probabilities < high)
-
-
-def _check_memory(X: Matrix, Y: Matrix) -> None:
-    """For a fit that scores every label of every row."""
-    n, q = Y.shape
-    needed = 60 * stored_values(X) + 6 * n * q + 150 * min(n, 20_000) * q + X.shape[1] * 2048
-    needed += 64 * q * X.shape[1] if sizes.uses_llsf(Shape.of(X), q) else 0
-    advice = "Use fewer rows, features or labels."
-    if sizes.wants_shortlist(n, q):
-        advice = "It needs far less with no unknown labels, no fine-tuning, and experts left at auto."
-    require_memory(needed, f"Weave on {n:,} rows and {q:,} labels", advice)
-
-
-def _fit_first_stage(
-    training: Training, most_rows: float = np.inf
-) -> tuple[FirstStage | TreeStage, FirstStageOutput]:
-    if sizes.uses_llsf(training.shape, training.Y.shape[1]):
-        return fit_first_stage(training, most_rows)
-    return fit_tree_stage(training, None)
-
-
-def _fit_concurrently(training: Training, experts: list[Expert]) -> list[Any]:
-    """The first stage with its output, and then the result of each expert's `fit`. None needs another."""
-    most_rows = min((expert.most_first_stage_rows for expert in experts), default=np.inf)
-    fits: list[Callable[[], Any]] = [partial(_fit_first_stage, training, most_rows)]
-    fits += [partial(expert.fit, training, np.inf) for expert in experts]
-    parts = _outline(training, experts, most_rows)
-    branches = {str(place): partial(parts[place].run, fit) for place, fit in enumerate(fits)}
-    return training.runner.concurrently(branches, named=False)
-
-
-def _outline(training: Training, experts: list[Expert], most_rows: float) -> list[Part]:
-    """The parts of the first stage and of each expert, which leave a little for the stack and the policy."""
-    shape, q = training.shape, training.Y.shape[1]
-    first = first_stage_seconds(shape.values, shape.rows, q) * min(1, most_rows / shape.rows) / 2
-    if not sizes.uses_llsf(shape, q):
-        first = 1.0  # A label tree's part takes its size from its tasks.
-    # A cost is for one fit. Some experts fit again for each inner fold.
-    seconds = [first, *(2 * expert.cost(training) for expert in experts)]
-    return divide(seconds, rest=3e-7 * len(training.splits.validation_rows) * q)
 
 
 def _read_rows(rows: slice, X: Matrix, texts: Array | None, model: Weave) -> tuple[Matrix, Array]:

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from labelweave.core.arrays import Array
+from labelweave.core.encoders.encoder import Encoder
 from labelweave.core.stored import stored
 from labelweave.core.validation import has_unknown
 from labelweave.core.weave.calibration import Calibration, Fit, fit_calibration
@@ -32,6 +33,10 @@ class Stack:
 
     experts: list[FittedExpert]
     calibration: Calibrator
+
+    @property
+    def encoder(self) -> Encoder | None:
+        return next((expert.encoder for expert in self.experts if hasattr(expert, "encoder")), None)
 
     def probabilities(self, inputs: Inputs, first_scores: Array) -> Array:
         scores = [first_scores, *(expert.scores(inputs) for expert in self.experts)]

@@ -55,6 +55,10 @@ class TrainingRows:
         X, Y, unknown, groups = _take(rows, X, Y, unknown, groups)
         return cls(X, Y, unknown, groups, kept[rows], rates, notes)
 
+    def take(self, rows: Array) -> "TrainingRows":
+        X, Y, unknown, groups = _take(rows, self.X, self.Y, self.unknown, self.groups)
+        return TrainingRows(X, Y, unknown, groups, self.origins[rows], self.label_rates, self.notes)
+
     def constant_labels(self) -> Array:
         """The value of each label that never varies here, and -1 for the others."""
         positives = label_counts(self.Y)

@@ -11,6 +11,7 @@ from labelweave.core.arrays import Array
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.stored import stored
 from labelweave.core.weave.calibration import fit_cells, sample_cells
+from labelweave.core.weave.shortlist.stage import COMPANY, LOG_COUNT, NEARNESS, ROOT_LOSS
 
 # `_signs` adds so many, from the rest of the row.
 ROW_SIGNS = 2
@@ -35,7 +36,9 @@ class ShortlistCalibration:
 def fit_calibration(scores: Array, truth: Array, seed: int) -> tuple[ShortlistCalibration, float]:
     """The calibration and its log loss. `truth` is n × k."""
     signs = _signs(scores)
-    rows, places, counts = sample_cells(np.exp(-(scores[3] ** 2)), truth, np.array(True), seed)
+    # A label that only held-out rows have would teach that having no rows makes a label likely.
+    has_rows = scores[LOG_COUNT] > 0
+    rows, places, counts = sample_cells(np.exp(-(scores[ROOT_LOSS] ** 2)), truth, has_rows, seed)
     drawn = signs[:, rows, places]
     limits, means = np.array([drawn.min(axis=1), drawn.max(axis=1)]), drawn.mean(axis=1)
     centred = np.vstack([drawn - means[:, None], np.ones(len(rows), np.float32)])
@@ -49,8 +52,11 @@ def fit_calibration(scores: Array, truth: Array, seed: int) -> tuple[ShortlistCa
 def _signs(scores: Array) -> Array:
     signs = np.empty((len(scores) + ROW_SIGNS, *scores.shape[1:]), np.float32)
     signs[:-ROW_SIGNS] = scores
-    signs[1], signs[2] = np.sqrt(scores[1]), np.log(scores[2] + 1e-3)
-    signs[-2], signs[-1] = scores[3].min(axis=1, keepdims=True), scores[1].max(axis=1, keepdims=True)
+    signs[NEARNESS], signs[COMPANY] = np.sqrt(scores[NEARNESS]), np.log(scores[COMPANY] + 1e-3)
+    signs[-2], signs[-1] = (
+        scores[ROOT_LOSS].min(axis=1, keepdims=True),
+        scores[NEARNESS].max(axis=1, keepdims=True),
+    )
     return signs
 
 

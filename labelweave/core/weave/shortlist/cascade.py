@@ -1,6 +1,6 @@
 """Fitting Weave's cascade on shortlists. Nothing here has a cell for each row and label."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,69 +8,52 @@ import numpy as np
 
 from labelweave.core.arrays import Array, Matrix, label_counts, stored_values
 from labelweave.core.memory import require_memory
+from labelweave.core.parallel.outline import divide
 from labelweave.core.runner import Runner
 from labelweave.core.suspects import contradicted_cells
 from labelweave.core.weave.budget import Budget
 from labelweave.core.weave.deferral import fit_selection
-from labelweave.core.weave.experts.base import Candidate, Expert
+from labelweave.core.weave.experts.base import Expert
 from labelweave.core.weave.first_stage import FirstStageOutput
+from labelweave.core.weave.fitting import FittedCascade, Request, validation_origins, with_account
 from labelweave.core.weave.policy import Policy, PolicyOptions, clip_constant_labels, complete_policy
-from labelweave.core.weave.scaling import Scaling
 from labelweave.core.weave.shortlist.calibration import ShortlistCalibration, fit_calibration
 from labelweave.core.weave.shortlist.cells import gather, spread
 from labelweave.core.weave.shortlist.fold_trees import fit_tree_stage
+from labelweave.core.weave.shortlist.meanings import MeaningsExpert
 from labelweave.core.weave.shortlist.second_tree import TreeExpert
 from labelweave.core.weave.shortlist.sizes import shortlist_length
-from labelweave.core.weave.shortlist.stage import TreeStage
 from labelweave.core.weave.stacking import Stack
 from labelweave.core.weave.thresholds import fit_shortlist_decision
-from labelweave.core.weave.training_rows import TrainingRows
 
-EXPERTS: tuple[Expert, ...] = (TreeExpert(),)
+SHORTLIST_EXPERTS: list[Expert] = [TreeExpert(), MeaningsExpert()]
 # An expert must remove this share of the log loss.
 _LEAST_GAIN = 0.002
 
 
-@dataclass(frozen=True)
-class ShortlistFit:
-    scaling: Scaling
-    stage: TreeStage
-    calibration: ShortlistCalibration
-    stack: Stack
-    policy: Policy
-    summary: dict[str, Any]
-    suspects: Array
-
-
-def fit_on_shortlists(
-    runner: Runner, given: TrainingRows, options: PolicyOptions, seed: int, time_budget: float | None
-) -> ShortlistFit:
-    X, Y = given.X, given.Y
-    _check_memory(X, Y)
-    experts = [] if options.deferred_share == 0 else list(EXPERTS)
-    fit_stage = partial(fit_tree_stage, length=shortlist_length(Y, options.fewest_labels))
-    budget = Budget(np.inf if time_budget is None else time_budget)
-    rows, training, (stage, output) = budget.fit_first_stage(runner, X, Y, given.groups, seed, fit_stage)
+def fit_on_shortlists(runner: Runner, request: Request) -> FittedCascade:
+    Y = request.given.Y
+    _check_memory(request.given.X, Y)
+    fit_stage = partial(fit_tree_stage, length=shortlist_length(Y, request.options.fewest_labels))
+    budget = Budget(request.time_budget or np.inf)
+    first, rest = divide([1.0, 1.0 if request.experts else 0.0], rest=0.05)
+    training, (stage, output) = first.run(request.fit_in_budget, budget, runner, fit_stage)
     training = replace(training, shortlist=output.shortlist)
-    candidates = [fitted for fitted in budget.fit_experts(training, experts) if fitted]
+    experts = [expert for expert in request.experts if expert.suits(training)]
+    fits = rest.run(budget.fit_experts, training, experts)
+    tried = {expert: fitted for expert, fitted in zip(experts, fits, strict=True) if fitted}
 
-    validation = training.splits.validation_rows
-    original_rows, distinct = np.unique(given.origins[rows[validation]], return_index=True)
-    models = [(candidate.name, candidate.out_of_fold) for candidate in candidates]
+    origins, distinct = validation_origins(training)
+    scores = [(candidate.name, candidate.out_of_fold) for candidate in tried.values()]
     calibration, kept, stacked, policy, summary, suspects = runner.submit(
-        "calibration", _calibrate_and_decide, output, models, training.Y[validation],
-        label_counts(Y), given.constant_labels(), options, distinct, seed, seconds=1.0,
+        "calibration", _calibrate_and_decide, output, scores, training.Y[training.splits.validation_rows],
+        label_counts(Y), request.constant, request.options, distinct, request.seed, seconds=1.0,
     ).result()  # fmt: skip
-    suspects[:, 0] = original_rows[suspects[:, 0].astype(int)]
-    summary["rows_used"] = len(np.unique(given.origins[rows]))
-    if len(rows) < X.shape[0]:
-        summary["notes"].append(f"The time budget allowed for {len(rows):,} of {X.shape[0]:,} rows.")
-    stack = Stack([c.model for c in _named(candidates, kept) if c.model], stacked)
-    return ShortlistFit(training.scaling.result(), stage, calibration, stack, policy, summary, suspects)
-
-
-def _named(candidates: list[Candidate], names: list[str]) -> list[Candidate]:
-    return [candidate for candidate in candidates if candidate.name in names]
+    suspects[:, 0] = origins[suspects[:, 0].astype(int)]
+    stack = Stack([c.model for c in tried.values() if c.model and c.name in kept], stacked)
+    summary = with_account(summary, request, training, list(tried), stack)
+    scaling = training.scaling.result()
+    return FittedCascade(scaling, stage, calibration, stack, policy, request.constant, summary, suspects)
 
 
 def _check_memory(X: Matrix, Y: Matrix) -> None:
@@ -92,7 +75,9 @@ def _calibrate_and_decide(
     for name, own in experts:
         wider = np.concatenate([scores, own], dtype=np.float32)
         calibration, lower = fit_calibration(wider, truth, seed)
-        if lower < (1 - _LEAST_GAIN) * loss:
+        # Each further weight would lower the loss a little by chance alone.
+        by_chance = (calibration.weights.size - stacked.weights.size) / 2
+        if loss - lower > max(_LEAST_GAIN * loss, by_chance):
             gains[name] = 1 - lower / loss
             stacked, scores, kept, loss = calibration, wider, [*kept, name], lower
 

@@ -17,6 +17,8 @@ from labelweave.core.weave.scaling import Inputs
 from labelweave.core.weave.shortlist.cells import spread
 from labelweave.core.weave.shortlist.sizes import NEAREST_LABELS
 
+# The places of the stage's scores. The last two are given only with a shortlist.
+MARGIN, NEARNESS, COMPANY, ROOT_LOSS, LOG_COUNT = range(5)
 _LABELS_OF_A_FEATURE, _COMPANIONS = 160, 32
 # A label with few rows says less about its companions, as if it had so many more rows without them.
 _EMPTY_ROWS = 2
@@ -84,7 +86,7 @@ class TreeStage:
         company = products_at(spread(likely, labels, len(statistics.counts)), statistics.companions, labels)
         scores = [as_score(margins), nearness, company]
 
-        on, nearest = scores[0] >= THRESHOLD, nearness.max(axis=1, keepdims=True)
+        on, nearest = scores[MARGIN] >= THRESHOLD, nearness.max(axis=1, keepdims=True)
         relative = nearness / np.maximum(nearest, 1e-9)
         mu = (np.where(on, relative, 1 - relative) + np.sqrt(nearest)) / 2
         nu = (1 - mu) * np.where(on, company.max(axis=1, keepdims=True) - company, company)

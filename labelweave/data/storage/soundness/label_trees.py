@@ -7,6 +7,7 @@ import numpy as np
 
 from labelweave.core.stored import stored_name
 from labelweave.data.storage.soundness.arrays import indices, numbers, require
+from labelweave.data.storage.soundness.encoders import check_encoder
 
 # These are fixed by the file format.
 _SCORES, _SHORTLIST_SCORES, _NEAREST_LABELS, _ROW_SIGNS = 3, 5, 32, 2
@@ -28,10 +29,20 @@ def check_tree_stage(stage: Any, d: int, q: int) -> int:
 def check_shortlist_stages(model: Any, n_scores: int, d: int, q: int) -> None:
     _check_calibration(model.calibration_, n_scores)
     for expert in model.panel_.experts:
-        require(stored_name(type(expert)) == "weave.second_tree", model.panel_, "experts")
-        _check_tree(expert.tree, d, q)
-        n_scores += 2
+        n_scores += _check_expert(expert, d, q)
     _check_calibration(model.panel_.calibration, n_scores)
+
+
+def _check_expert(expert: Any, d: int, q: int) -> int:
+    if stored_name(type(expert)) == "weave.second_tree":
+        _check_tree(expert.tree, d, q)
+        return 2
+    require(stored_name(type(expert)) == "weave.meanings", expert, "type")
+    width = check_encoder(expert.encoder)
+    numbers(expert, "centre", width)
+    numbers(expert, "names", q, width)
+    numbers(expert, "centroids", q, width)
+    return 4
 
 
 def _check_tree(tree: Any, d: int, q: int) -> None:
