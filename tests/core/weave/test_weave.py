@@ -178,7 +178,7 @@ def test_named_experts_are_all_kept_and_each_helps():
 
 @pytest.mark.parametrize(("all_folds_up_to", "refit_above"), [(500, 0.1), (500, 0.5), (8000, 0.1)])
 def test_the_path_for_large_data_is_nearly_as_good(model, monkeypatch, all_folds_up_to, refit_above):
-    monkeypatch.setattr(splits, "_LEAST_SHARE_FOR_REFIT", refit_above)
+    monkeypatch.setattr(splits, "LEAST_SHARE_FOR_REFIT", refit_above)
     monkeypatch.setattr(splits, "_MOST_ROWS_FOR_ALL_FOLDS", all_folds_up_to)
     monkeypatch.setattr(kernels, "_MOST_EXACT_ROWS", 500)
     monkeypatch.setattr(kernels, "_LANDMARKS", 300)
