@@ -25,9 +25,8 @@ _branch: ContextVar[Part | None] = ContextVar("branch", default=None)
 
 class _OpenTask(NamedTuple):
     name: str
-    seconds: float
-    # The branch or batch that it belongs to, and its part of the outline if there is one.
-    works: list[Part]
+    # The seconds that it counts for in its branch or batch, and in its part of the outline.
+    seconds: dict[Part, float]
 
 
 class TaskProgress:
@@ -49,14 +48,16 @@ class TaskProgress:
         self._branch_step: Step | None = None
 
     def plan(self, task: Task) -> int:
-        seconds = max(task.seconds, _LEAST_SECONDS)
         with self._lock:
             self._outline_step = self._outline_step or self._new_step(self.outline)
-            works = [_branch.get() or self._join_batch(), *filter(None, [current_part()])]
-            for work in works:
+            counted = {_branch.get() or self._join_batch(): max(task.seconds, _LEAST_SECONDS)}
+            if part := current_part():
+                # A small step with no estimate would give a first forecast that means nothing.
+                counted[part] = task.seconds
+            for work, seconds in counted.items():
                 work.planned += seconds
             self.planned += 1
-            self._open[self.planned] = _OpenTask(task.name, seconds, works)
+            self._open[self.planned] = _OpenTask(task.name, counted)
             return self.planned
 
     def finish(self, number: int, reused: bool = False) -> None:
@@ -64,9 +65,9 @@ class TaskProgress:
             self.finished += 1
             self.reused += reused
             task = self._open.pop(number)
-            for work in task.works:
-                work.done += task.seconds
-            self._batch.open -= self._batch.work in task.works
+            for work, seconds in task.seconds.items():
+                work.done += seconds
+            self._batch.open -= self._batch.work in task.seconds
             if reused and (step := self._step()):
                 step.restart_clock(self._clock())
             self._lock.notify_all()

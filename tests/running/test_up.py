@@ -4,6 +4,7 @@ import json
 import shutil
 import stat
 import sys
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
@@ -33,12 +34,16 @@ def schedule(up, monkeypatch):
 
 
 def test_it_listens_on_loopback_only_and_keeps_its_secrets_private(up):
-    listening = [c.laddr for p in up.family() for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
+    listening, commands = [], []
+    for process in up.family():
+        with suppress(psutil.NoSuchProcess):  # An earlier test's run may be ending.
+            listening += [c.laddr for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
+            commands += process.cmdline()
     assert len(listening) >= 4 and {address.ip for address in listening} == {"127.0.0.1"}
     for name in ("password", "up.json", "tls/key.pem", "prefect-server", "logs"):
         assert stat.S_IMODE((up.home / name).stat().st_mode) & 0o077 == 0
     secret = up.prefect.password.partition(":")[2]
-    assert secret not in up.output + str([process.cmdline() for process in up.family()])
+    assert secret not in up.output + str(commands)
     assert up.service["scheduler"] in up.output and up.service["dashboard"] in up.output
 
 

@@ -109,6 +109,9 @@ def test_an_outline_gives_the_share_of_the_whole_job_from_its_first_task(progres
     seen = []
     with inside(progress.outline):
         first, second = divide([20, 40], rest=40)
+        with inside(first):
+            progress.finish(plan(progress, 0))
+        assert progress.outline.share_done() == 0
         first.run(work_for, progress, clock, seen, 1)  # Half of what was expected.
         second.run(work_for, progress, clock, seen, 2)
         (last,) = divide([3], rest=1)

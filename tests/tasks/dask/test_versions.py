@@ -74,7 +74,7 @@ def test_another_library_is_refused_before_any_task_and_a_patch_release_is_menti
 @pytest.mark.filterwarnings("ignore:Mismatched versions")
 def test_a_worker_on_another_python_is_named_and_survives(tmp_path):
     if not (python := os.environ.get("LABELWEAVE_OTHER_PYTHON")):
-        pytest.skip("LABELWEAVE_OTHER_PYTHON does not name another Python that has Dask's distributed")
+        pytest.skip("LABELWEAVE_OTHER_PYTHON does not name another Python that has distributed and NumPy")
     theirs = subprocess.check_output([python, "--version"], text=True).strip()
     with ExitStack() as stack:
         _, address = stack.enter_context(start_scheduler(tmp_path))

@@ -36,3 +36,19 @@ def test_a_failed_start_names_its_own_error(start):
         start("exit('ValueError: no such port\\nApplication startup failed.')").wait_until_ready()
     with pytest.raises(UserError, match="The toy did not start: Out of luck"):
         start("exit('Out of luck')").wait_until_ready()
+
+
+def test_a_child_waits_for_its_parent_elsewhere_than_on_standard_input(start):
+    """On Windows, an import hangs while another thread waits on a piped standard input."""
+    child = start(f"""
+import threading
+from {children.__name__} import attach_to_parent
+stopped = threading.Event()
+ready = attach_to_parent(stopped.set)
+print("noise", flush=True)
+ready(repr(sys.stdin.read()))
+stopped.wait()
+import os; os._exit(0)""")
+    assert child.wait_until_ready() == "''" and child.alive
+    child.stop()
+    assert child.log.read_text() == "noise\n"
