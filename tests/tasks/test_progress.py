@@ -150,7 +150,7 @@ def test_train_and_tune_count_all_of_their_work_and_evaluate_takes_no_fit_for_th
     weave = {"experts": ["lemll", "logistic"]}
     flows.train(data, settings=weave, **how)
     known = [share for share in shares if share is not None]
-    assert known[0] < 0.5 < known[-1] and len(set(known)) >= 4
+    assert known == sorted(known) and known[-1] <= 1 and len(set(known)) >= 4
 
     shares.clear()
     flows.tune(data, method="mlknn", space={"k": list(range(1, 31))}, **how)
