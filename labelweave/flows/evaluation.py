@@ -15,6 +15,7 @@ from labelweave.core.methods import make_estimator
 from labelweave.core.runner import running
 from labelweave.data.dataset import Dataset
 from labelweave.data.io.files import atomic_path, display_name
+from labelweave.data.label_descriptions import with_described_labels
 from labelweave.data.model import Model, fit_model
 from labelweave.data.options import DataOptions
 from labelweave.data.partitions.labelled import PartitionedData
@@ -138,6 +139,9 @@ def evaluate(
         fit = _tuned_fit(tune, settings, seed) if tune else fit_model
         obstacle = "--tune fits many models, each to all rows" if tune else None
         dataset = load(data, options, partitioned, estimator, obstacle=obstacle)
+        if isinstance(dataset, Dataset):
+            # The trained model could give these labels too, so their false tags must count.
+            dataset = with_described_labels(dataset, estimator)
         folds, repeats = DEFAULT_FOLDS if folds is None else folds, 1 if repeats is None else repeats
         if isinstance(dataset, PartitionedData) and test is None:
             findings = on_partitions.cross_validate(dataset, estimator, folds, repeats, seed)

@@ -1,6 +1,7 @@
 """Weave, the default model."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from numbers import Integral, Real
 from os import PathLike
@@ -301,7 +302,8 @@ class Weave(MultiLabelClassifier):
                 "This model's encoder reads the rows' texts, and these features carry none. "
                 "Use Model.predict, or the matrix from Model.transform."
             )
-        shared = without_texts(X), texts, self
+        # Sent by itself, the encoder reaches the workers once for all the models that hold it.
+        shared = without_texts(X), texts, _with_encoder(self, None), self.frozen_encoder_
         parts = runner.map("cascade", _read_rows, rows, *shared, unit="rows", seconds=seconds).result()
         return stack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
@@ -324,7 +326,20 @@ def _are_doubtful(probabilities: Array, thresholds: Array) -> Array:
     return (probabilities > low) & (probabilities < high)
 
 
-def _read_rows(rows: slice, X: Matrix, texts: Array | None, model: Weave) -> tuple[Matrix, Array]:
+def _with_encoder(model: Weave, encoder: Any) -> Weave:
+    """The model with this in the place of its frozen encoder. The given model does not change."""
+    panel = model.panel_
+    if any(isinstance(expert, FittedEncoder) for expert in panel.experts):
+        model = copy(model)
+        experts = [replace(e, encoder=encoder) if isinstance(e, FittedEncoder) else e for e in panel.experts]
+        model.panel_ = replace(panel, experts=experts)
+    return model
+
+
+def _read_rows(
+    rows: slice, X: Matrix, texts: Array | None, model: Weave, encoder: Encoder | None
+) -> tuple[Matrix, Array]:
+    model = _with_encoder(model, encoder)
     inputs = model.scaling_.transform(take_rows(X, rows))
     if texts is not None:
         inputs = replace(inputs, texts=texts[rows])

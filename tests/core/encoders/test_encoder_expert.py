@@ -1,3 +1,4 @@
+import pickle
 import shutil
 
 import numpy as np
@@ -6,9 +7,10 @@ import pytest
 from scipy.special import softmax
 from sklearn.base import clone
 
-from labelweave import Weave, load_model, read_dataset
+from labelweave import Weave, flows, load_model, read_dataset
 from labelweave.core.encoders.sources import DEFAULT, find_encoder
 from labelweave.core.errors import UserError
+from labelweave.core.runner import SerialRunner
 from labelweave.core.weave.experts.encoder import sample
 from labelweave.data.label_descriptions import read_label_descriptions
 from labelweave.data.model import fit_model
@@ -120,6 +122,30 @@ def test_a_described_label_with_no_rows_is_suggested(folder):
     scores, has_it = model.predict_all(new).scores[:, -1], new["tags"].str.contains("refund").to_numpy()
     assert scores[has_it].min() > scores[~has_it].max()
     assert np.median(scores[has_it]) > 0.05
+
+
+def test_evaluate_counts_the_false_tags_of_a_described_label_with_no_rows(folder):
+    frame, new = tickets(80, 0, TOPICS[:3]), tickets(40, 3)
+    new["tags"] = TOPICS[0]
+    settings = {"encoder": folder, "label_descriptions": {"t17": "refund"}, "min_labels": 4}
+    reading = {"labels": "tags", "options": {"types": {"text": "text"}}, "direct": True}
+    # Each row gets all four labels, of which one is right.
+    found = flows.evaluate(frame, test=new, settings=settings, **reading)
+    assert found["mean"]["micro_f1"] == pytest.approx(2 / (4 + 1))
+
+
+def test_the_encoder_is_an_argument_of_its_own_so_that_folds_share_it(model, test):
+    sent = []
+
+    class Recorder(SerialRunner):
+        def map(self, stage, function, items, *shared, **options):
+            sent.extend(shared)
+            return super().map(stage, function, items, *shared, **options)
+
+    encoder = model.estimator.encoder_
+    model.estimator._read(model.transform(test), Recorder())
+    holders = [part for part in sent if encoder.checksum.encode() in pickle.dumps(part)]
+    assert holders == [encoder] and model.estimator.encoder_ is encoder
 
 
 def test_training_goes_on_without_a_missing_default(training, monkeypatch, tmp_path):
