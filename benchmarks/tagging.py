@@ -14,6 +14,7 @@ from sklearn.model_selection import KFold
 
 from benchmarks import harness, text_data
 from labelweave import flows
+from labelweave.core.tagging.mistakes import LEAST_SUSPICION
 
 TEXTS = ("banking", "cooking", "goemotions", "reuters")
 SLIPS = ("other row", "exchanged", "added", "left out")
@@ -106,14 +107,16 @@ def measure_audit(name: str, seed: int, rows: int, encoder: str) -> Iterator[dic
     for slip in SLIPS:
         given = corrupt(Y, slip, np.random.default_rng([seed, 2]))
         is_wrong, table = (given != Y).any(axis=1), with_tags(features, given, names)
-        sheet = flows.audit(table, labels="tags", id="id", encoder=encoder, seed=seed, direct=True)
+        sheet = flows.audit(
+            table, labels="tags", id="id", rows=len(Y), encoder=encoder, seed=seed, direct=True
+        )
         first = rows_of(sheet)[:_FIRST]
         proposals = zip(first, sheet["suggested"], strict=False)
         yield {
             "data": name,
             "slip": slip,
             "corrupted": is_wrong.sum(),
-            "listed": len(sheet),
+            "listed": (sheet["doubt"] >= LEAST_SUSPICION).sum(),
             "audit": is_wrong[first].sum(),
             "put right": sum({*proposed} == {*names[Y[row] > 0]} for row, proposed in proposals),
             "cleanlab": is_wrong[cleanlab_ranking(features, given, seed)[:_FIRST]].sum(),
