@@ -30,6 +30,8 @@ from labelweave.tasks.prefect import artifacts
 _FEWEST_ROWS = 20
 # Every pair of rows in a part is compared, so larger data is audited in parts.
 _ROWS_PER_PART = 5000
+# Every label of a part is weighed on each of its rows.
+_MOST_CELLS_PER_PART = 2 * 10**7
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,12 @@ def _examine(dataset: Dataset, encoder: Encoder | None, seed: int) -> list[Findi
             ).result()  # fmt: skip
 
     parts = [np.sort(shuffled[part]) for part in blocks(len(dataset), _ROWS_PER_PART)]
+    n, q = len(parts[0]), np.count_nonzero(dataset.labels.take(parts[0]).counts())
+    if n * q > _MOST_CELLS_PER_PART:
+        raise UserError(
+            f"An audit weighs every label on every row, and {n:,} of these rows have {q:,} labels, which is "
+            "too many. Use evaluate, whose report lists the rows that look most wrong."
+        )
     findings: list[Finding] = []
     with running() as runner:
         # No more parts at a time than can be worked on, since each holds a large matrix.

@@ -15,7 +15,7 @@ from labelweave.data.io.formats import read_tables
 from labelweave.data.io.table import Request
 from labelweave.data.options import DataOptions
 from labelweave.data.safeguards.leaks import find_leaks
-from labelweave.flows import compare, evaluate, predict, retrain, train, tune
+from labelweave.flows import audit, compare, evaluate, predict, retrain, train, tune
 from labelweave.report import analysis
 from labelweave.report.drift import Totals, measure_drift
 from labelweave.service.openapi import describe_api
@@ -201,3 +201,9 @@ def test_a_few_of_many_labels_may_have_a_word_of_their_own(with_own_word, is_lea
         pd.DataFrame({"id": range(3000), "text": texts, "tags": tags}), "tags", types={"text": "text"}
     )
     assert bool(find_leaks(dataset)) == is_leak
+
+
+@pytest.mark.slow
+def test_an_audit_of_too_many_labels_is_refused():
+    with pytest.raises(UserError, match="5,000 of these rows have 4,"):
+        audit(tagged_texts(5000, 4100), encoder="none", **READ)
