@@ -10,8 +10,13 @@ import psutil
 
 from labelweave.core.errors import UserError
 
+# Any process that runs at all has room for this, and asking the system is slow beside a small fit.
+_NEGLIGIBLE_BYTES = 2**23
+
 
 def require_memory(needed_bytes: float, what: str, alternative: str) -> None:
+    if needed_bytes < _NEGLIGIBLE_BYTES:
+        return
     total, holder = memory_limit()
     if needed_bytes > 0.8 * total:
         raise UserError(

@@ -15,6 +15,7 @@ from labelweave.core.parallel.seeds import resolve_seed
 from labelweave.core.runner import Handle, Runner
 from labelweave.core.trees.c45 import C45
 from labelweave.core.trees.features import nominal_mask
+from labelweave.core.trees.induction import TreeSettings
 
 # Memory for each stored feature value: the sorted columns, their flags, and the lists of a growing tree.
 _BYTES_PER_VALUE = 64
@@ -95,8 +96,10 @@ class Ensemble(MultiLabelClassifier):
 
     def _learner(self, n_features: int) -> Learner:
         nominal = nominal_mask(self.categorical_features, n_features)
+        if self.estimator is None:
+            return TreeLearner(TreeSettings(), nominal)
         if self._uses_trees:
-            tree = C45() if self.estimator is None else self.estimator
+            tree = self.estimator
             return TreeLearner(
                 tree._settings(), nominal | nominal_mask(tree.categorical_features, n_features)
             )

@@ -4,10 +4,11 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 from sklearn.utils._param_validation import Interval
 
-from labelweave.core.arrays import Array, Matrix, blocks, label_counts
+from labelweave.core.arrays import Array, Matrix, blocks, label_counts, take_rows
 from labelweave.core.ensembles.labelsets import LabelsetEnsemble, list_positives
 from labelweave.core.memory import require_memory
 from labelweave.core.runner import Runner
@@ -106,13 +107,14 @@ def correlated_labelsets(Y: Matrix, k: int) -> Array:
     Ties go to the label nearest in frequency, which spreads the votes over rare and common labels alike,
     then to the commoner one, and then to the one that occurs with more others. Column order comes last.
     """
-    positives = list_positives(Y)
-    by_row, counts, q = positives.T.tocsr(), np.diff(positives.indptr).astype(np.int64), Y.shape[1]
+    by_row = Y if sparse.issparse(Y) else sparse.csr_array(Y)
+    positives = list_positives(by_row)
+    counts, q = np.diff(positives.indptr).astype(np.int64), Y.shape[1]
     company = positives @ np.diff(by_row.indptr).astype(np.int64)
     preferred = np.lexsort((-company, -counts))
     labelsets = []
     for part in blocks(q, _PAIRS_PER_BLOCK // q):
-        both = (positives[part] @ by_row).toarray()
+        both = (take_rows(positives, part) @ by_row).toarray()
         jaccard = both / np.maximum(counts[part, None] + counts - both, 1)
         np.fill_diagonal(jaccard[:, part], np.inf)
         gap = np.abs(counts[part, None] - counts[preferred])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix, label_counts
 from labelweave.core.ensembles.base import Ensemble
@@ -15,7 +16,6 @@ from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
 from labelweave.core.trees.layout import read_only
-from labelweave.core.validation import check_sparse_labels
 
 
 @stored("Ballots")
@@ -99,7 +99,9 @@ def _vote_shares(winners: Array, ballots: Ballots) -> Array:
 
 def list_positives(Y: Matrix) -> Matrix:
     """`Y` as a sparse q × n matrix: the rows that carry each label."""
-    return check_sparse_labels(Y, Y.shape[0]).T.tocsr().astype(np.int32)
+    by_label = (Y if sparse.issparse(Y) else sparse.csr_array(Y)).tocsc()
+    ones = np.ones(len(by_label.indices), np.int32)
+    return sparse.csr_array((ones, by_label.indices, by_label.indptr), shape=Y.shape[::-1])
 
 
 def powerset_classes(positives: Matrix, labelset: Array) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from labelweave.core.runner import check_cancelled
 from labelweave.core.stored import stored
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.probing import Probe, gain, is_costly, is_intricate
-from labelweave.core.weave.experts.random_trees import PROJECTIONS, add_votes, grow
+from labelweave.core.weave.experts.random_trees import PROJECTIONS, add_votes, grow, sampled_levels
 from labelweave.core.weave.scaling import Inputs
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
@@ -135,7 +135,7 @@ def _grow_tree_group(trees: slice, levels: Array, Y: Matrix, splits: Splits, all
         sample, unseen = np.flatnonzero(seen), np.flatnonzero(~seen[validation])
         labels = Y[sample]
         lists = labels.indptr.astype(np.uint32), labels.indices.astype(np.uint32)
-        grown = grow(levels.take(sample, axis=1), *lists, signs, candidates, fewest, seed)
+        grown = grow(sampled_levels(levels, sample), *lists, signs, candidates, fewest, seed)
         add_votes(np.zeros(1, dtype=np.int32), *grown, levels, validation[unseen], unseen, part.sums)
         part.counts[unseen] += 1
         part.trees.append(grown)

@@ -131,7 +131,9 @@ def _fit_exactly(
     fits = []
     for penalty in penalties:
         check_cancelled()
-        fits.append(fit_ridge(similarities, targets, unknown, penalty, groups))
+        fits.append(
+            fit_ridge(similarities, targets, unknown, penalty, groups, overwrite=penalty == penalties[-1])
+        )
     weights, intercepts, left_out = zip(*fits, strict=True)
     model = FittedKernel(scaling, basis, np.hstack(weights, dtype=float), np.array(intercepts, dtype=float))
     return model, np.array(left_out)

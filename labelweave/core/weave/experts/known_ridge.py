@@ -17,11 +17,16 @@ def is_affordable(unknown: Array, fits: int, allowance: float) -> bool:
 
 
 def fit_ridge(
-    similarities: Array, targets: Array, unknown: Array | None, penalty: float, groups: Array | None
+    similarities: Array,
+    targets: Array,
+    unknown: Array | None,
+    penalty: float,
+    groups: Array | None,
+    overwrite: bool = False,
 ) -> tuple[Array, Array, Array]:
     """Weights (n × q), intercepts (q), and each row's scores from a fit without it or its group (n × q)."""
     if unknown is None:
-        ridge = DualRidge(similarities, penalty)
+        ridge = DualRidge(similarities, penalty, overwrite)
         fit = ridge.solve(targets)
         return fit.weights, fit.intercept, ridge.leave_one_out(targets, fit, groups)
     weights, left_out = np.zeros_like(targets), np.zeros_like(targets)

@@ -19,6 +19,16 @@ def _below(state: np.uint64, limit: int) -> int:
     return int(np.int32(((state >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32)))
 
 
+@kernel
+def sampled_levels(levels: Array, rows: Array) -> Array:
+    """`levels[:, rows]`, which numpy is slow to take from bytes."""
+    sample = np.empty((len(levels), len(rows)), np.uint8)
+    for column in range(len(levels)):
+        for i in range(len(rows)):
+            sample[column, i] = levels[column, np.uint64(rows[i])]
+    return sample
+
+
 @kernel(fastmath=True)
 def grow(
     levels: Array, label_starts: Array, labels: Array, signs: Array, candidates: int, fewest: int, seed: int
