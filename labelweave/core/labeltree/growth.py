@@ -19,6 +19,8 @@ _FEATURES_OF_A_LABEL = 160
 _MOST_TOP_NODES = 256
 # Few epochs follow with the held rows, so that the first version speaks for the second.
 _EPOCHS, _FURTHER_EPOCHS = 4, 2
+# A machine that saw no row at all would stay at 0, and come before those that learnt to say no.
+_MARGIN_WITHOUT_ROWS = -3
 _SECONDS_PER_VALUE = 5e-8
 
 # The weights (machines × d) and intercepts of some nodes: without the held rows, and then with them.
@@ -68,7 +70,14 @@ def grow_tree(
     )
     below = seconds * (len(lesson.sizes) - 1) * lesson.rows_of_label.nnz / n / top
     subtrees = runner.map(
-        name, _fit_subtree, range(top if below else 0), X, lesson, order, unit="subtrees", seconds=below
+        name,
+        _fit_subtree,
+        range(top if lesson.sizes[1:] else 0),
+        X,
+        lesson,
+        order,
+        unit="subtrees",
+        seconds=below,
     )
     return [
         runner.submit(name, _assemble, top_nodes, subtrees, order, version, detail="join")
@@ -110,12 +119,12 @@ def _targets(lesson: Lesson, order: Array, bounds: Array) -> Matrix:
 
 
 def _fit_nodes(X: Matrix, targets: Matrix, held: Array, goes_on: bool, rng: np.random.Generator) -> _Versions:
-    machines = Machines(X, targets.tocsr())
-    machines.learn(np.flatnonzero(~held), _EPOCHS, rng)
-    versions = [machines.pruned()]
-    if goes_on:
-        machines.learn(np.arange(len(held)), _FURTHER_EPOCHS, rng)
-        versions.append(machines.pruned())
+    machines, versions = Machines(X, targets.tocsr()), []
+    for learnt, epochs in [(~held, _EPOCHS), (np.ones_like(held), _FURTHER_EPOCHS)][: 1 + goes_on]:
+        machines.learn(np.flatnonzero(learnt), epochs, rng)
+        weights, intercepts = machines.pruned()
+        intercepts[targets.T @ learnt.astype(float) == 0] = _MARGIN_WITHOUT_ROWS
+        versions.append((weights, intercepts))
     return versions
 
 

@@ -147,3 +147,17 @@ def test_the_encoder_reads_a_shortlist_and_is_saved(from_100_labels, tmp_path):
     saved = load_model(tmp_path / "m.model")
     assert saved.shortlists_labels
     assert accuracy(saved) > accuracy(fit_model(dataset, Weave(encoder="none"))) + 0.3
+
+
+def test_labels_with_no_rows_do_not_crowd_the_shortlist(from_100_labels):
+    X, Y = documents(60, 30)
+    wide = sparse.hstack([Y, sparse.csr_array((60, 970), dtype=np.uint8)], format="csr")
+    listed = Weave(defer=0).fit(X, wide).predict_all(X).scores
+    assert (listed[:, np.flatnonzero(Y.sum(axis=0))].toarray() > 0).all()
+
+
+@pytest.mark.parametrize(("x", "y"), [(0, 1), (1, 0)])
+def test_no_features_or_no_labels_at_all(from_100_labels, x, y):
+    X, Y = documents(40, 120)
+    labels = Weave().fit(X * x, Y * y).predict(X * x)
+    assert (labels == labels[0]).all() and (y or not labels.any())
