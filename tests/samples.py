@@ -1,7 +1,10 @@
 """Made-up arrays for tests."""
 
+import joblib
 import numpy as np
 from scipy import sparse
+
+from labelweave.core.runner import SerialRunner
 
 
 def dense_problem(n=200, d=10, q=4, seed=0, noise=0.5):
@@ -24,3 +27,18 @@ def _labels(X, q, rng, noise):
     signal += noise * signal.std(axis=0) * rng.normal(size=signal.shape)
     cuts = [np.quantile(signal[:, c], share) for c, share in enumerate(np.linspace(0.55, 0.85, q))]
     return (signal > cuts).astype(np.int64)
+
+
+class WatchingRunner(SerialRunner):
+    """Remembers each result as its task gave it, which is what a checkpoint must hold."""
+
+    def __init__(self):
+        self._results = []
+
+    def start(self, task):
+        handle = super().start(task)
+        self._results.append((task.name, handle.result(), joblib.hash(handle.result())))
+        return handle
+
+    def changed_results(self):
+        return [name for name, result, first in self._results if joblib.hash(result) != first]

@@ -18,7 +18,7 @@ from labelweave import UserError
 from labelweave.core.methods import METHODS, make_estimator
 from labelweave.core.metrics import ranking_metrics
 from labelweave.core.runner import ThreadRunner, use_runner
-from tests.samples import dense_problem, sparse_problem
+from tests.samples import WatchingRunner, dense_problem, sparse_problem
 
 every_method = pytest.mark.parametrize("method", sorted(METHODS))
 every_class = pytest.mark.parametrize(
@@ -234,3 +234,10 @@ def test_scores_depend_on_the_seed_and_on_no_global_state(method):
     assert global_state() == before
     np.testing.assert_array_equal(again, first)
     assert np.array_equal(other, first) == (method in WITHOUT_CHANCE)
+
+
+@every_class
+def test_a_fit_changes_no_result_of_a_task(method):
+    with use_runner(WatchingRunner()) as runner:
+        make_estimator(method).fit(*dense_problem())
+    assert runner.changed_results() == []

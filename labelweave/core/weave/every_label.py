@@ -18,7 +18,7 @@ from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.catalogue import worth_trying
 from labelweave.core.weave.experts.partitioned.account import rows_learnt
 from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput, fit_first_stage
-from labelweave.core.weave.fitting import FittedCascade, Request, validation_origins, with_account
+from labelweave.core.weave.fitting import FittedCascade, Request, in_given_rows, validation_origins, with_account
 from labelweave.core.weave.policy import fit_policy
 from labelweave.core.weave.scaling import Shape
 from labelweave.core.weave.shortlist import sizes
@@ -72,11 +72,11 @@ def fit_on_every_label(runner: Runner, request: Request) -> FittedCascade:
         "selection", fit_policy, degrees, cheap, full, truth, constant, request.options, distinct
     ).result()
 
-    suspects[:, 0] = origins[suspects[:, 0].astype(int)]
+    suspects = in_given_rows(suspects, origins)
     stack = Stack([c.model for c in kept if c.model is not None], stacked.calibration)
-    summary["expert_weights"] = {c.name: weight for c, weight in zip(kept, stacked.weights, strict=True)}
+    weights = {c.name: weight for c, weight in zip(kept, stacked.weights, strict=True)}
     tried = [expert for expert, fitted in zip(experts, fits, strict=True) if fitted]
-    summary = with_account(summary, request, training, tried, stack)
+    summary = with_account(summary | {"expert_weights": weights}, request, training, tried, stack)
     if request.partitions is not None:
         account = rows_learnt(candidates, kept, summary["rows_used"])
         summary["notes"].append(account.pop("note"))

@@ -77,6 +77,11 @@ def validation_origins(training: Training) -> tuple[Array, Array]:
     return origins, places
 
 
+def in_given_rows(suspects: Array, origins: Array) -> Array:
+    """A copy, since a task's result may still be on its way to a checkpoint."""
+    return np.column_stack([origins[suspects[:, 0].astype(int)], suspects[:, 1:]])
+
+
 def with_account(
     summary: dict[str, Any], request: Request, training: Training, tried: Sequence[Expert], stack: Stack
 ) -> dict[str, Any]:

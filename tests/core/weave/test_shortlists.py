@@ -7,11 +7,13 @@ from benchmarks.many_labels_data import documents
 from labelweave import Weave, load_model, read_dataset
 from labelweave.core.label_matrices import top_labels
 from labelweave.core.metrics import label_counts, precision_at_k
+from labelweave.core.runner import use_runner
 from labelweave.core.weave.shortlist import sizes
 from labelweave.core.weave.shortlist.stage import LabelStatistics
 from labelweave.core.weave.thresholds import fit_shortlist_decision
 from labelweave.data.labels.rules import resolve_rules
 from labelweave.data.model import fit_model
+from tests.samples import WatchingRunner
 from tests.tiny_encoder import TOPICS, tickets, write_encoder
 
 TRAINING_ROWS, LABELS = 8200, 1100
@@ -161,3 +163,11 @@ def test_no_features_or_no_labels_at_all(from_100_labels, x, y):
     X, Y = documents(40, 120)
     labels = Weave().fit(X * x, Y * y).predict(X * x)
     assert (labels == labels[0]).all() and (y or not labels.any())
+
+
+def test_a_fit_changes_no_result_of_a_task(from_100_labels):
+    X, Y = documents(200, 120)
+    with use_runner(WatchingRunner()) as runner:
+        model = Weave().fit(X, Y, sample_weight=np.arange(200) % 2)
+    assert runner.changed_results() == []
+    assert len(model.suspects_) and (model.suspects_[:, 0] % 2 == 1).all()

@@ -15,7 +15,7 @@ from labelweave.core.weave.budget import Budget
 from labelweave.core.weave.deferral import fit_selection
 from labelweave.core.weave.experts.base import Expert
 from labelweave.core.weave.first_stage import FirstStageOutput
-from labelweave.core.weave.fitting import FittedCascade, Request, validation_origins, with_account
+from labelweave.core.weave.fitting import FittedCascade, Request, in_given_rows, validation_origins, with_account
 from labelweave.core.weave.policy import Policy, PolicyOptions, clip_constant_labels, complete_policy
 from labelweave.core.weave.shortlist.calibration import ShortlistCalibration, fit_calibration
 from labelweave.core.weave.shortlist.cells import gather, spread
@@ -49,7 +49,7 @@ def fit_on_shortlists(runner: Runner, request: Request) -> FittedCascade:
         "calibration", _calibrate_and_decide, output, scores, training.Y[training.splits.validation_rows],
         label_counts(Y), request.constant, request.options, distinct, request.seed, seconds=1.0,
     ).result()  # fmt: skip
-    suspects[:, 0] = origins[suspects[:, 0].astype(int)]
+    suspects = in_given_rows(suspects, origins)
     stack = Stack([c.model for c in tried.values() if c.model and c.name in kept], stacked)
     summary = with_account(summary, request, training, list(tried), stack)
     scaling = training.scaling.result()
