@@ -8,7 +8,7 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.label_matrices import as_floats, row_sums
 from labelweave.core.metrics.inputs import truth_and_scores
-from labelweave.core.parallel.compiled import kernel
+from labelweave.core.parallel.compiled import inlined, kernel
 
 # With more true labels than this in a row, sorting its scores beats one pass for each true label.
 _MOST_PASSES = 256
@@ -59,7 +59,7 @@ def _rank_shortlists(Y: Matrix, scores: Matrix, known: Array) -> Array:
     return _rank_sparse(Y.indptr, Y.indices, scores.indptr, scores.indices, as_floats(scores.data), known)
 
 
-@kernel
+@inlined
 def _at_least(values: Array, count: int, bar: float) -> int:
     found = 0
     for at in range(count):
@@ -67,7 +67,7 @@ def _at_least(values: Array, count: int, bar: float) -> int:
     return found
 
 
-@kernel
+@inlined
 def _at_least_sorted(ascending: Array, bar: float) -> int:
     low, high = 0, len(ascending)
     while low < high:
@@ -112,7 +112,7 @@ def _rank_sparse(
     return out
 
 
-@kernel(inline="always")
+@inlined
 def _rank_row(
     values: Array, true_scores: Array, count: int, known: int, ascending: bool, out: Array, row: int
 ) -> None:
