@@ -1,6 +1,7 @@
 """The speed-up on more workers than this machine has, simulated from the record of a real run.
 
     python -m benchmarks.projection fit --rows 100000
+    python -m benchmarks.projection partitions
     python -m benchmarks.projection study
 
 The record holds each task's time, inputs and size, and what the coordinator did between tasks. The
@@ -24,10 +25,13 @@ from scipy import sparse
 
 from benchmarks.engines import Bench, data_path
 from benchmarks.harness import Row
+from benchmarks.made_up_texts import write_texts
 from benchmarks.simulation import NETWORK_BYTES_PER_SECOND, Costs, Recorder, Simulation
+from benchmarks.stretching import stretched
 from labelweave import flows
 from labelweave.core.methods import make_estimator
 from labelweave.core.runner import running, use_runner
+from labelweave.data.partitions.planning import PARTITION_ROWS
 from labelweave.flows.job import job
 from labelweave.tasks.runners.checkpoints import Checkpoints
 from labelweave.tasks.runners.keys import Keys
@@ -167,6 +171,27 @@ def one_fit(quick: bool, rows: int = 500_000) -> list[Row]:
     ]
 
 
+def partitioned_fit(quick: bool, rows: int = 3_000_000) -> list[Row]:
+    """`train` on made-up texts in Parquet files, and the same record stretched to more partitions."""
+    rows = 1_400_000 if quick else rows
+    with TemporaryDirectory() as folder:
+        train = partial(flows.train.body, labels="tags", settings={"encoder": "none"})
+        work = partial(train, write_texts(Path(folder) / "data", rows), partitioned=True)
+        warm_up = partial(train, write_texts(Path(folder) / "small", 2000))
+        warm_up()
+        record = record_of(work)
+        with _cluster(2, warm_up):
+            costs, measured = measure_costs(), None if quick else timed(work, fresh=True)
+    title = f"`train` on {rows:,} texts in partitions"
+    found = [projection_row(title, 24, record, costs)]
+    for total in (30_000_000, 300_000_000):
+        longer = stretched(record, rows // PARTITION_ROWS, total // PARTITION_ROWS)
+        found.append(projection_row(f"the same, stretched to {total:,} texts,", 24, longer, costs))
+    if measured:
+        found.append(agreement_row(title, {"on 2": (simulated(record, 2, costs), measured)}))
+    return found
+
+
 def comparison(quick: bool) -> list[Row]:
     """The study is recorded from a run on two workers. A small part of it checks the simulation on one."""
     names, methods = (STUDY_DATA[:2], STUDY_METHODS[1:4]) if quick else (STUDY_DATA, STUDY_METHODS)
@@ -194,15 +219,17 @@ def comparison(quick: bool) -> list[Row]:
 
 BENCHMARKS: dict[str, Callable[[bool], list[Row]]] = {
     "projection-fit": one_fit,
+    "projection-partitions": partitioned_fit,
     "projection-study": comparison,
 }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("work", choices=["fit", "study"])
-    parser.add_argument("--rows", type=int, default=500_000)
+    parser.add_argument("work", choices=["fit", "partitions", "study"])
+    parser.add_argument("--rows", type=int)
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
-    for row in one_fit(options.quick, options.rows) if options.work == "fit" else comparison(options.quick):
+    size = [options.rows] if options.rows else []
+    for row in BENCHMARKS[f"projection-{options.work}"](options.quick, *size):
         print(f"{row.work}: {row.ratios} (target {row.target})\n  {row.note}")

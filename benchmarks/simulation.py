@@ -1,8 +1,8 @@
 """The record of a job's tasks, and a model of a cluster that replays it."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Generator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -39,6 +39,7 @@ class Recorded:
     needs: list["Recorded"]
     arguments: dict[str, int]  # The bytes of each plain argument, by its content.
     cached_values: list["CachedValue"] = field(default_factory=list)
+    name: str = ""
 
 
 @dataclass(eq=False)
@@ -51,6 +52,9 @@ class _Done(KeyedHandle):
     def result(self) -> Any:
         self.recorder.note("wait", self.task)
         return self.value
+
+    def wait(self) -> None:
+        self.recorder.note("wait without fetching", self.task)
 
 
 class Recorder(JobRunner):
@@ -83,6 +87,7 @@ class Recorder(JobRunner):
         recorded = Recorded(
             task.stage, 0.0, 0, [a.task for a in task.arguments if isinstance(a, _Done)], plain
         )
+        recorded.name = task.name
         self.tasks.append(recorded)
         self.note("start", recorded)
         value = self.checkpoints.load(key) if self.checkpoints else None
@@ -110,6 +115,13 @@ class Recorder(JobRunner):
                 used[-1].seconds += seconds
                 self._since += seconds
         return used
+
+    def paced(self, handles: Iterable[Handle[Any]]) -> Iterator[Handle[Any]]:
+        """Draws them all at once, since the record must serve any number of workers."""
+        started = deque(handles)
+        while started:
+            started[0].wait()
+            yield started.popleft()
 
     def concurrently(self, branches: Mapping[str, Callable[[], Any]], named: bool = True) -> list[Any]:
         forks: list[Steps] = []
@@ -177,6 +189,8 @@ class Simulation:
             elif kind == "fork":
                 room = simpy.Resource(self.clock, self.workers + 1 if self.workers > 1 else 1)
                 yield self.clock.all_of([self.clock.process(self._branch(room, branch)) for branch in what])
+            elif kind == "wait without fetching":
+                yield self._running[what]
             elif what not in self._fetched:
                 self._fetched.add(what)
                 yield self._running[what]

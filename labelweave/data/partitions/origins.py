@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from labelweave.data.io.files import Location, filesystem
 from labelweave.data.io.formats import read_tables
@@ -22,6 +23,8 @@ class FileVersion:
     path: str
     size: int
     changed: str
+    # Where a store keeps no time, this differs in each job, so that no checkpoint is taken for current.
+    nonce: str = ""
 
     @classmethod
     def of(cls, location: Location) -> "FileVersion":
@@ -32,7 +35,8 @@ class FileVersion:
         system.invalidate_cache(path)
         facts = system.info(path)
         marks = (facts.get(name) for name in ("ETag", "etag", "mtime", "LastModified", "created"))
-        return cls(system, path, facts["size"], str(next(filter(None, marks), "")))
+        changed = str(next(filter(None, marks), ""))
+        return cls(system, path, facts["size"], changed, "" if changed else uuid4().hex)
 
     def is_here(self) -> bool:
         """Whether this process can open the file, and finds it unchanged."""

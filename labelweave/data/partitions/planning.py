@@ -4,11 +4,13 @@ Both follow from the data alone, never from the workers or this machine, so a mo
 """
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -39,6 +41,8 @@ PARTITION_ROWS, PARTITION_BYTES = 100_000, 16e6
 _SURELY_SMALL_BYTES = 2e6
 # Each piece of a text file is reached by reading all before it, so a larger file is spooled.
 _MOST_BYTES_READ_AGAIN = 64e6
+_REQUESTS_AT_ONCE = 16
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,14 @@ class _Export:
             return cls(data, "dask" if is_dask_frame(data) else "stream", [], [])
         system, path = filesystem(data)
         if is_folder(data) and table_format(system, path) == "Delta":
-            return cls(data, "stream", [], [FileVersion.at(system, file) for file in system.find(path)], True)
+            return cls(
+                data, "stream", [], _ask_each(partial(FileVersion.at, system), system.find(path)), True
+            )
         if is_folder(data):
             files = list(files_of(data))
-            return cls(data, "parquet", files, [FileVersion.at(system, file.path) for file in files], True)
+            return cls(
+                data, "parquet", files, _ask_each(lambda file: FileVersion.at(system, file.path), files), True
+            )
         version = FileVersion.at(system, path)
         if format_of(data, request) == "parquet":
             return cls(data, "parquet", [ParquetFile(system, path, display_name(data))], [version])
@@ -74,7 +82,7 @@ def plan(
     named = expand(data)
     if partitioned is False or (not partitioned and len(named) == 1 and _is_small_file(named[0])):
         return None
-    exports = [_Export.of(one, request) for one in named]
+    exports = _ask_each(partial(_Export.of, request=request), named)
     on_disk = sum(version.size for export in exports for version in export.versions)
     has_parts = len(exports) > 1 or any(export.is_folder for export in exports)
     least = _SURELY_SMALL_BYTES if has_parts else MOST_BYTES_READ_WHOLE
@@ -85,6 +93,12 @@ def plan(
     names = [display_name(one) if is_location(one) else "the data frame" for one in as_list(data)]
     name = ", ".join(names[:3]) + ("…" if len(names) > 3 else "")
     return replace(source, name=name) if source.rows and (partitioned or is_large) else None
+
+
+def _ask_each(question: Callable[[Any], T], files: Sequence[Any]) -> list[T]:
+    """Several at a time, since an object store is slow to answer."""
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(question, files))
 
 
 def _is_small_file(data: Any) -> bool:
@@ -123,9 +137,10 @@ def _origins(
 ) -> Iterator[tuple[Origin, tuple[int, int] | None]]:
     """Each origin, with its rows and bytes if those are known without reading it."""
     if export.kind == "parquet":
-        for file, version in zip(export.files, export.versions, strict=True):
+        row_groups = _ask_each(ParquetFile.row_groups, export.files)
+        for file, version, groups in zip(export.files, export.versions, row_groups, strict=True):
             start = 0
-            for number, (rows, size) in enumerate(file.row_groups()):
+            for number, (rows, size) in enumerate(groups):
                 yield RowGroup(file.name, version, file, number, start), (rows, size)
                 start += rows
     elif export.kind == "file":

@@ -14,6 +14,8 @@ from labelweave.data.io.formats import read_tables
 from labelweave.data.io.table import Request, Table, concatenate
 from labelweave.data.partitions.origins import FileVersion, FramePart, Origin
 
+_TRIED_FILES = 8
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -125,6 +127,11 @@ class Source:
 
 def workers_reach(versions: Sequence[FileVersion | None], runner: Runner) -> bool:
     files = list({version.path: version for version in versions if version}.values())
+    # A store that serves some of its files serves all, and each request takes a while.
+    stored = [file for file in files if not getattr(file.system, "local_file", False)]
+    files = [file for file in files if getattr(file.system, "local_file", False)] + spread(
+        stored, _TRIED_FILES
+    )
     return not (files and runner.remote) or runner.holds_everywhere(partial(_are_here, files))
 
 

@@ -26,7 +26,7 @@ _ROUND_SHARE, _WIDEST_ROUND = 1 / 3, 128
 # For several epochs, features are made only once if they have at most this many values.
 _MOST_KEPT_VALUES = 80e6
 # After this many partitions, the weights pass through the job's process, where no worker's death loses them.
-_MOST_PARTITIONS_AT_RISK = 32
+MOST_PARTITIONS_AT_RISK = 32
 
 
 class PartitionedNetwork(PartitionedExpert):
@@ -95,7 +95,7 @@ class _Passes:
 
     def _secure(self, partitions_done: int) -> None:
         self._at_risk += partitions_done
-        if self._at_risk >= _MOST_PARTITIONS_AT_RISK:
+        if self._at_risk >= MOST_PARTITIONS_AT_RISK:
             self.learnt, self._at_risk = Ready(self.learnt.result()), 0
 
 
