@@ -18,7 +18,13 @@ from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.catalogue import worth_trying
 from labelweave.core.weave.experts.partitioned.account import rows_learnt
 from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput, fit_first_stage
-from labelweave.core.weave.fitting import FittedCascade, Request, in_given_rows, validation_origins, with_account
+from labelweave.core.weave.fitting import (
+    FittedCascade,
+    Request,
+    in_given_rows,
+    validation_origins,
+    with_account,
+)
 from labelweave.core.weave.policy import fit_policy
 from labelweave.core.weave.scaling import Shape
 from labelweave.core.weave.shortlist import sizes
@@ -29,7 +35,7 @@ from labelweave.core.weave.training import Training
 
 
 def fit_on_every_label(runner: Runner, request: Request) -> FittedCascade:
-    _check_memory(request.given.X, request.given.Y)
+    _check_memory(request.given.X, request.given.Y, request.partitions is not None)
     required, constant = request.required, request.constant
     if request.time_budget is None:
         training = request.training(runner)
@@ -85,11 +91,11 @@ def fit_on_every_label(runner: Runner, request: Request) -> FittedCascade:
     return FittedCascade(scaling, stage, calibration, stack, policy, constant, summary, suspects)
 
 
-def _check_memory(X: Matrix, Y: Matrix) -> None:
+def _check_memory(X: Matrix, Y: Matrix, has_partitions: bool) -> None:
     """For a fit that scores every label of every row."""
     n, q = Y.shape
     needed = 60 * stored_values(X) + 6 * n * q + 150 * min(n, 20_000) * q + X.shape[1] * 2048
-    needed += 64 * q * X.shape[1] if sizes.uses_llsf(Shape.of(X), q) else 0
+    needed += 64 * q * X.shape[1] if sizes.uses_llsf(Shape.of(X), q, has_partitions) else 0
     advice = "Use fewer rows, features or labels."
     if sizes.wants_shortlist(n, q):
         advice = "It needs far less with no unknown labels, no fine-tuning, and experts left at auto."
@@ -99,7 +105,7 @@ def _check_memory(X: Matrix, Y: Matrix) -> None:
 def _fit_first_stage(
     training: Training, most_rows: float = np.inf
 ) -> tuple[FirstStage | TreeStage, FirstStageOutput]:
-    if sizes.uses_llsf(training.shape, training.Y.shape[1]):
+    if sizes.uses_llsf(training.shape, training.Y.shape[1], training.partitions is not None):
         return fit_first_stage(training, most_rows)
     return fit_tree_stage(training, None)
 
@@ -118,7 +124,7 @@ def _outline(training: Training, experts: list[Expert], most_rows: float) -> lis
     """The parts of the first stage and of each expert, which leave a little for the stack and the policy."""
     shape, q = training.shape, training.Y.shape[1]
     first = first_stage_seconds(shape.values, shape.rows, q) * min(1, most_rows / shape.rows) / 2
-    if not sizes.uses_llsf(shape, q):
+    if not sizes.uses_llsf(shape, q, training.partitions is not None):
         first = 1.0  # A label tree's part takes its size from its tasks.
     # A cost is for one fit. Some experts fit again for each inner fold.
     seconds = [first, *(2 * expert.cost(training) for expert in experts)]

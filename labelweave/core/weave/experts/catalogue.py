@@ -60,6 +60,14 @@ def worth_trying(experts: Sequence[Expert], training: Training, required: bool) 
 
 def _limit(expert: Expert, training: Training) -> float:
     limit = expert.cost_limit(training)
+    is_on_sample = training.partitions is not None and not expert.reads_partitions
+    if (
+        is_on_sample
+        and training.shape.is_sparse
+        and type(expert) in (KernelExpert, ForestExpert, CCkELExpert)
+    ):
+        # From a sample of sparse rows, these have nothing to add to an expert that reads them all.
+        return 0
     if type(expert) in (KernelExpert, LogisticExpert) and not uses_llsf(training.shape, training.Y.shape[1]):
         # The first stage is then a support vector machine for each label, to which these add little.
         return min(limit, NEGLIGIBLE_SECONDS)

@@ -15,7 +15,13 @@ from labelweave.core.weave.budget import Budget
 from labelweave.core.weave.deferral import fit_selection
 from labelweave.core.weave.experts.base import Expert
 from labelweave.core.weave.first_stage import FirstStageOutput
-from labelweave.core.weave.fitting import FittedCascade, Request, in_given_rows, validation_origins, with_account
+from labelweave.core.weave.fitting import (
+    FittedCascade,
+    Request,
+    in_given_rows,
+    validation_origins,
+    with_account,
+)
 from labelweave.core.weave.policy import Policy, PolicyOptions, clip_constant_labels, complete_policy
 from labelweave.core.weave.shortlist.calibration import ShortlistCalibration, fit_calibration
 from labelweave.core.weave.shortlist.cells import gather, spread

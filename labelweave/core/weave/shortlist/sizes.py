@@ -15,8 +15,9 @@ NEAREST_LABELS = 32
 _FEWEST_LISTED, _MOST_LISTED = 64, 256
 
 
-def uses_llsf(shape: Shape, q: int) -> bool:
-    return not shape.is_sparse or q <= _MOST_LABELS_FOR_LLSF
+def uses_llsf(shape: Shape, q: int, has_partitions: bool = False) -> bool:
+    """LLSF's weights are dense. Beside the wide vocabulary of partitions, they would fill a small worker."""
+    return not shape.is_sparse or (q <= _MOST_LABELS_FOR_LLSF and not has_partitions)
 
 
 def wants_shortlist(n: int, q: int) -> bool:
