@@ -11,7 +11,7 @@ from labelweave.core.metrics import score_all
 from labelweave.core.weave.experts.partitioned.network import plan_rounds
 from labelweave.data.partitions import planning
 from labelweave.flows import evaluate, predict, retrain, train
-from tests.flows.partitioned.tables import QUICK, saved_in_parts, texts
+from tests.flows.partitioned.tables import QUICK, saved_in_parts, surveyed, texts
 
 DIRECT = {"direct": True, "workers": 1, "fresh": True}
 
@@ -149,3 +149,14 @@ def test_a_saved_model_knows_its_rows_beyond_the_sample(tmp_path):
     saved_in_parts(pd.concat([new, old, texts(300, 2, 200)]), tmp_path / "data")
     result = retrain(data, path, test=texts(300, 2, 200)[:200], **DIRECT)
     assert result["tested_on"] == "test_file" and result["new_rows"] == pytest.approx(100, abs=3)
+
+
+@pytest.mark.slow
+def test_a_label_that_the_sample_lacks_is_still_learnt(tmp_path):
+    frame = texts(3000)
+    sampled = surveyed(saved_in_parts(frame, tmp_path)).survey.positions
+    rows = np.setdiff1d(np.arange(2900, 3000), sampled)[:60]
+    frame.loc[rows, "text"], frame.loc[rows, "tags"] = "zebra quagga " + frame["text"][rows].str[-13:], "late"
+    model = train(saved_in_parts(frame, tmp_path), **QUICK, **DIRECT)
+    assert model.record.labels[:, [model.label_names.index("late")]].sum() == 0
+    assert model.predict(frame.iloc[rows[:5]])["labels"].tolist() == [["late"]] * 5
