@@ -15,6 +15,8 @@ _PRECISION_TOLERANCE = 0.002
 _LOSS_TOLERANCE = 0.01
 # With fewer rows than this that have some labels but not all, the Brier score stands in for both.
 _FEWEST_RANKED = 0.2
+# On fewer rows, the best of many shares is mostly luck, so more standard errors must be to spare.
+_FEW_ROWS = 300
 _SHARES = np.linspace(0, 1, 51)
 
 
@@ -58,7 +60,7 @@ def fit_selection(
     if share is None:
         # The first share that merely seems good enough tends to be a lucky one, above all on few rows.
         needed = (
-            fewest_rows(gains[0, order], standard_errors=1),
+            fewest_rows(gains[0, order], standard_errors=3 if len(gains[0]) < _FEW_ROWS else 1),
             fewest_rows(gains[-1, order], standard_errors=0),
         )
         count = max(*needed, int(output.contradicted.sum()), 1)
