@@ -15,8 +15,6 @@ from labelweave.report.names import percent
 FALSE_ALARM_CHANCE = 0.001
 LEAST_DIFFERENCE = 0.02
 LEAST_ODDS_RATIO = 1.5
-# A label tree has learnt its rare labels from more rows than the trees that set its standard did.
-_LEAST_ODDS_RATIO_OF_SHORTLIST_REVIEW = 2.0
 _MOST_DESCRIBED = 10
 _COMMONEST_LISTED = 200
 
@@ -57,8 +55,7 @@ def measure_drift(model: Model, totals: Totals) -> dict[str, Any]:
     moved = _is_outside(rates, usual_rates, sizes, tests)
     # A model is surer of the rows that it has seen, so only a held-out share is a fair standard.
     is_fair = any(reference["held_out"] for reference in references)
-    least = _LEAST_ODDS_RATIO_OF_SHORTLIST_REVIEW if model.shortlists_labels else LEAST_ODDS_RATIO
-    share_moved = is_fair and bool(_is_outside(share, usual_shares, sizes, tests, least))
+    share_moved = is_fair and bool(_is_outside(share, usual_shares, sizes, tests))
     listed = np.arange(len(given))
     if len(given) > MOST_SCORE_COLUMNS:
         listed = np.union1d(np.argsort(-given, kind="stable")[:_COMMONEST_LISTED], np.flatnonzero(moved))
@@ -110,15 +107,13 @@ def _emptied_columns(model: Model, totals: Totals) -> list[dict[str, Any]]:
     ]
 
 
-def _is_outside(
-    now: Any, usual: list[Any], sizes: tuple[int, int], tests: int, least_odds_ratio: float = LEAST_ODDS_RATIO
-) -> Array:
+def _is_outside(now: Any, usual: list[Any], sizes: tuple[int, int], tests: int) -> Array:
     then = np.clip(now, np.min(usual, axis=0), np.max(usual, axis=0))
     low, high = np.minimum(now, then), np.maximum(now, then)
     distance = np.abs(_anscombe(now, sizes[0]) - _anscombe(then, sizes[1]))
     noise = np.sqrt(1 / (sizes[0] + 0.5) + 1 / (sizes[1] + 0.5))
     beyond_chance = distance > -ndtri(FALSE_ALARM_CHANCE / tests / 2) * noise
-    large = (high - low >= LEAST_DIFFERENCE) & (high * (1 - low) >= least_odds_ratio * low * (1 - high))
+    large = (high - low >= LEAST_DIFFERENCE) & (high * (1 - low) >= LEAST_ODDS_RATIO * low * (1 - high))
     return beyond_chance & large & (sizes[0] > 0)
 
 

@@ -36,6 +36,7 @@ from labelweave.core.weave.shortlist.cascade import SHORTLIST_EXPERTS, fit_on_sh
 from labelweave.core.weave.shortlist.cells import cells_where, spread
 from labelweave.core.weave.shortlist.meanings import FittedMeanings
 from labelweave.core.weave.shortlist.stage import TreeStage
+from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.stacking import Calibrator
 from labelweave.core.weave.text import TrainingText, encoding_seconds, label_phrases
 from labelweave.core.weave.thresholds import OBJECTIVES
@@ -256,9 +257,9 @@ class Weave(MultiLabelClassifier):
         if self.finetune and text is None:
             raise UserError("Fine-tuning needs a text column and an encoder. Leave out --finetune.")
 
-        required = "auto" not in asked
+        required, split = "auto" not in asked, Splits.thin if shortlists else Splits.of
         request = Request(
-            given, text, partitions, constant, experts, required, options, self.time_budget, seed
+            given, text, partitions, constant, experts, required, options, self.time_budget, seed, split
         )
         fit = (fit_on_shortlists if shortlists else fit_on_every_label)(runner, request)
         self.scaling_, self.first_stage_, self.calibration_ = fit.scaling, fit.stage, fit.calibration

@@ -15,6 +15,7 @@ from labelweave.core.weave.partitions import Partitions
 from labelweave.core.weave.policy import Policy, PolicyOptions
 from labelweave.core.weave.scaling import Scaling
 from labelweave.core.weave.shortlist.stage import TreeStage
+from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.stacking import Calibrator, Stack
 from labelweave.core.weave.text import TrainingText
 from labelweave.core.weave.training import Training
@@ -35,13 +36,14 @@ class Request:
     options: PolicyOptions
     time_budget: float | None
     seed: int
+    split: Callable[..., Splits]
 
     def training(self, runner: Runner, rows: Array | None = None) -> Training:
         """What the parts are fitted from: all rows, or these."""
         given, text = self.given, self.text
         if rows is not None and len(rows) < len(given.origins):
             given, text = given.take(rows), text and text.take(rows)
-        training = Training.of(runner, given.X, given.Y, given.groups, self.seed)
+        training = Training.of(runner, given.X, given.Y, given.groups, self.seed, self.split)
         return replace(
             training, text=text, unknown=given.unknown, partitions=self.partitions, origins=given.origins
         )

@@ -11,6 +11,7 @@ _FOLDS = 4
 # Past this many rows, one held-out fold is enough to validate on.
 _MOST_ROWS_FOR_ALL_FOLDS = 8000
 _MOST_HELD_OUT_ROWS = 20_000
+_THIN_FOLDS, _ENOUGH_ROWS = 16, 1200
 LEAST_SHARE_FOR_REFIT = 0.1
 
 
@@ -27,8 +28,20 @@ class Splits:
     @classmethod
     def of(cls, Y: Matrix, seed: int, groups: Array | None = None) -> "Splits":
         n = Y.shape[0]
-        all_folds = n <= _MOST_ROWS_FOR_ALL_FOLDS
-        wanted = _FOLDS if all_folds else max(5, -(-n // _MOST_HELD_OUT_ROWS))
+        if n <= _MOST_ROWS_FOR_ALL_FOLDS:
+            return cls._cut(Y, seed, groups, _FOLDS, _FOLDS)
+        return cls._cut(Y, seed, groups, max(5, -(-n // _MOST_HELD_OUT_ROWS)), 1)
+
+    @classmethod
+    def thin(cls, Y: Matrix, seed: int, groups: Array | None = None) -> "Splits":
+        """For labels with few rows each, of which a model that lacked a fifth would say too little."""
+        n = Y.shape[0]
+        wanted = max(_THIN_FOLDS, -(-n // _MOST_HELD_OUT_ROWS))
+        return cls._cut(Y, seed, groups, wanted, min(_FOLDS, -(-_ENOUGH_ROWS * wanted // n)))
+
+    @classmethod
+    def _cut(cls, Y: Matrix, seed: int, groups: Array | None, wanted: int, held_out: int) -> "Splits":
+        n = Y.shape[0]
         distinct, groups = ((), None) if groups is None else np.unique(groups, return_inverse=True)
         if len(distinct) < 2:
             count, groups = min(wanted, n), None
@@ -36,7 +49,7 @@ class Splits:
         else:
             count = min(wanted, len(distinct))
             fold_of_row = group_folds(Y, groups, count, seed)
-        return cls(fold_of_row.astype(np.min_scalar_type(count)), count if all_folds else 1, seed, groups)
+        return cls(fold_of_row.astype(np.min_scalar_type(count)), min(count, held_out), seed, groups)
 
     @property
     def validation_rows(self) -> Array:

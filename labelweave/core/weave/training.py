@@ -41,9 +41,17 @@ class Training:
     origins: Array | None = None
 
     @classmethod
-    def of(cls, runner: Runner, X: Matrix, Y: Matrix, groups: Array | None, seed: int) -> "Training":
+    def of(
+        cls,
+        runner: Runner,
+        X: Matrix,
+        Y: Matrix,
+        groups: Array | None,
+        seed: int,
+        split: Callable[..., Splits] = Splits.of,
+    ) -> "Training":
         shape = Shape.of(X)
-        splits = runner.submit("inner folds", Splits.of, Y, seed, groups, seconds=2e-7 * Y.nnz)
+        splits = runner.submit("inner folds", split, Y, seed, groups, seconds=2e-7 * Y.nnz)
         shards = divide(X) if shape.is_sparse else []
         scaling: Handle[Scaling]
         if shards:
