@@ -25,6 +25,8 @@ TOP_K_NAMES = {title: [f"{kind}_at_{k}" for k in (1, 3, 5)] for kind, title in _
 ALL_TITLES = METRIC_TITLES | {
     name: f"{title} at {name.rpartition('_')[2]}" for title, names in TOP_K_NAMES.items() for name in names
 }
+# With fewer labels, nobody reads only the best five, and those rows would crowd the table.
+_MOST_LABELS_WITHOUT_TOP_K = 30
 TOP_K_MEANINGS = {
     _AT_K["precision"]: "Share of a row's k best labels that are true",
     _AT_K["ndcg"]: "The same with earlier places counting more, as a share of a perfect ranking",
@@ -59,20 +61,11 @@ def percent(value: float | None, digits: int = 0) -> str:
 
 def metric_rows(result: Mapping[str, Any]) -> list[dict[str, str]]:
     """The table of an evaluation, from the content of its metrics.json."""
-    parts = [
-        (
-            result,
-            [
-                name
-                for name in METRIC_TITLES
-                if name not in result.get("shortlist", {}).get("upper_bounds", ())
-            ],
-        ),
-        (
-            result["top_k"],
-            [name for names in TOP_K_NAMES.values() for name in names if "ndcg_at_1" not in name],
-        ),
-    ]
+    bounds = result.get("shortlist", {}).get("upper_bounds", ())
+    parts = [(result, [name for name in METRIC_TITLES if name not in bounds])]
+    if len(result["labels"]) > _MOST_LABELS_WITHOUT_TOP_K:
+        at_k = [name for names in TOP_K_NAMES.values() for name in names if "ndcg_at_1" not in name]
+        parts.append((result["top_k"], at_k))
     return [
         {
             "metric": ALL_TITLES[name],
