@@ -41,12 +41,23 @@ class ScaledRows:
         parts = [(scaling.transform(b.X).scaled(which), b.Y, b.unknown, b.weights) for b in batches]
         if not parts:
             return None
-        X, Y, unknown, weights = zip(*parts, strict=True)
+        X, Y, unknown, weights = map(list, zip(*parts, strict=True))
+        del parts
         return cls(_stack(X), _stack(Y), _stack(unknown), repeated_rows(np.concatenate(weights), seed))
 
 
-def _stack(parts: Any) -> Matrix:
-    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+def _stack(parts: list[Any]) -> Matrix:
+    """Empties `parts` as it goes, so that the values are never all held twice."""
+    if not sparse.issparse(parts[0]):
+        return np.vstack(parts)
+    starts = np.concatenate([[0], *(np.diff(part.indptr) for part in parts)]).cumsum(dtype=np.int32)
+    shape, first = (len(starts) - 1, parts[0].shape[1]), 0
+    values, columns = np.empty(starts[-1], parts[0].dtype), np.empty(starts[-1], np.int32)
+    while parts:
+        part = parts.pop(0)
+        values[first : first + part.nnz], columns[first : first + part.nnz] = part.data, part.indices
+        first += part.nnz
+    return sparse.csr_array((values, columns, starts), shape=shape)
 
 
 class Partitions(ABC):

@@ -143,9 +143,9 @@ def _only_table(delivery: Delivery, request: Request) -> JoinedTable:
 
 def _draw(source: Source, reading: Reading, runner: Runner) -> Survey | None:
     """A survey with a sample of the usual size. Where most rows are left out, that takes two passes."""
-    wanted = np.clip(
-        SAMPLE_BYTES * source.rows / source.size, min(FEWEST_SAMPLE_ROWS, SAMPLE_ROWS), SAMPLE_ROWS
-    )
+    # Without text, rows are cheap, and the kernels and trees on the sample have much to add.
+    most = SAMPLE_ROWS * (1 if reading.layout.named("text") else 3)
+    wanted = min(max(SAMPLE_BYTES * source.rows / source.size, FEWEST_SAMPLE_ROWS), most)
     found = survey(source, reading, wanted / source.rows, runner)
     if found is not None and len(found.positions) < min(0.85 * wanted, found.rows):
         return survey(source, reading, wanted / found.rows, runner)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from labelweave.core.arrays import Array, blocks
@@ -136,4 +137,13 @@ class _SourcePartitions(Partitions):
 def _apply(
     function: Callable[..., T], delivery: Delivery, reading: Reading, encoding: _Encoding, *more: Any
 ) -> T:
-    return function(encoding.batches(delivery, reading), *more)
+    _release_freed_memory()
+    result = function(encoding.batches(delivery, reading), *more)
+    _release_freed_memory()
+    return result
+
+
+def _release_freed_memory() -> None:
+    """Arrow and the C library keep what was freed, and Dask counts that against a worker's limit."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()

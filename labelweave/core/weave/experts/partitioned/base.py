@@ -26,10 +26,10 @@ class PartitionedExpert(Expert):
         return self.in_memory.suits(training)
 
     def cost(self, training: Training) -> float:
-        return self.in_memory.cost(_as_if_whole(training))
+        return self.in_memory.cost(as_if_whole(training))
 
     def cost_limit(self, training: Training) -> float:
-        return self.in_memory.cost_limit(_as_if_whole(training))
+        return self.in_memory.cost_limit(as_if_whole(training))
 
     def fit(self, training: Training, allowance: float) -> Candidate | None:
         partitions, validation = training.partitions, training.splits.validation_rows
@@ -58,7 +58,7 @@ def _held_out(inputs: Inputs, splits: Splits) -> Inputs:
     return inputs[splits.validation_rows]
 
 
-def _as_if_whole(training: Training) -> Training:
+def as_if_whole(training: Training) -> Training:
     """For estimates of cost, which read only the shapes."""
     assert training.partitions is not None
     shape, n = training.shape, training.partitions.rows

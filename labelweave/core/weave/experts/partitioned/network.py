@@ -16,12 +16,13 @@ from labelweave.core.runner import Handle, Ready, Runner
 from labelweave.core.weave.experts.base import FittedExpert
 from labelweave.core.weave.experts.network import MOST_STEPS, most_epochs
 from labelweave.core.weave.experts.partitioned import steps
-from labelweave.core.weave.experts.partitioned.base import PartitionedExpert
+from labelweave.core.weave.experts.partitioned.base import PartitionedExpert, as_if_whole
 from labelweave.core.weave.experts.partitioned.steps import Change, Learnt, Prepared
 from labelweave.core.weave.partitions import Partitions
 from labelweave.core.weave.scaling import Inputs
 from labelweave.core.weave.training import Training
 
+_SECONDS_PER_VALUE = 2e-7
 _ROUND_SHARE, _WIDEST_ROUND = 1 / 3, 128
 # For several epochs, features are made only once if they have at most this many values.
 _MOST_KEPT_VALUES = 80e6
@@ -30,6 +31,10 @@ MOST_PARTITIONS_AT_RISK = 32
 
 
 class PartitionedNetwork(PartitionedExpert):
+    def cost(self, training: Training) -> float:
+        """Making the features is most of the work."""
+        return super().cost(training) + _SECONDS_PER_VALUE * as_if_whole(training).shape.values
+
     def learn(
         self, training: Training, partitions: Partitions, held_out: Handle[Inputs]
     ) -> tuple[FittedExpert | None, int]:
@@ -52,7 +57,7 @@ class _Passes:
         self._runner, self._scaling, self._seed = training.runner, training.scaling, training.splits.seed
         self._partitions = partitions
         values_per_row = training.shape.values / training.shape.rows
-        self._seconds = [2e-7 * values_per_row * size for size in partitions.sizes]
+        self._seconds = [_SECONDS_PER_VALUE * values_per_row * size for size in partitions.sizes]
         self._has_epochs = most_epochs(partitions.rows) > 1
         self._keeps_features = self._has_epochs and values_per_row * partitions.rows <= _MOST_KEPT_VALUES
         self._features: dict[int, Handle[Prepared | None]] = {}
