@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-import numpy as np
-
 from labelweave.core.arrays import Array
 from labelweave.core.errors import NoRowsLeft, UserError
 from labelweave.core.runner import Runner
