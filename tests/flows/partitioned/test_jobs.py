@@ -62,6 +62,7 @@ def test_another_method_reads_large_data_whole_only_if_it_fits(tmp_path, monkeyp
     data = dd.from_pandas(texts(300), npartitions=2)
     assert train(data, labels="tags", method="llsf", **DIRECT).summary["rows"] == 300
     assert "Reading all 300 rows into memory" in caplog.text
+    monkeypatch.setattr("labelweave.core.memory._NEGLIGIBLE_BYTES", 0)
     monkeypatch.setattr("labelweave.core.memory.cgroup_limits", lambda: [20_000])
     with pytest.raises(UserError, match=r"whole needs about .* only Weave learns from partitions"):
         train(data, labels="tags", method="llsf", **DIRECT)
