@@ -32,8 +32,8 @@ MOST_PARTITIONS_AT_RISK = 32
 
 class PartitionedNetwork(PartitionedExpert):
     def cost(self, training: Training) -> float:
-        """Making the features is most of the work."""
-        return super().cost(training) + _SECONDS_PER_VALUE * as_if_whole(training).shape.values
+        """Making the features is most of the work. The outline counts each cost twice."""
+        return super().cost(training) + _SECONDS_PER_VALUE * as_if_whole(training).shape.values / 2
 
     def learn(
         self, training: Training, partitions: Partitions, held_out: Handle[Inputs]
