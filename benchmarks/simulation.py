@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import simpy
 
 from labelweave.core.parallel.worker_cache import WorkerCache
-from labelweave.core.runner import Handle, Task
+from labelweave.core.runner import Gathered, Handle, Task
 from labelweave.tasks.dask.payloads import size_of
 from labelweave.tasks.progress import TaskProgress
 from labelweave.tasks.runners.base import JobRunner, KeyedHandle
@@ -81,6 +81,9 @@ class Recorder(JobRunner):
         self._since = time.perf_counter()
 
     def start(self, task: Task) -> Handle[Any]:
+        # As on Dask, the job's process fetches and joins a `Gathered` that is inside another.
+        arguments = tuple(a.result() if isinstance(a, Gathered) else a for a in task.arguments)
+        task = replace(task, arguments=arguments)
         keys = self.argument_keys(task)
         key = self.key_of(task, keys)
         plain = {k: size_of(a) for k, a in zip(keys, task.arguments, strict=True) if not isinstance(a, _Done)}

@@ -63,8 +63,8 @@ def score_test(data: PartitionedData, test: Dataset, estimator: Any) -> Findings
     by_chance = data.survey.seen.false_share * len(test)
     if repeats.sum() > by_chance + 4 * np.sqrt(by_chance) and not RowsToFind.of(data.sample).repeat_by_chance:
         note = (
-            f"About {repeats.sum() - by_chance:,.0f} of the {len(test):,} test rows repeat a row of the "
-            "partitions, so these figures may flatter the model."
+            f"Counting all partitions and not only their sample, about {repeats.sum() - by_chance:,.0f} of "
+            f"the {len(test):,} test rows repeat a training row, so these figures may flatter the model."
         )
         log.warning("%s", note)
         test = replace(test, notes=[note, *test.notes])
