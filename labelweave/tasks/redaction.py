@@ -8,7 +8,6 @@ from dataclasses import is_dataclass
 from typing import Any
 
 from labelweave.core.errors import FOREIGN_FAILURE, MARKED, explain
-from labelweave.data.io.formats.frame import is_dask_frame
 from labelweave.data.io.urls import redact
 
 _SECRET_NAME = re.compile(
@@ -57,7 +56,7 @@ def describe(value: Any) -> Any:
         return value if abs(value) < float("inf") else str(value)
     if isinstance(value, (str, os.PathLike)):
         return redact(str(value))[:_MOST_CHARACTERS]
-    if is_dask_frame(value):
+    if hasattr(value, "npartitions"):
         return f"<Dask data frame, {value.npartitions} partitions>"
     if hasattr(value, "shape"):
         return f"<{type(value).__name__} {' × '.join(map(str, value.shape))}>"
