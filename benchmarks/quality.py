@@ -22,8 +22,8 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 from benchmarks.harness import TEN, cpu_seconds, folds, print_table
 from labelweave import Weave
 from labelweave.core.metrics import ranking_metrics, score_all
+from labelweave.core.weave.decisions.thresholds import fit_decision
 from labelweave.core.weave.splits import Splits
-from labelweave.core.weave.thresholds import fit_decision
 
 
 class PerLabel:

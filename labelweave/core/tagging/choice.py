@@ -15,7 +15,7 @@ from labelweave.core.rules import Rules
 from labelweave.core.runner import check_cancelled
 from labelweave.core.tagging.scores import LabelScores, Likeness
 from labelweave.core.tagging.similarity import penalised
-from labelweave.core.weave.thresholds import fit_decision
+from labelweave.core.weave.decisions.thresholds import fit_decision
 
 _NOISE = 0.5
 _FEWEST_TO_LEARN_FROM = 20

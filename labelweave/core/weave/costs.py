@@ -4,7 +4,7 @@ They are formulas in the data's size, so without a time budget every machine cho
 here changes models. Estimates elsewhere, given to the runner as `seconds=`, only group work into tasks.
 """
 
-from labelweave.core.weave.scaling import Shape
+from labelweave.core.weave.inputs.scaling import Shape
 
 # An expert that is estimated to take less than this is cheap enough, whatever the others cost.
 NEGLIGIBLE_SECONDS = 2.0

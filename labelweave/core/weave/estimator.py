@@ -23,14 +23,16 @@ from labelweave.core.parallel.seeds import resolve_seed
 from labelweave.core.rules import Rules
 from labelweave.core.runner import Runner, SerialRunner, running
 from labelweave.core.stored import stored
+from labelweave.core.weave.decisions.policy import PolicyOptions, clip_constant_labels
+from labelweave.core.weave.decisions.thresholds import OBJECTIVES
 from labelweave.core.weave.every_label import fit_on_every_label
 from labelweave.core.weave.experts.catalogue import EXPERT_NAMES, find_experts
 from labelweave.core.weave.experts.encoder.expert import FittedEncoder
 from labelweave.core.weave.experts.partitioned.account import obstacle_to_partitions
 from labelweave.core.weave.first_stage import FirstStage, FirstStageOutput
 from labelweave.core.weave.fitting import Request
-from labelweave.core.weave.partitions import Partitions
-from labelweave.core.weave.policy import PolicyOptions, clip_constant_labels
+from labelweave.core.weave.inputs.partitions import Partitions
+from labelweave.core.weave.inputs.training_rows import TrainingRows
 from labelweave.core.weave.shortlist import sizes
 from labelweave.core.weave.shortlist.cascade import SHORTLIST_EXPERTS, fit_on_shortlists
 from labelweave.core.weave.shortlist.cells import cells_where, spread
@@ -39,8 +41,6 @@ from labelweave.core.weave.shortlist.stage import TreeStage
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.stacking import Calibrator
 from labelweave.core.weave.text import TrainingText, encoding_seconds, label_phrases
-from labelweave.core.weave.thresholds import OBJECTIVES
-from labelweave.core.weave.training_rows import TrainingRows
 
 _ROWS_PER_BLOCK, _FEWEST_ROWS_PER_BLOCK = 4096, 256
 _MOST_ROWS_WITH_TEXT = 512

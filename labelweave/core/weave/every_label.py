@@ -14,6 +14,7 @@ from labelweave.core.runner import Handle, Runner
 from labelweave.core.weave.budget import Budget
 from labelweave.core.weave.calibration import smoothed_rates
 from labelweave.core.weave.costs import first_stage_seconds
+from labelweave.core.weave.decisions.policy import fit_policy
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.catalogue import worth_trying
 from labelweave.core.weave.experts.partitioned.account import rows_learnt
@@ -25,8 +26,7 @@ from labelweave.core.weave.fitting import (
     validation_origins,
     with_account,
 )
-from labelweave.core.weave.policy import fit_policy
-from labelweave.core.weave.scaling import Shape
+from labelweave.core.weave.inputs.scaling import Shape
 from labelweave.core.weave.shortlist import sizes
 from labelweave.core.weave.shortlist.fold_trees import fit_tree_stage
 from labelweave.core.weave.shortlist.stage import TreeStage

@@ -14,7 +14,7 @@ from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Ready, Runner, running
 from labelweave.core.stored import derived, stored
 from labelweave.core.weave.affinity import Affinity
-from labelweave.core.weave.scaling import Inputs, with_values
+from labelweave.core.weave.inputs.scaling import Inputs, with_values
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 

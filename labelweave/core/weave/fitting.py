@@ -9,17 +9,17 @@ import numpy as np
 from labelweave.core.arrays import Array
 from labelweave.core.runner import Runner
 from labelweave.core.weave.budget import Budget
+from labelweave.core.weave.decisions.policy import Policy, PolicyOptions
 from labelweave.core.weave.experts.base import Expert
 from labelweave.core.weave.first_stage import FirstStage
-from labelweave.core.weave.partitions import Partitions
-from labelweave.core.weave.policy import Policy, PolicyOptions
-from labelweave.core.weave.scaling import Scaling
+from labelweave.core.weave.inputs.partitions import Partitions
+from labelweave.core.weave.inputs.scaling import Scaling
+from labelweave.core.weave.inputs.training_rows import TrainingRows
 from labelweave.core.weave.shortlist.stage import TreeStage
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.stacking import Calibrator, Stack
 from labelweave.core.weave.text import TrainingText
 from labelweave.core.weave.training import Training
-from labelweave.core.weave.training_rows import TrainingRows
 
 T = TypeVar("T")
 

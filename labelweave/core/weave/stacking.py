@@ -12,7 +12,7 @@ from labelweave.core.stored import stored
 from labelweave.core.validation import has_unknown
 from labelweave.core.weave.calibration import Calibration, Fit, fit_calibration
 from labelweave.core.weave.experts.base import FittedExpert
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.unknown_cells import score_factors
 
 # An expert is dropped if it has less than this weight in the blend, and removes less of the loss.

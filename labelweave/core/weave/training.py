@@ -9,9 +9,9 @@ import numpy as np
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.runner import Handle, Ready, Runner
-from labelweave.core.weave.partitions import Partitions
-from labelweave.core.weave.scaling import Inputs, Scaling, Shape, fit_scaling
-from labelweave.core.weave.shards import Shard, divide, join_shards
+from labelweave.core.weave.inputs.partitions import Partitions
+from labelweave.core.weave.inputs.scaling import Inputs, Scaling, Shape, fit_scaling
+from labelweave.core.weave.inputs.shards import Shard, divide, join_shards
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.text import TrainingText
 

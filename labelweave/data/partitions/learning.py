@@ -11,7 +11,7 @@ from scipy import sparse
 from labelweave.core.arrays import Array, blocks
 from labelweave.core.encoders.matrix import without_texts
 from labelweave.core.runner import Gathered, Handle, Runner, unchanged, without_checkpoint
-from labelweave.core.weave.partitions import Batch, Partitions
+from labelweave.core.weave.inputs.partitions import Batch, Partitions
 from labelweave.data.features.base import FeatureStep
 from labelweave.data.features.steps import FeatureSteps
 from labelweave.data.features.term_step import choose_terms, count_in_runs

@@ -11,7 +11,7 @@ from labelweave.core.base import Prediction
 from labelweave.core.label_matrices import row_sums
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.stored import stored
-from labelweave.core.weave.review import expects_labels
+from labelweave.core.weave.decisions.review import expects_labels
 from labelweave.data.features.gaps import gap_counts, rows_without_values
 from labelweave.data.features.typed import Features
 

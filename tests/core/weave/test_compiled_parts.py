@@ -7,9 +7,9 @@ from scipy.special import expit, logit
 from labelweave import Tagger, Weave, load_model
 from labelweave.core.distances import dense_products
 from labelweave.core.weave.calibration import Calibration
-from labelweave.core.weave.dense_columns import octile_ranks, quantile_ranks
 from labelweave.core.weave.experts.row_sums import GAP, PRODUCT, SQUARED_GAP, Panels
 from labelweave.core.weave.experts.sparse_basis import SparseBasis
+from labelweave.core.weave.inputs.dense_columns import octile_ranks, quantile_ranks
 
 
 @pytest.mark.parametrize(("n", "d", "m"), [(1, 1, 1), (3, 5, 32), (70, 129, 33), (6, 300, 100)])

@@ -7,8 +7,8 @@ from scipy import sparse
 from labelweave.core.weave.experts.network import FittedNetwork, Progress
 from labelweave.core.weave.experts.partitioned import keywords, steps
 from labelweave.core.weave.experts.partitioned.keywords import Cooccurrences, NetworkAndKeywords
-from labelweave.core.weave.partitions import ScaledRows
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.partitions import ScaledRows
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.data.storage.soundness.cascades import _check_expert
 
 

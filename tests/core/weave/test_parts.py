@@ -14,17 +14,17 @@ from sklearn.metrics import f1_score
 from labelweave.core.runner import SerialRunner
 from labelweave.core.validation import check_sparse_labels
 from labelweave.core.weave import calibration
-from labelweave.core.weave.deferral import fewest_rows
+from labelweave.core.weave.decisions.deferral import fewest_rows
+from labelweave.core.weave.decisions.review import fit_review
+from labelweave.core.weave.decisions.thresholds import Decision, fit_decision
 from labelweave.core.weave.experts.backpropagation import _sigmoid
 from labelweave.core.weave.experts.basis import Basis
 from labelweave.core.weave.experts.forest import ForestExpert
 from labelweave.core.weave.experts.kernel import KernelExpert
 from labelweave.core.weave.experts.logistic import LogisticExpert
 from labelweave.core.weave.experts.network import NetworkExpert
-from labelweave.core.weave.review import fit_review
-from labelweave.core.weave.scaling import QUANTILE_OR_IDF, STANDARDISED, fit_scaling
+from labelweave.core.weave.inputs.scaling import QUANTILE_OR_IDF, STANDARDISED, fit_scaling
 from labelweave.core.weave.splits import Splits
-from labelweave.core.weave.thresholds import Decision, fit_decision
 from labelweave.core.weave.training import Training
 from tests.samples import dense_problem, sparse_problem
 

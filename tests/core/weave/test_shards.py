@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from labelweave.core.runner import SerialRunner
-from labelweave.core.weave import shards
 from labelweave.core.weave.experts.columns import share_columns
+from labelweave.core.weave.inputs import shards
 from labelweave.core.weave.training import Training
 
 VALUES = st.lists(st.sampled_from([1, 2, 255, 256, -1, 0.5, 1e300, np.nan]), min_size=1, max_size=3)

@@ -8,9 +8,9 @@ from labelweave import Weave, load_model, read_dataset
 from labelweave.core.label_matrices import top_labels
 from labelweave.core.metrics import label_counts, precision_at_k
 from labelweave.core.runner import use_runner
+from labelweave.core.weave.decisions.thresholds import fit_shortlist_decision
 from labelweave.core.weave.shortlist import sizes
 from labelweave.core.weave.shortlist.stage import LabelStatistics
-from labelweave.core.weave.thresholds import fit_shortlist_decision
 from labelweave.data.labels.rules import resolve_rules
 from labelweave.data.model import fit_model
 from tests.samples import WatchingRunner

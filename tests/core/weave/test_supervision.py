@@ -8,9 +8,9 @@ from sklearn.linear_model import Ridge
 
 from labelweave import MLkNN, UserError, Weave
 from labelweave.core.metrics import label_counts, label_metrics
+from labelweave.core.weave.decisions.targets import precision_threshold, recall_threshold
 from labelweave.core.weave.experts.known_ridge import fit_ridge
-from labelweave.core.weave.targets import precision_threshold, recall_threshold
-from labelweave.core.weave.weighting import repeated_rows
+from labelweave.core.weave.inputs.weighting import repeated_rows
 from labelweave.data.labels.rules import resolve_rules
 
 

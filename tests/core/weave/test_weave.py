@@ -12,9 +12,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from labelweave import UserError, Weave, read_dataset
 from labelweave.core.metrics import score_all
 from labelweave.core.runner import SerialRunner
-from labelweave.core.weave import shards, splits, training
+from labelweave.core.weave import splits, training
 from labelweave.core.weave.experts import kernel as kernels
 from labelweave.core.weave.experts.logistic import LogisticExpert
+from labelweave.core.weave.inputs import shards
 from labelweave.data.model import fit_model
 from tests.samples import dense_problem, sparse_problem
 

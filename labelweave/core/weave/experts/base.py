@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from labelweave.core.arrays import Array
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.training import Training
 
 

@@ -11,7 +11,7 @@ from labelweave.core.parallel.compiled import kernel
 from labelweave.core.stored import derived, stored
 from labelweave.core.weave.experts.row_sums import GAP, PRODUCT, SQUARED_GAP, Panels
 from labelweave.core.weave.experts.sparse_basis import SparseBasis
-from labelweave.core.weave.scaling import QUANTILE_OR_IDF, Inputs
+from labelweave.core.weave.inputs.scaling import QUANTILE_OR_IDF, Inputs
 
 _CELLS_IN_CACHE = 2**17
 

@@ -14,7 +14,7 @@ from labelweave.core.weave.experts.logistic import LogisticExpert
 from labelweave.core.weave.experts.network import NetworkExpert
 from labelweave.core.weave.experts.partitioned.logistic import PartitionedLogistic
 from labelweave.core.weave.experts.partitioned.network import PartitionedNetwork
-from labelweave.core.weave.scaling import QUANTILE_OR_IDF, STANDARDISED
+from labelweave.core.weave.inputs.scaling import QUANTILE_OR_IDF, STANDARDISED
 from labelweave.core.weave.shortlist.sizes import uses_llsf
 from labelweave.core.weave.training import Training
 

@@ -16,7 +16,7 @@ from labelweave.core.weave.experts.forest import ForestExpert
 from labelweave.core.weave.experts.kernel import KernelExpert
 from labelweave.core.weave.experts.network import NetworkExpert
 from labelweave.core.weave.experts.probing import Probe, is_costly
-from labelweave.core.weave.scaling import STANDARDISED, Inputs
+from labelweave.core.weave.inputs.scaling import STANDARDISED, Inputs
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 

@@ -9,8 +9,8 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.runner import Handle
-from labelweave.core.weave.scaling import Inputs, Scaling
-from labelweave.core.weave.shards import Shard
+from labelweave.core.weave.inputs.scaling import Inputs, Scaling
+from labelweave.core.weave.inputs.shards import Shard
 from labelweave.core.weave.training import Training, scale_shards
 
 

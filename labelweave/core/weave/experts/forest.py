@@ -18,7 +18,7 @@ from labelweave.core.stored import stored
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.probing import Probe, gain, is_costly, is_intricate
 from labelweave.core.weave.experts.random_trees import PROJECTIONS, add_votes, grow, sampled_levels
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 

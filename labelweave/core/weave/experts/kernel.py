@@ -14,7 +14,7 @@ from labelweave.core.weave.experts.basis import Basis, FittedKernel
 from labelweave.core.weave.experts.known_ridge import fit_ridge, is_affordable
 from labelweave.core.weave.experts.nystrom import fit_on_landmarks
 from labelweave.core.weave.experts.probing import Outgrown, Probe, blend_error, is_costly, is_intricate
-from labelweave.core.weave.scaling import QUANTILE_OR_IDF, STANDARDISED, Inputs
+from labelweave.core.weave.inputs.scaling import QUANTILE_OR_IDF, STANDARDISED, Inputs
 from labelweave.core.weave.training import Training
 
 _PENALTIES = {STANDARDISED: (0.1, 1.5), QUANTILE_OR_IDF: (0.03, 0.4)}

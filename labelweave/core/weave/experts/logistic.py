@@ -19,7 +19,7 @@ from labelweave.core.weave import costs
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.columns import share_columns
 from labelweave.core.weave.experts.network import NetworkExpert
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 

@@ -17,7 +17,7 @@ from labelweave.core.weave import costs
 from labelweave.core.weave.experts.backpropagation import UNITS, descend
 from labelweave.core.weave.experts.base import Candidate, Expert
 from labelweave.core.weave.experts.row_sums import PRODUCT, Panels, aligned_zeros
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 

@@ -14,7 +14,7 @@ from labelweave.core.runner import Gathered, check_cancelled
 from labelweave.core.solvers.cholesky import Cholesky
 from labelweave.core.solvers.landmarks import choose_landmarks
 from labelweave.core.weave.experts.basis import Basis, FittedKernel
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 

@@ -12,7 +12,14 @@ from labelweave.core.parallel.outline import divide
 from labelweave.core.runner import Runner
 from labelweave.core.suspects import contradicted_cells
 from labelweave.core.weave.budget import Budget
-from labelweave.core.weave.deferral import fit_selection
+from labelweave.core.weave.decisions.deferral import fit_selection
+from labelweave.core.weave.decisions.policy import (
+    Policy,
+    PolicyOptions,
+    clip_constant_labels,
+    complete_policy,
+)
+from labelweave.core.weave.decisions.thresholds import fit_shortlist_decision
 from labelweave.core.weave.experts.base import Expert
 from labelweave.core.weave.first_stage import FirstStageOutput
 from labelweave.core.weave.fitting import (
@@ -22,7 +29,6 @@ from labelweave.core.weave.fitting import (
     validation_origins,
     with_account,
 )
-from labelweave.core.weave.policy import Policy, PolicyOptions, clip_constant_labels, complete_policy
 from labelweave.core.weave.shortlist.calibration import ShortlistCalibration, fit_calibration
 from labelweave.core.weave.shortlist.cells import gather, spread
 from labelweave.core.weave.shortlist.fold_trees import fit_tree_stage
@@ -30,7 +36,6 @@ from labelweave.core.weave.shortlist.meanings import MeaningsExpert
 from labelweave.core.weave.shortlist.second_tree import TreeExpert
 from labelweave.core.weave.shortlist.sizes import shortlist_length
 from labelweave.core.weave.stacking import Stack
-from labelweave.core.weave.thresholds import fit_shortlist_decision
 
 SHORTLIST_EXPERTS: list[Expert] = [TreeExpert(), MeaningsExpert()]
 # An expert must remove this share of the log loss.

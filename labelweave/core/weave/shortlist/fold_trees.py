@@ -12,7 +12,7 @@ from labelweave.core.labeltree.growth import Lesson, grow_tree, label_centroids,
 from labelweave.core.labeltree.tree import LabelTree
 from labelweave.core.runner import Handle
 from labelweave.core.weave.first_stage import FirstStageOutput
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.shortlist.stage import LabelStatistics, TreeStage, unit_rows
 from labelweave.core.weave.training import Training
 

@@ -13,7 +13,7 @@ from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Gathered, Handle, Runner
 from labelweave.core.stored import stored
 from labelweave.core.weave.experts.base import Candidate, Expert
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.text import encoding_seconds, estimated_tokens
 from labelweave.core.weave.training import Training
 

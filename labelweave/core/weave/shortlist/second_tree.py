@@ -8,7 +8,7 @@ from labelweave.core.arrays import Array
 from labelweave.core.labeltree.tree import LabelTree
 from labelweave.core.stored import stored
 from labelweave.core.weave.experts.base import Candidate, Expert
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.shortlist.fold_trees import FoldTrees, read_held_out
 from labelweave.core.weave.shortlist.stage import as_score, unit_rows
 from labelweave.core.weave.training import Training

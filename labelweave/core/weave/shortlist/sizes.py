@@ -3,7 +3,7 @@
 import numpy as np
 
 from labelweave.core.arrays import Matrix
-from labelweave.core.weave.scaling import Shape
+from labelweave.core.weave.inputs.scaling import Shape
 
 # On sparse data with more labels than this, machines that share their rows are far quicker than LLSF.
 _MOST_LABELS_FOR_LLSF = 256

@@ -13,7 +13,7 @@ from labelweave.core.labeltree.tree import LabelTree
 from labelweave.core.runner import Runner
 from labelweave.core.stored import stored
 from labelweave.core.weave.first_stage import FirstStageOutput
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.shortlist.cells import spread
 from labelweave.core.weave.shortlist.sizes import NEAREST_LABELS
 

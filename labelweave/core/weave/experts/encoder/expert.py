@@ -17,7 +17,7 @@ from labelweave.core.weave.experts.encoder.attention import Attention, fit_atten
 from labelweave.core.weave.experts.encoder.kernels import KernelHead, fit_kernel
 from labelweave.core.weave.experts.encoder.names import NameMatcher
 from labelweave.core.weave.experts.encoder.sample import Sample
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.text import encoding_seconds
 from labelweave.core.weave.training import Training
 

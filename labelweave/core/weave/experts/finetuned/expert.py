@@ -19,7 +19,7 @@ from labelweave.core.weave.experts.finetuned.weights import (
     find_pretrained,
     require_libraries,
 )
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.text import encoding_seconds
 from labelweave.core.weave.training import Training

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from labelweave.core.runner import Handle
 from labelweave.core.weave.experts.base import Candidate, Expert, FittedExpert
-from labelweave.core.weave.partitions import Partitions
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.partitions import Partitions
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.splits import LEAST_SHARE_FOR_REFIT, Splits
 from labelweave.core.weave.training import Training
 

@@ -13,8 +13,8 @@ from labelweave.core.arrays import Array, Matrix
 from labelweave.core.distances import sparse_products
 from labelweave.core.stored import stored
 from labelweave.core.weave.experts.network import FittedNetwork
-from labelweave.core.weave.partitions import ScaledRows
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.partitions import ScaledRows
+from labelweave.core.weave.inputs.scaling import Inputs
 
 _STANDARD_ERRORS, _PRIOR_ROWS = 2, 5
 # Past this many pairs of a feature and a label, the rarest are forgotten.

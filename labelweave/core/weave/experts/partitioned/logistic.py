@@ -11,8 +11,8 @@ from labelweave.core.runner import Handle, without_checkpoint
 from labelweave.core.weave import costs
 from labelweave.core.weave.experts.logistic import FittedLogistic, LabelFit, fit_label
 from labelweave.core.weave.experts.partitioned.base import PartitionedExpert
-from labelweave.core.weave.partitions import Partitions, ScaledRows
-from labelweave.core.weave.scaling import STANDARDISED, Inputs, Shape
+from labelweave.core.weave.inputs.partitions import Partitions, ScaledRows
+from labelweave.core.weave.inputs.scaling import STANDARDISED, Inputs, Shape
 from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.training import Training
 

@@ -18,8 +18,8 @@ from labelweave.core.weave.experts.network import MOST_STEPS, most_epochs
 from labelweave.core.weave.experts.partitioned import steps
 from labelweave.core.weave.experts.partitioned.base import PartitionedExpert, as_if_whole
 from labelweave.core.weave.experts.partitioned.steps import Change, Learnt, Prepared
-from labelweave.core.weave.partitions import Partitions
-from labelweave.core.weave.scaling import Inputs
+from labelweave.core.weave.inputs.partitions import Partitions
+from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.training import Training
 
 _SECONDS_PER_VALUE = 2e-7

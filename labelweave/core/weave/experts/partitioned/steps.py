@@ -14,8 +14,8 @@ from labelweave.core.solvers.logistic import log_losses
 from labelweave.core.weave.experts.base import FittedExpert
 from labelweave.core.weave.experts.network import Descent, FittedNetwork, Progress, with_unknown
 from labelweave.core.weave.experts.partitioned.keywords import Cooccurrences, NetworkAndKeywords
-from labelweave.core.weave.partitions import Batch, ScaledRows
-from labelweave.core.weave.scaling import QUANTILE_OR_IDF, Inputs, Scaling
+from labelweave.core.weave.inputs.partitions import Batch, ScaledRows
+from labelweave.core.weave.inputs.scaling import QUANTILE_OR_IDF, Inputs, Scaling
 
 # How fast a feature's weights may be taken to settle, from at once to slowly. Each round takes the best.
 _SETTLING_RATES = (1e9, 30.0, 10.0, 3.0)

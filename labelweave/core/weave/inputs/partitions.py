@@ -10,8 +10,8 @@ from scipy import sparse
 
 from labelweave.core.arrays import Array, Matrix
 from labelweave.core.runner import Handle, Runner
-from labelweave.core.weave.scaling import Scaling
-from labelweave.core.weave.weighting import repeated_rows
+from labelweave.core.weave.inputs.scaling import Scaling
+from labelweave.core.weave.inputs.weighting import repeated_rows
 
 T = TypeVar("T")
 

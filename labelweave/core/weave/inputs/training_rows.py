@@ -9,8 +9,8 @@ from labelweave.core.arrays import Array, Matrix, label_counts
 from labelweave.core.copies import copies_in, merge_groups
 from labelweave.core.errors import UserError
 from labelweave.core.folds import group_numbers
+from labelweave.core.weave.inputs.weighting import check_weights, repeated_rows
 from labelweave.core.weave.unknown_cells import without_negatives
-from labelweave.core.weave.weighting import check_weights, repeated_rows
 
 
 @dataclass(frozen=True)

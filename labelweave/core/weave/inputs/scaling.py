@@ -10,7 +10,7 @@ from labelweave.core.arrays import Array, Matrix, dense, nonzero_values
 from labelweave.core.parallel.compiled import kernel
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.stored import derived, stored
-from labelweave.core.weave.dense_columns import (
+from labelweave.core.weave.inputs.dense_columns import (
     MOST_DEVIATIONS,
     OCTILES,
     QUANTILES,

@@ -12,12 +12,12 @@ from labelweave.core.rules import Rules
 from labelweave.core.stored import stored
 from labelweave.core.suspects import contradicted_cells
 from labelweave.core.validation import has_unknown
-from labelweave.core.weave.deferral import Selection, fit_selection
+from labelweave.core.weave.decisions.deferral import Selection, fit_selection
+from labelweave.core.weave.decisions.review import Review, fit_review
+from labelweave.core.weave.decisions.targets import ruled_thresholds, target_notes
+from labelweave.core.weave.decisions.thresholds import Decision, fit_decision
 from labelweave.core.weave.first_stage import FirstStageOutput
-from labelweave.core.weave.review import Review, fit_review
 from labelweave.core.weave.stacking import StackFit
-from labelweave.core.weave.targets import ruled_thresholds, target_notes
-from labelweave.core.weave.thresholds import Decision, fit_decision
 
 _QUALITIES = ("precision", "recall", "f1", "support")
 

@@ -1,0 +1,1 @@
+"""What Weave learns from: the rows with their weights, their scalings, and their shards or partitions."""
