@@ -10,10 +10,13 @@ import pytest
 from distributed import Client, LocalCluster
 
 from labelweave.core.weave.experts.partitioned import network
+from labelweave.core.weave.inputs import shards
+from labelweave.core.weave.shortlist import sizes
 from labelweave.data.partitions.source import Piece
 from labelweave.flows import predict, train
 from labelweave.flows.batch import inbox
 from tests.flows.partitioned.tables import QUICK, saved_in_parts, texts
+from tests.shortlists import tagged_texts
 
 pytestmark = pytest.mark.slow
 
@@ -84,3 +87,13 @@ def test_workers_write_predictions_where_they_can(client, tmp_path, monkeypatch)
     written = pd.concat(pd.read_parquet(entry["out"]) for entry in result["predicted"].values())
     assert list(map(list, written["labels"])) == expected
     assert not predict(model, data, tmp_path / "each", **options)["predicted"]
+
+
+def test_a_label_tree_grows_from_shards_on_the_workers_as_it_does_here(client, monkeypatch):
+    frame, test = tagged_texts(400, 130), tagged_texts(50, 130, seed=1)
+    monkeypatch.setattr(sizes, "NEVER_SCORED", 100)
+    expected = train(frame, labels="tags", direct=True, fresh=True)
+    monkeypatch.setattr(shards, "_FEWEST_VALUES", 0)
+    model = train(frame, labels="tags", cluster=client, fresh=True)
+    assert model.shortlists_labels
+    assert model.predict(test, scores=True).equals(expected.predict(test, scores=True))

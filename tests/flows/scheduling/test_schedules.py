@@ -128,7 +128,7 @@ def test_a_run_outlives_failed_renewals_of_its_lease_and_gives_it_back(schedule,
     from labelweave.tasks.prefect.compat import execute_run
 
     # Prefect's own renewal gives up, and ends the run, at the third failure.
-    failures, load = threading.Semaphore(0), training.load_dataset
+    failures, load = threading.Semaphore(0), training.load
 
     renewers = set()
 
@@ -143,7 +143,7 @@ def test_a_run_outlives_failed_renewals_of_its_lease_and_gives_it_back(schedule,
 
     monkeypatch.setattr(SyncPrefectClient, "renew_concurrency_lease", refuse)
     monkeypatch.setattr(lease, "SECONDS_BETWEEN_RENEWALS", 0.05)
-    monkeypatch.setattr(training, "load_dataset", load_after_failures)
+    monkeypatch.setattr(training, "load", load_after_failures)
     with stored("leased") as (client, deployment):
         run = client.create_flow_run_from_deployment(deployment.id)
         client.set_flow_run_state(run.id, Pending())  # As a worker does, which takes the schedule's slot.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 from labelweave.core.arrays import Array, Matrix, blocks
 from labelweave.core.labeltree.growth import Lesson, grow_tree, label_centroids, level_sizes
 from labelweave.core.labeltree.tree import LabelTree
-from labelweave.core.runner import Handle
+from labelweave.core.runner import Gathered, Handle
 from labelweave.core.weave.first_stage import FirstStageOutput
 from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.shortlist.stage import LabelStatistics, TreeStage, unit_rows
@@ -30,7 +31,7 @@ class FoldTrees:
     @classmethod
     def grow(cls, training: Training, identity: str, is_flat: bool = False) -> "FoldTrees":
         runner, splits, q = training.runner, training.splits, training.Y.shape[1]
-        X = runner.on_each_worker("unit rows", unit_rows, training.inputs)
+        X = _unit_rows(training)
         rows_of_label, sizes = sparse.csr_array(training.Y.T), (q,) if is_flat else level_sizes(q)
         trees = []
         for fold in range(splits.folds):
@@ -86,6 +87,17 @@ def read_held_out(
             )
         )  # fmt: skip
     return [block for part in parts for block in part.result()]
+
+
+def _unit_rows(training: Training) -> Handle[Matrix]:
+    if isinstance(inputs := training.inputs, Gathered):
+        # Each worker joins its own copy from the shards, which must not pass through this process.
+        return Gathered(inputs.parts, partial(_joined_unit_rows, inputs.join))
+    return training.runner.on_each_worker("unit rows", unit_rows, inputs)
+
+
+def _joined_unit_rows(join: Callable[[list[Any]], Inputs], parts: list[Any]) -> Matrix:
+    return unit_rows(join(parts))
 
 
 def _read_block(
