@@ -32,8 +32,10 @@ def is_glob(source: Any) -> bool:
         return False
     text = os.fspath(source)
     if local_path(text) is None:
-        return "*" in text and "?" not in text and not (text.startswith("http") or is_database(text))
-    return any(mark in text for mark in "*?[") and not exists(text)
+        has_marks = "*" in text and "?" not in text and not (text.startswith("http") or is_database(text))
+    else:
+        has_marks = any(mark in text for mark in "*?[")
+    return has_marks and not exists(text)
 
 
 def _matches(pattern: str) -> list[str]:
