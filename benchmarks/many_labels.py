@@ -27,7 +27,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.harness import print_table
 from benchmarks.many_labels_data import Split, documents, load
 
-CASES = ["cooking", "delicious", "20000x2000", "100000x10000", "500000x100000"]
+CASES = ["cooking", "delicious", "20000x2000", "100000x10000", "200000x100000"]
 _KS = (1, 3, 5)
 
 

@@ -99,7 +99,8 @@ def fit_calibration(
 ) -> Fit:
     """`scores` is m × n × q. Only the labels that `varies` marks are learnt from, and not NaN in `Y`."""
     calibration = Calibration(rates, probabilistic, blend_weights(scores, Y), np.empty(0), 0.0)
-    calibration.interactions = Y.shape[1] > _MOST_LABELS_WITHOUT_INTERACTIONS
+    # With fewer rows, most labels have one or none, and their frequencies say little.
+    calibration.interactions = _MOST_LABELS_WITHOUT_INTERACTIONS < Y.shape[1] < len(Y) / 2
     scores = np.ascontiguousarray(scores, dtype=np.float32)
     blends = blend_rows(scores, calibration.blend)
     rows, labels, counts = sample_cells(blends[0], Y, varies, seed)
