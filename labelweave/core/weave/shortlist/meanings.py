@@ -9,17 +9,15 @@ from labelweave.core.arrays import Array, Matrix, blocks
 from labelweave.core.encoders.encoder import Encoder
 from labelweave.core.encoders.states import unit
 from labelweave.core.parallel.compiled import kernel
-from labelweave.core.parallel.seeds import stream
 from labelweave.core.runner import Gathered, Handle, Runner
 from labelweave.core.stored import stored
 from labelweave.core.weave.experts.base import Candidate, Expert
+from labelweave.core.weave.experts.encoder.sample import further_rows
 from labelweave.core.weave.inputs.scaling import Inputs
 from labelweave.core.weave.text import encoding_seconds, estimated_tokens
 from labelweave.core.weave.training import Training
 
 _TEXTS_PER_TASK = 256
-# Of the rows beyond the validation rows.
-_MOST_TOKENS = 1_200_000
 # No number of a unit vector from an encoder is near 1, so a byte can have finer steps than 1/127.
 _STEPS = 256
 
@@ -81,8 +79,7 @@ class MeaningsExpert(Expert):
 def _sample(training: Training) -> Array:
     assert training.text
     splits = training.splits
-    others = stream(splits.seed, "encoder").permutation(np.flatnonzero(splits.fold_of_row >= splits.folds))
-    others = others[estimated_tokens(training.text.texts[others]).cumsum() <= _MOST_TOKENS]
+    others = further_rows(splits, estimated_tokens(training.text.texts))
     return np.sort(np.concatenate([splits.validation_rows, others]))
 
 

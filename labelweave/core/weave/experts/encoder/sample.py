@@ -7,6 +7,7 @@ import numpy as np
 from labelweave.core.arrays import Array
 from labelweave.core.parallel.seeds import stream
 from labelweave.core.weave.experts.encoder.attention import passes
+from labelweave.core.weave.splits import Splits
 from labelweave.core.weave.text import encoding_seconds, estimated_tokens
 from labelweave.core.weave.training import Training
 
@@ -14,6 +15,12 @@ from labelweave.core.weave.training import Training
 _MOST_TOKENS = 1_200_000
 _MOST_KERNEL_ROWS = 8000
 _FEWEST_ROWS = 500
+
+
+def further_rows(splits: Splits, tokens: Array) -> Array:
+    """The rows to encode besides the validation rows, in random order, given each row's `tokens`."""
+    others = stream(splits.seed, "encoder").permutation(np.flatnonzero(splits.fold_of_row >= splits.folds))
+    return others[tokens[others].cumsum() <= _MOST_TOKENS]
 
 
 @dataclass(frozen=True)
@@ -34,10 +41,7 @@ class Sample:
         assert training.text
         splits, texts, q = training.splits, training.text.texts, training.Y.shape[1]
         tokens = estimated_tokens(texts)
-        others = stream(splits.seed, "encoder").permutation(
-            np.flatnonzero(splits.fold_of_row >= splits.folds)
-        )
-        others = others[tokens[others].cumsum() <= _MOST_TOKENS]
+        others = further_rows(splits, tokens)
         while True:
             rows = np.sort(np.concatenate([splits.validation_rows, others]))
             groups = None if splits.groups is None else splits.groups[rows]
